@@ -1,0 +1,1 @@
+"""Text style transfer in an author's own voice."""

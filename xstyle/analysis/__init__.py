@@ -1,0 +1,1 @@
+"""How platforms differ, and whether history predicts style."""

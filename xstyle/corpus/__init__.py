@@ -1,0 +1,1 @@
+"""From files of posts to tokenised, leak-free splits with histories."""

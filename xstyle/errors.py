@@ -1,0 +1,16 @@
+"""Errors that a user can mend."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input or usage. The message is one line: the cause, then the cure."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """Refuse a misspelt name, offering the nearest valid one or else the whole list."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name, choices, n=1)
+    cure = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    return InputError(f"unknown {kind} {name!r}: {cure}")

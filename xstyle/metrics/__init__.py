@@ -1,0 +1,1 @@
+"""Judges and measures. Nothing here trains or steers a system."""

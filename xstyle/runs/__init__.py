@@ -1,0 +1,1 @@
+"""Experiments, the run folder, the notebook chain and the report."""

@@ -1,0 +1,1 @@
+"""The one training loop, its guide classifier and its checkpoints."""
