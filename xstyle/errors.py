@@ -14,3 +14,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name, choices, n=1)
     cure = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
     return InputError(f"unknown {kind} {name!r}: {cure}")
+
+
+class TrainingError(RuntimeError):
+    """Training cannot go on, as when a loss is no longer a number."""

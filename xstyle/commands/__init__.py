@@ -1,0 +1,1 @@
+"""The subcommands: each parses its flags and calls one public function."""
