@@ -1,6 +1,7 @@
-"""How a corpus is prepared."""
+"""How a corpus is read and prepared."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,3 +15,14 @@ class DataSettings:
     planted_authors: int = 200
     planted_posts: int = 30000
     habits: float = 1.0  # planted corpus: 0 gives every author the platform's usual wording
+    # Reading. Each of these is also a flag of `xstyle data`.
+    columns: str = ""  # "text=Body,user=Who": columns whose names are not recognised
+    user: str = ""  # the author of posts whose file names none
+    platform: str = ""  # the platform of posts whose file names none
+    accounts: str = ""  # path of a table that links one person's accounts across platforms
+    date_order: Literal["auto", "day-first", "month-first"] = "auto"  # of dates like 03/04/2024
+    zone: str = ""  # of times that state none; by default +08:00 for Weibo and Douban, else UTC
+    encoding: str = ""  # of text files that are neither Unicode nor GB18030
+    drop_private: bool = False
+    drop_reposts: bool = False  # also leave out the author's own comment on a repost
+    skip_broken: bool = False  # count and list broken records instead of stopping at the first

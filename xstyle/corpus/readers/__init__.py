@@ -1,0 +1,1 @@
+"""Turn exports and tables into posts, and account for every record."""
