@@ -1,0 +1,35 @@
+"""A reported number, with its interval and the signature of how it was measured."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+FORMAT = 1
+ALL = "all"  # the direction that pools the others
+REAL_TEXT = "real-text"  # the `system` of the rows in which judges score real posts
+
+
+class Row(NamedTuple):
+    """One measurement, unique by its first five fields. `low` and `high` bound a 95% interval."""
+
+    system: str
+    seed: int | None
+    split: str
+    direction: str
+    metric: str
+    value: float
+    low: float
+    high: float
+    n: int
+    signature: str
+
+    def to_record(self) -> dict[str, Any]:
+        return self._asdict()
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Row":
+        return cls(*(record[name] for name in cls._fields))
+
+
+def results_document(rows: Iterable[Row]) -> dict[str, Any]:
+    """What `results.json` holds and `xstyle score --json` prints."""
+    return {"format": FORMAT, "rows": [row.to_record() for row in rows]}
