@@ -1,0 +1,176 @@
+"""The disposable store of finished stages, each under a key that names all it depends on."""
+
+import ast
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from xstyle.files import read_folder, write_json
+
+FORMAT = 1
+SCOPE_VARIABLE = "XSTYLE_CACHE_SCOPE"  # in the environment, so that workers and kernels inherit it
+_CHECKSUMS = ".checksums.json"
+_PACKAGE = Path(__file__).parent
+
+
+def cache_root() -> Path:
+    """`XSTYLE_CACHE`, or else the user's cache folder."""
+    chosen = os.environ.get("XSTYLE_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("xstyle", False)
+
+
+def stage_folder(stage: str) -> Path:
+    """Where a stage's entries lie. Within a scope, all earlier entries are out of sight."""
+    return cache_root() / "stages" / os.environ.get(SCOPE_VARIABLE, "") / stage
+
+
+def stage_key(
+    inputs: Mapping[str, Any], modules: Sequence[str], packages: Sequence[str] = ()
+) -> str:
+    """Hash a stage's inputs, its modules with all they import from xstyle, and library versions."""
+    sources = {name: _read_module(name)[0] for name in _reachable(modules)}
+    versions = {name: package_version(name) for name in packages}
+    text = json.dumps([FORMAT, inputs, sources, versions], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def cached_folder(stage: str, key: str, build: Callable[[Path], None]) -> Path:
+    """The folder that `build` fills. It is built once, and again only if found damaged."""
+    folder = stage_folder(stage) / key
+    if _is_intact(folder):
+        return folder
+    with _locked(folder):
+        if _is_intact(folder):  # another process built it while this one waited
+            return folder
+        draft = folder.with_name(f"{key}.part")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            build(draft)
+            write_json(draft / _CHECKSUMS, _checksums(draft))
+            shutil.rmtree(folder, ignore_errors=True)
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    return folder
+
+
+def cached_files(stage: str, key: str, make: Callable[[], Mapping[str, bytes]]) -> dict[str, bytes]:
+    """`cached_folder`, for a stage whose product fits in memory."""
+
+    def build(folder: Path) -> None:
+        for name, data in make().items():
+            (folder / name).write_bytes(data)
+
+    return read_folder(cached_folder(stage, key, build))
+
+
+def find_folder(stage: str, key: str) -> Path | None:
+    """An entry that is there and undamaged, without building it."""
+    folder = stage_folder(stage) / key
+    return folder if _is_intact(folder) else None
+
+
+@cache
+def package_version(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f"{folder.name}.lock")):
+        yield
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    sums = {}
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and path.name != _CHECKSUMS:
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            sums[path.relative_to(folder).as_posix()] = digest
+    return sums
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return bool(json.loads((folder / _CHECKSUMS).read_bytes()) == _checksums(folder))
+    except (OSError, ValueError):
+        return False
+
+
+def _source_path(module: str) -> Path | None:
+    top, *parts = module.split(".")
+    if top != "xstyle":
+        return None
+    base = _PACKAGE.joinpath(*parts)
+    for path in (base / "__init__.py", base.with_suffix(".py")):
+        # Comparing names keeps a class `Model` apart from `model.py` where paths ignore case.
+        if path.is_file() and path.resolve().name == path.name:
+            return path
+    return None
+
+
+def _reachable(modules: Sequence[str]) -> set[str]:
+    found: set[str] = set()
+    waiting = list(modules)
+    while waiting:
+        name = waiting.pop()
+        if name not in found:
+            found.add(name)
+            waiting.extend(_read_module(name)[1])
+    return found
+
+
+@cache
+def _read_module(module: str) -> tuple[str, tuple[str, ...]]:
+    """A module's digest, blind to comments and layout, and the xstyle modules that it runs."""
+    path = _source_path(module)
+    if path is None:
+        raise ModuleNotFoundError(f"{module} is not a module of xstyle")
+    tree = ast.parse(path.read_bytes())
+    digest = hashlib.sha256(ast.dump(tree).encode())
+    parent = module.rpartition(".")[0]
+    if path.name == "__init__.py" and parent:
+        for data in sorted(_data_files(path.parent)):
+            digest.update(data.name.encode() + data.read_bytes().replace(b"\r\n", b"\n"))
+    package = module if path.name == "__init__.py" else parent
+    names = {parent, *_imports(tree, package)}
+    return digest.hexdigest(), tuple(name for name in names if _source_path(name))
+
+
+def _data_files(folder: Path) -> Iterator[Path]:
+    """Word lists and other tables that a package keeps beside its code."""
+    for path in folder.glob("[!._]*"):
+        if path.is_dir() and not (path / "__init__.py").exists():
+            yield from _data_files(path)
+        elif path.suffix in (".txt", ".tsv", ".csv", ".json", ".toml", ".dic"):
+            yield path
+
+
+def _imports(node: ast.AST, package: str) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        anchor = package.rsplit(".", node.level - 1)[0] if node.level else None
+        base = ".".join(filter(None, (anchor, node.module)))
+        yield base
+        yield from (f"{base}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.expr):
+                yield from _imports(child, package)

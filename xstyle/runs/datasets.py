@@ -1,0 +1,34 @@
+"""Prepared corpora, through the cache."""
+
+from dataclasses import asdict, replace
+
+from xstyle.cache import cached_files, stage_key
+from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.preparation import prepare
+from xstyle.corpus.settings import DataSettings
+from xstyle.corpus.sources import Sources, corpus_name, load_corpus, source_fingerprint
+
+STAGE = "data"
+
+
+def load_dataset(sources: Sources, settings: DataSettings) -> Dataset:
+    """Read and prepare a corpus, unless the cache has it already."""
+    return Dataset.from_files(dataset_files(sources, settings))
+
+
+def dataset_files(sources: Sources, settings: DataSettings) -> dict[str, bytes]:
+    return cached_files(
+        STAGE,
+        dataset_key(sources, settings),
+        lambda: prepare(load_corpus(sources, settings), settings).to_files(),
+    )
+
+
+def dataset_key(sources: Sources, settings: DataSettings) -> str:
+    inputs = {
+        "content": source_fingerprint(sources, settings),  # covers the accounts table too
+        "name": corpus_name(sources),
+        "settings": asdict(replace(settings, accounts="")),
+    }
+    modules = ["xstyle.corpus.sources", "xstyle.corpus.preparation"]
+    return stage_key(inputs, modules, ["jieba", "regex"])
