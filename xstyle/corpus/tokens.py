@@ -1,6 +1,5 @@
 """Cleaning and segmentation that remember where each token stood."""
 
-import logging
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -11,39 +10,67 @@ from typing import Any, Literal, NamedTuple
 import regex
 
 MENTION = "@USER"
+LINK = "<LINK>"  # only `Tokeniser.scan` gives it: a link is no token
+NUMBER_MASK = "_num_"  # the Yelp benchmark's own
 Segmentation = Literal["words", "jieba", "spaces"]
 
-_LETTER = r"[[\p{L}\p{M}\d_]--\p{Han}]"
-_LINK = (
-    r"(?:https?://|www\.)[!-~]*[A-Za-z0-9/=#_&%~+-]"
-    r"|(?<![!-~])(?:[a-z0-9-]+\.)+[a-z]{2,6}/[!-~]*[A-Za-z0-9/]"
+# A repeat that can fail is bounded, so that no text takes more than linear time.
+_LABELS = r"(?:[A-Za-z0-9-]{1,63}\.){1,6}"
+_TOP_LEVEL = r"(?:com|org|net|gov|edu|mil|info|social|cn|io|COM|ORG|GOV)(?![A-Za-z0-9])"
+_IN_LINK = r'[[!-~\p{Latin}]--["<>()\[\]]]'
+_LINK = regex.compile(
+    r"(?:(?i:https?://)(?=[A-Za-z0-9])|(?<![A-Za-z0-9@])(?i:www)\.(?=[A-Za-z0-9])"
+    rf"|(?<![A-Za-z0-9@-]){_LABELS}(?:{_TOP_LEVEL}|[a-z]{{2}})/)"
+    rf"(?:{_IN_LINK}|\({_IN_LINK}{{0,200}}\))*(?<![.,;:!?'*])",
+    regex.V1,
 )
-_EMAIL = r"(?<![A-Za-z0-9._+-])[A-Za-z0-9._+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+"
-_EMOTICON = r"\[[\p{L}\d]{1,8}\]|(?<![A-Za-z0-9])(?:[:;=]-?[)(DP]|<3|\^_\^|T_T)(?![A-Za-z0-9])"
-_NUMBER = rf"[$£€¥]?\d+(?:[.,:/-]\d+)*(?:%|{_LETTER}*)"
-_ABBREVIATION = r"(?:[A-Za-z]\.){2,}|[wW]/(?:o\b|out\b|in\b)?|[bB]/c\b"
-_WORD = rf"{_LETTER}+(?:['\u2019-]{_LETTER}+)*"
-_MARKS = r"\.{2,}|-{2,}|[!?\uff01\uff1f]+|\u2026+|\u3002+|[~\uff5e]+"
-_BLANK = r"[\s\u200b\ufeff]"
+_ADDRESS = (  # of a mailbox or a site; unlike a link it is part of its sentence
+    r"(?<![A-Za-z0-9])(?=[A-Za-z0-9])"
+    rf"(?:[A-Za-z0-9._+-]{{1,64}}+@{_LABELS}[A-Za-z]{{2,}}|{_LABELS}{_TOP_LEVEL})"
+)
+_LETTER = r"[[\p{L}\p{M}\d_]--\p{Han}]"
+_WORD = (
+    rf"(?:[$£€¥￥](?=\d))?{_LETTER}+"
+    rf"(?:(?:['’-]|(?<=\d)[.,:/](?=\d)){_LETTER}+)*(?:(?<=\d)%)?"
+)
+_PLAIN_WORD = r"[A-Za-z]++(?=[ ,])"  # most tokens are, and trying it first is only for speed
+_HAN_RUN = r"\p{Han}{1,200}"  # jieba is quadratic in a run that it has no words for
+_ABBREVIATION = (
+    r"(?i:(?:[a-z]\.){2,}|w/(?:o\b|out\b|in\b)?|b/c\b|[a-z]{1,2}&[a-z]{1,2}\b"
+    r"|(?:mrs?|ms|dr|prof|sens?|reps?|gov|gen|lt|sgt|col|capt|st|mt|ft|jr|sr|vs"
+    r"|jan|feb|aug|sept|oct|nov|dec)\.(?!\.))"
+)
+_POSSESSIVE = r"(?<=\w)['’]s\b"  # after a mention or hashtag
+_EMOTICON = r"\[[\p{L}\d]{1,8}\]|(?:[:;=]-?[)(]|(?<!\w)(?:[:;]-?[DPdp]|<3)|\^_*\^)(?![A-Za-z0-9])"
+_MARKS = r"\.{2,}|-{2,}|—+|[!?！？]+|…+|。+|[~～]+"
+_SYMBOL = r"\p{Regional_Indicator}{1,2}|(?![\s\p{Cc}\p{Cf}])\X"
+_SERVER = rf"(?:@{_LABELS}[A-Za-z]{{2,}}|\.(?:{_LABELS})?{_TOP_LEVEL})?"
+_NO_TIME = r"(?!\d{1,2}(?::\d\d|(?i:[ap]m)?\b))"  # "@3pm" names nobody
 
 
 def _pattern(mention: str, hashtag: str) -> regex.Pattern[str]:
     return regex.compile(
-        rf"(?P<link>(?i:{_LINK}))|{_EMAIL}|(?P<mention>{mention})|{hashtag}|{_EMOTICON}"
-        rf"|(?P<han>\p{{Han}}+)|{_NUMBER}|{_ABBREVIATION}|{_WORD}|{_MARKS}|(?!{_BLANK})\X",
+        rf"(?=\S)(?:{_PLAIN_WORD}|(?P<han>{_HAN_RUN})|(?P<mention>@{_NO_TIME}{mention}{_SERVER})"
+        rf"|{hashtag}|{_ADDRESS}|{_ABBREVIATION}|{_WORD}|{_POSSESSIVE}|{_EMOTICON}|{_MARKS}"
+        rf"|{_SYMBOL})",
         regex.V1,
     )
 
 
-_PATTERNS = {
-    "words": _pattern(r"@\w+", r"\#\w+"),
-    "jieba": _pattern(r"@[\w-]{1,30}", rf"\#[^#\n]{{1,60}}\#|\#{_LETTER}+"),
-}
+_ENGLISH = _pattern(r"\w+", r"\#\w+")
+_CHINESE = _pattern(r"[\w-]{1,30}", rf"\#[^#\n]{{1,60}}(?:(?<!\s)\#|\#(?!\w))|\#{_LETTER}+")
 _SPACED = regex.compile(r"\S+")
 _IS_WORD = regex.compile(r"[\p{L}\d]")
-_HAN = regex.compile(r"\p{Han}")
-_PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
-SENTENCE_END = regex.compile(r"[.!?\u3002\uff01\uff1f\u2026]+")
+_IS_NUMBER = regex.compile(rf"[\d\p{{No}}]|^{NUMBER_MASK}$")
+_IS_ADDRESS = regex.compile(_ADDRESS)
+_CLITIC = r"(?:n't|'(?:s|m|d|re|ve|ll))"
+_TREEBANK_PARTS = regex.compile(rf"(\$?)(.+?)({_CLITIC}|%|)")
+_TOKENISED_SIGN = regex.compile(rf"\s[.!?]+\s*$|\s[.,]\s|(?<!\S)(?:{_CLITIC}|``|''|_num_)(?!\S)")
+_TYPED_SIGN = regex.compile(rf"[\p{{Lu}}’\"]|\w[.,!?](?!\S)|\w{_CLITIC}\b|://")
+_PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
+HAN = regex.compile(r"\p{Han}")
+CLITIC = regex.compile(_CLITIC)
+SENTENCE_END = regex.compile(r"[.!?。！？…]+")
 
 
 class Token(NamedTuple):
@@ -58,7 +85,7 @@ class Token(NamedTuple):
 class Tokeniser:
     """Lower-case a post, drop its links, mask its mentions and cut it into words.
 
-    `spaces` is for text that is tokenised already, and changes nothing.
+    `spaces` is for benchmarks that come tokenised, whose lines it leaves as they stand.
     """
 
     segmentation: Segmentation = "words"
@@ -69,26 +96,33 @@ class Tokeniser:
         return tuple(sys.intern(token.form) for token in self.spans(text))
 
     def spans(self, text: str) -> Iterator[Token]:
-        """Yield each token with its place in `text`."""
-        if self.segmentation == "spaces":
-            yield from (Token(match[0], *match.span()) for match in _SPACED.finditer(text))
-            return
-        for match in _PATTERNS[self.segmentation].finditer(text):
-            if match.lastgroup == "mention":
-                yield Token(MENTION, *match.span())
-            elif match.lastgroup == "han" and self.segmentation == "jieba":
-                for word, start, end in _jieba().tokenize(match[0]):
-                    yield Token(word, match.start() + start, match.start() + end)
-            elif match.lastgroup != "link":
-                # A #topic with spaces# must stay one token when tokens are joined by spaces.
-                form = "_".join(match[0].lower().translate(_PLAIN_QUOTES).split())
-                yield Token(form, *match.span())
+        """Yield each token with its place in `text`.
+
+        Under `spaces`, typed text is cut as the benchmarks were: `wasn't!` is `was n't !`.
+        """
+        return (token for token in self.scan(text) if token.form != LINK)
+
+    def scan(self, text: str, *, segment: bool = True) -> Iterator[Token]:
+        """Yield the tokens and the links. Without `segment`, Chinese stays in whole runs."""
+        if self.segmentation == "jieba":
+            return _scan(text, _CHINESE, segment)
+        if self.segmentation == "words":
+            return _scan(text, _ENGLISH, segment=False)
+        if self.is_tokenised(text):
+            return (Token(match[0], *match.span()) for match in _SPACED.finditer(text))
+        return _as_treebank(text)
+
+    def is_tokenised(self, text: str) -> bool:
+        """Whether `text` is a line as the benchmark has them, and not as a person types."""
+        if self.segmentation != "spaces":
+            return False
+        return bool(_TOKENISED_SIGN.search(text)) or not _TYPED_SIGN.search(text)
 
 
 def choose_segmentation(texts: Iterable[str]) -> Segmentation:
     """Use jieba where a quarter of the posts hold Chinese characters."""
-    has_han = [bool(_HAN.search(text)) for text in texts]
-    return "jieba" if 4 * sum(has_han) >= len(has_han) else "words"
+    has_han = [bool(HAN.search(text)) for text in texts]
+    return "jieba" if has_han and 4 * sum(has_han) >= len(has_han) else "words"
 
 
 def is_word(token: str) -> bool:
@@ -96,10 +130,70 @@ def is_word(token: str) -> bool:
     return bool(_IS_WORD.search(token))
 
 
+def is_number(form: str) -> bool:
+    """Whether a token holds a figure, as `$1.5`, `7:30pm`, `f-16` and `#top10` do."""
+    return bool(_IS_NUMBER.search(form))
+
+
+def is_address(form: str) -> bool:
+    """Whether a token is an e-mail address or the name of a site."""
+    return "." in form and bool(_IS_ADDRESS.fullmatch(form))
+
+
 @cache
-def _jieba() -> Any:
+def segmenter() -> Any:
+    """jieba with its own dictionary."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # jieba imports pkg_resources, and has invalid escapes
         import jieba
-    jieba.setLogLevel(logging.ERROR)
-    return jieba.Tokenizer()
+
+        cutter = jieba.Tokenizer()
+        # Left alone, jieba would load whatever lies at jieba.cache in the shared temporary folder.
+        cutter.FREQ, cutter.total = cutter.gen_pfdict(cutter.get_dict_file())
+    cutter.initialized = True
+    return cutter
+
+
+def _scan(text: str, pattern: regex.Pattern[str], segment: bool) -> Iterator[Token]:
+    start = 0
+    if "/" in text or "www." in text.lower():
+        for link in _LINK.finditer(text):
+            yield from _between_links(text[start : link.start()], start, pattern, segment)
+            yield Token(LINK, *link.span())
+            start = link.end()
+    yield from _between_links(text[start:], start, pattern, segment)
+
+
+def _between_links(
+    text: str, offset: int, pattern: regex.Pattern[str], segment: bool
+) -> Iterator[Token]:
+    for match in pattern.finditer(text):
+        start, kind = offset + match.start(), match.lastgroup
+        if kind == "han" and segment:
+            for word in segmenter().cut(match[0]):
+                yield Token(word, start, start + len(word))
+                start += len(word)
+        elif kind == "mention":
+            yield Token(MENTION, start, offset + match.end())
+        else:
+            form = match[0].lower()
+            if not form.isalnum():
+                # A #topic with spaces# must stay one token when tokens are joined by spaces.
+                form = "_".join(form.translate(_PLAIN_QUOTES).split())
+            yield Token(form, start, offset + match.end())
+
+
+def _as_treebank(text: str) -> Iterator[Token]:
+    in_quote = False
+    for form, start, end in _scan(text, _ENGLISH, segment=False):
+        parts = _TREEBANK_PARTS.fullmatch(form)
+        if form == '"':
+            in_quote = not in_quote
+            yield Token("``" if in_quote else "''", start, end)
+        elif parts is None or form == "n't":
+            yield Token(form, start, end)
+        else:
+            currency, stem, ending = parts.groups()
+            first, last = start + len(currency), end - len(ending)
+            cut = [(currency, start, first), (stem, first, last), (ending, last, end)]
+            yield from (Token(*part) for part in cut if part[0])

@@ -1,0 +1,56 @@
+"""Cut a long post into parts that a model can take."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from xstyle.corpus.pieces import Piece, read_pieces
+from xstyle.corpus.punctuation import mark_pairs
+from xstyle.corpus.tokens import CLITIC, LINK, SENTENCE_END, Tokeniser, is_word
+
+_CLAUSE_ENDS = frozenset({",", ";", ":", "—", "–", "--", "，", "；", "：", "、"})
+_SENTENCE, _CLAUSE, _WORD, _ANYWHERE = 3, 2, 1, 0
+
+
+def split_long(text: str, tokeniser: Tokeniser, max_tokens: int) -> list[str]:
+    """Cut at sentence ends, else clause ends, else between tokens. The parts add up to `text`."""
+    if max_tokens < 1:
+        raise ValueError(f"max_tokens={max_tokens}: allow at least one token")
+    pieces = read_pieces(text, tokeniser)
+    mark_pairs(pieces)
+    lengths = (len(piece.before) + len(piece.text) for piece in pieces)
+    starts = [
+        end - len(piece.text)
+        for piece, end in zip(pieces, accumulate(lengths), strict=True)
+        if piece.form != LINK
+    ]
+    if len(starts) <= max_tokens:
+        return [text]
+    merits = _merits([piece for piece in pieces if piece.form != LINK])
+    cuts = [0]
+    while len(starts) - cuts[-1] > max_tokens:
+        reach = range(cuts[-1] + max_tokens, cuts[-1], -1)
+        cuts.append(max(reach, key=merits.__getitem__))
+    edges = [0, *(starts[cut] for cut in cuts[1:]), len(text)]
+    # Out of its context a part can read as more tokens, so each is measured again.
+    return [
+        part
+        for start, end in pairwise(edges)
+        for part in split_long(text[start:end], tokeniser, max_tokens)
+    ]
+
+
+def _merits(tokens: Sequence[Piece]) -> list[int]:
+    """How good a cut before each token would be."""
+    merits, ended = [], _WORD
+    for token in tokens:
+        if SENTENCE_END.fullmatch(token.form):
+            merit, ended = _ANYWHERE, _SENTENCE
+        elif token.form in _CLAUSE_ENDS:
+            merit, ended = _ANYWHERE, _CLAUSE
+        elif token.side == "opens" or (is_word(token.form) and not CLITIC.fullmatch(token.form)):
+            merit = _SENTENCE if "\n" in token.before else ended
+            ended = _ANYWHERE if token.side == "opens" else _WORD
+        else:  # closing quotes and emoji stay with what they follow
+            merit = _ANYWHERE
+        merits.append(merit)
+    return merits

@@ -1,0 +1,141 @@
+"""Where quotes and brackets pair up, and where spaces go."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import regex
+
+from xstyle.corpus.pieces import Piece
+from xstyle.corpus.tokens import CLITIC, HAN, LINK, MENTION, Tokeniser, is_word
+
+_CLOSER = dict(zip("([{（【《「『〈", ")]}）】》」』〉", strict=True))
+_QUOTES = {'"': "“”", "'": "‘’", "``": "“”", "''": "“”"}
+_KIND = _CLOSER | {mark: mark for mark in _CLOSER.values()} | _QUOTES
+_CLINGS_LEFT = regex.compile(rf"[.,;:!?%…，。！？、；：]+|{CLITIC.pattern}")
+_TIGHT = frozenset({"-", "/", "—", "–", "--"})  # spaced in some posts and not in others
+_REPAIRS = 4
+
+
+def mark_pairs(source: Sequence[Piece]) -> None:
+    """Note which of the source's quotes and brackets open or close, and which have a partner."""
+    marks = [piece for piece in source if piece.form in _KIND]
+    for piece in marks:
+        if piece.form in _QUOTES:
+            is_first, is_last = piece is source[0], piece is source[-1]
+            loose_left, loose_right = bool(piece.before or is_first), bool(piece.after or is_last)
+            if piece.text in "“‘":
+                piece.side = "opens"
+            elif piece.text in "”’":
+                piece.side = "closes"
+            elif loose_left != loose_right:
+                piece.side = "opens" if loose_left else "closes"
+    paired = {place for pair in _pairs(marks) for place in pair}
+    for place, piece in enumerate(marks):
+        piece.had_partner = place in paired
+
+
+def balance(pieces: Sequence[Piece], curly: bool) -> list[Piece]:
+    """Drop each quote or bracket that lost its partner or all it held, and spell the new quotes."""
+    kept: set[int] = set()
+    for first, last in _pairs(pieces):
+        if last > first + 1 or pieces[last].follows(pieces[first]):
+            kept.update((first, last))
+        ends = (pieces[first], pieces[last])
+        copied = [piece.text for piece in ends if piece.place is not None]
+        is_curly = not copied[0].isascii() if copied else curly
+        for side, piece in enumerate(ends):
+            if piece.place is None and piece.form in _QUOTES:
+                straight = "'" if piece.form == "'" else '"'
+                piece.text = _QUOTES[piece.form][side] if is_curly else straight
+    return [
+        piece
+        for place, piece in enumerate(pieces)
+        if piece.form not in _KIND or place in kept or not piece.had_partner
+    ]
+
+
+def choose_blanks(pieces: Sequence[Piece], chinese: bool) -> list[str]:
+    """The blank to put before each piece."""
+    return ["", *(_blank(left, right, chinese) for left, right in pairwise(pieces))]
+
+
+def join(pieces: Sequence[Piece], blanks: list[str], tokeniser: Tokeniser, chinese: bool) -> str:
+    """Write the pieces out, parting any that would fuse into a new number, link or mention."""
+    is_one_run = all(right.follows(left) for left, right in pairwise(pieces))
+    for _ in range(0 if is_one_run else _REPAIRS):
+        seams = _fused_seams(pieces, blanks, tokeniser, chinese)
+        if not seams:
+            break
+        for seam in seams:
+            blanks[seam] = " "
+    return _spell(pieces, blanks)
+
+
+def _spell(pieces: Sequence[Piece], blanks: Sequence[str]) -> str:
+    return "".join(blank + piece.text for piece, blank in zip(pieces, blanks, strict=True))
+
+
+def _pairs(pieces: Sequence[Piece]) -> list[tuple[int, int]]:
+    """Pair the marks up. One whose side is not known closes if it can, and else opens."""
+    waiting: dict[str, list[int]] = defaultdict(list)
+    pairs = []
+    for place, piece in enumerate(pieces):
+        if piece.form not in _KIND:
+            continue
+        openers = waiting[_KIND[piece.form]]
+        if piece.form not in _QUOTES:
+            piece.side = "opens" if piece.form in _CLOSER else "closes"
+        elif piece.side is None:
+            piece.side = "closes" if openers else "opens"
+        if piece.side == "opens":
+            openers.append(place)
+        elif openers:
+            pairs.append((openers.pop(), place))
+    return pairs
+
+
+def _blank(left: Piece, right: Piece, chinese: bool) -> str:
+    if right.follows(left):
+        return right.before
+    clings = right.side == "closes" or bool(_CLINGS_LEFT.fullmatch(right.form))
+    if "\n" in right.before and right.place:
+        return right.before
+    if LINK in (left.form, right.form):
+        return " "
+    if chinese:
+        ends_mention = left.form == MENTION and left.after.startswith(" ")
+        in_english = left.form in ",.!?;:" and right.text[0].isascii() and right.text[0].isalpha()
+        return " " if ends_mention or in_english else ""
+    if clings or left.side == "opens" or left.form == "$":
+        return ""
+    if left.form in _TIGHT or right.form in _TIGHT:
+        mark, blank = (left, left.after) if left.form in _TIGHT else (right, right.before)
+        return "" if (mark.form == "/" if mark.place is None else not blank) else " "
+    return " "
+
+
+def _fused_seams(
+    pieces: Sequence[Piece], blanks: Sequence[str], tokeniser: Tokeniser, chinese: bool
+) -> list[int]:
+    """Read the text back, and find the pieces that start inside another's token."""
+    text = _spell(pieces, blanks)
+    ends = accumulate(len(blank) + len(p.text) for p, blank in zip(pieces, blanks, strict=True))
+    starts = [end - len(piece.text) for piece, end in zip(pieces, ends, strict=True)]
+    seams = []
+    for form, start, end in tokeniser.scan(text, segment=False):
+        inside = range(bisect.bisect_right(starts, start), bisect.bisect_left(starts, end))
+        if not inside or (chinese and _may_run_on(form)):
+            continue
+        fused = [n for n in inside if not blanks[n] and not CLITIC.fullmatch(pieces[n].form)]
+        if form in (LINK, MENTION):
+            seams += fused[:1]
+        else:  # "3", ".", "5" is best parted after the stop
+            seams += [n for n in fused if is_word(pieces[n].form)] or fused
+    return seams
+
+
+def _may_run_on(form: str) -> bool:
+    """Chinese takes no space between words or marks, even where they then read as one token."""
+    return bool(HAN.search(form)) or not is_word(form)
