@@ -1,0 +1,6 @@
+"""The planted corpus: generated posts whose right rewrites and platform differences are known."""
+
+from xstyle.corpus.planted.generator import HABIT_FEATURES, generate, planted_differences
+from xstyle.corpus.planted.grammar import Language, slot_options
+
+__all__ = ["HABIT_FEATURES", "Language", "generate", "planted_differences", "slot_options"]
