@@ -1,0 +1,95 @@
+"""The judges of one dataset: each built from its training split on first use, and cached."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xstyle.cache import cached_folder, stage_key
+from xstyle.corpus.dataset import Dataset
+from xstyle.metrics.authorship import AuthorshipJudge, train_authorship_judge
+from xstyle.metrics.kneser_ney import estimate
+from xstyle.metrics.language_model import LanguageModel
+from xstyle.metrics.length_blind import LengthBlindJudge, train_length_blind_judge
+from xstyle.metrics.style_judge import StyleJudge, has_fasttext, train_style_judge
+
+if TYPE_CHECKING:
+    from xstyle.metrics.transformer_judge import TransformerJudge
+
+STAGE = "judges"
+
+
+class Judges:
+    """No judge sees a system, its outputs or its seed, so all systems face the same ones."""
+
+    def __init__(self, dataset: Dataset, transformer_steps: int) -> None:
+        self._dataset = dataset
+        self._transformer_steps = transformer_steps
+        self._language_models: dict[int, LanguageModel] = {}
+
+    @cached_property
+    def fasttext(self) -> StyleJudge:
+        data, real = self._dataset, has_fasttext()
+        folder = self._folder(
+            "style_judge",
+            lambda folder: train_style_judge(folder, data.train, data.styles, real),
+            ["fasttext-community", "fasttext"] if real else ["scikit-learn"],
+            fasttext=real,
+        )
+        return StyleJudge(folder)
+
+    @cached_property
+    def length_blind(self) -> LengthBlindJudge:
+        data = self._dataset
+        folder = self._folder(
+            "length_blind",
+            lambda folder: train_length_blind_judge(folder, data.train, data.styles),
+            ["scikit-learn"],
+        )
+        return LengthBlindJudge(folder)
+
+    @cached_property
+    def transformer(self) -> "TransformerJudge":
+        from xstyle.metrics.transformer_judge import TransformerJudge, train_transformer_judge
+
+        data, steps = self._dataset, self._transformer_steps
+        folder = self._folder(
+            "transformer_judge",
+            lambda folder: train_transformer_judge(folder, data.train, data.styles, steps),
+            ["torch"],
+            steps=steps,
+        )
+        return TransformerJudge(folder)
+
+    @cached_property
+    def authorship(self) -> AuthorshipJudge:
+        data = self._dataset
+        folder = self._folder(
+            "authorship",
+            lambda folder: train_authorship_judge(folder, data.train, data.tokeniser),
+            ["jieba"],
+        )
+        return AuthorshipJudge(folder)
+
+    def language_model(self, order: int) -> LanguageModel:
+        """One model of all styles' training text."""
+
+        def build(folder: Path) -> None:
+            sentences = [post.tokens for post in self._dataset.train]
+            LanguageModel(estimate(sentences, order)).save(folder)
+
+        if order not in self._language_models:
+            folder = self._folder("language_model", build, order=order)
+            self._language_models[order] = LanguageModel.load(folder)
+        return self._language_models[order]
+
+    def _folder(
+        self,
+        module: str,
+        build: Callable[[Path], None],
+        packages: Sequence[str] = (),
+        **inputs: Any,
+    ) -> Path:
+        inputs = {**inputs, "judge": module, "data": self._dataset.fingerprint}
+        key = stage_key(inputs, [f"xstyle.metrics.{module}"], ["numpy", *packages])
+        return cached_folder(STAGE, key, build)
