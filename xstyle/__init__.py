@@ -1,1 +1,32 @@
 """Text style transfer in an author's own voice."""
+
+from typing import TYPE_CHECKING
+
+from xstyle.errors import InputError
+from xstyle.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from xstyle.corpus.summary import describe as describe
+    from xstyle.runs.exports import export as export
+    from xstyle.runs.models import load_model as load_model
+    from xstyle.runs.pipeline import run as run
+    from xstyle.runs.pipeline import train as train
+    from xstyle.runs.run import open_run as open_run
+    from xstyle.runs.scoring import score as score
+    from xstyle.runs.sharing import accept as accept
+    from xstyle.runs.sharing import pack as pack
+
+__version__ = "0.1.0"
+_HOMES = {
+    "accept": "xstyle.runs.sharing",
+    "describe": "xstyle.corpus.summary",
+    "export": "xstyle.runs.exports",
+    "load_model": "xstyle.runs.models",
+    "open_run": "xstyle.runs.run",
+    "pack": "xstyle.runs.sharing",
+    "run": "xstyle.runs.pipeline",
+    "score": "xstyle.runs.scoring",
+    "train": "xstyle.runs.pipeline",
+}
+__all__ = ["InputError", *_HOMES]
+__getattr__ = lazy_exports(__name__, _HOMES)

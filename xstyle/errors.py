@@ -18,3 +18,11 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 class TrainingError(RuntimeError):
     """Training cannot go on, as when a loss is no longer a number."""
+
+
+class RunError(RuntimeError):
+    """A notebook or a worker failed. The message says which, and needs no traceback."""
+
+
+class Stopped(Exception):
+    """A run ran out of its allotted time. The same command carries it on."""

@@ -5,11 +5,11 @@ from html import escape
 from typing import Any
 
 import pandas as pd
-from IPython.display import Code, display
+from IPython.display import Code, Image, display
 
-from xstyle.display.markup import highlight_edits, table_html
+from xstyle.display.markup import edits_html, table_html
 
-__all__ = ["note", "rewrites", "source", "table"]
+__all__ = ["figure", "note", "rewrites", "source", "table"]
 
 
 def source(obj: Any) -> None:
@@ -30,12 +30,18 @@ def table(frame: pd.DataFrame | pd.Series) -> None:
 
 
 def rewrites(frame: pd.DataFrame) -> None:
-    """Show a table whose `source` and `output` columns have their differences highlighted."""
-    pairs = list(map(highlight_edits, frame["source"], frame["output"]))
-    marked = frame.drop(columns=["id", "seed"], errors="ignore").dropna(axis=1, how="all")
-    for side, name in enumerate(("source", "output")):
-        marked[name] = pd.Series([pair[side] for pair in pairs], frame.index, dtype=object)
-    _show(table_html(marked), frame.to_string())
+    """Show a table in which each `output` is marked with its changes from its `source`."""
+    shown = frame.drop(columns=["id", "seed"], errors="ignore").dropna(axis=1, how="all")
+    edits = list(map(edits_html, frame["source"], frame["output"]))
+    marked = shown.assign(output=pd.Series(edits, frame.index, dtype=object))
+    _show(table_html(marked), shown.to_string())
+
+
+def figure(drawn: Any) -> None:
+    """Show a matplotlib figure, whether or not pyplot made it."""
+    from xstyle.plots.results import figure_bytes
+
+    display(Image(figure_bytes(drawn), width=round(100 * drawn.get_figwidth())))
 
 
 def _show(html: str, text: str) -> None:

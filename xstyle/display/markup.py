@@ -1,30 +1,18 @@
 """HTML for notebooks and the report. Whatever a post holds, it stays text."""
 
-import difflib
 from html import escape
 from numbers import Integral, Real
 from typing import Any
 
 import pandas as pd
-import regex
 from markupsafe import Markup
 
-_PIECE = regex.compile(r"[[\p{L}\p{M}\d_'\u2019]--\p{Han}]+|\s+|\X", regex.V1)
-# Struck through or underlined as well as tinted, for readers who cannot tell the tints apart.
-_REMOVED = '<del style="background:rgba(213,94,0,.22)">{}</del>'
-_ADDED = '<ins style="background:rgba(0,114,178,.22)">{}</ins>'
+from xstyle.corpus.rewrite import highlight_difference
 
 
-def highlight_edits(source: str, output: str) -> tuple[Markup, Markup]:
-    """The source with what was removed marked, and the output with what was added."""
-    before, after = _PIECE.findall(source), _PIECE.findall(output)
-    matcher = difflib.SequenceMatcher(str.isspace, before, after, autojunk=False)
-    left, right = [], []
-    for change, start, end, new_start, new_end in matcher.get_opcodes():
-        old, new = escape("".join(before[start:end])), escape("".join(after[new_start:new_end]))
-        left.append(_REMOVED.format(old) if change != "equal" and old.strip() else old)
-        right.append(_ADDED.format(new) if change != "equal" and new.strip() else new)
-    return Markup("".join(left)), Markup("".join(right))
+def edits_html(source: str, output: str) -> Markup:
+    """A rewrite as tracked changes."""
+    return Markup(highlight_difference(source, output))
 
 
 def table_html(frame: pd.DataFrame) -> Markup:

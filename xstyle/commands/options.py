@@ -1,0 +1,70 @@
+"""The flags that `run` and `train` share, and the summary that both print."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from xstyle.errors import InputError
+
+if TYPE_CHECKING:
+    from xstyle.runs.run import Run
+
+CORPUS = Option(metavar="C", help="A built-in name or a path. Repeat it to combine several.")
+Preset = Annotated[str, Option(metavar="P", help="smoke, laptop, full or paper.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="By default runs/<corpus>-<preset>.")]
+Seed = Annotated[int, Option(metavar="S", help="The first training seed.")]
+Seeds = Annotated[int, Option(metavar="N", help="Train seeds S to S+N-1.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting, as train.steps=50.")
+]
+Jobs = Annotated[
+    int | None, Option(metavar="N", help="Experiments at once. By default, by cores and memory.")
+]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to train on.")]
+Fresh = Annotated[bool, Option("--fresh", help="Ignore the cache and compute everything again.")]
+MaxTime = Annotated[
+    str | None, Option(metavar="TIME", help="Stop, resumably, after this long: 90s, 30m or 8h.")
+]
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, str]:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise InputError(f"--set {pair} has no value: write KEY=VALUE, as train.steps=50")
+    return {key.strip(): value for key, value in (pair.split("=", 1) for pair in pairs or ())}
+
+
+def parse_time(text: str | None) -> float | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([smh]?)", text.strip())
+    if not match:
+        raise InputError(f"{text!r} is not a length of time: write it like 90s, 30m or 8h")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def seed_range(first: int, count: int) -> range:
+    if first < 0 or not 1 <= count <= 1000:
+        raise InputError(f"--seed {first} --seeds {count}: give S from 0, and N from 1 to 1000")
+    return range(first, first + count)
+
+
+def one_or_many(corpora: list[str]) -> str | list[str]:
+    return corpora[0] if len(corpora) == 1 else corpora
+
+
+def print_summary(run: "Run") -> None:
+    from xstyle.runs.folder import REPORT
+    from xstyle.runs.progress import duration
+    from xstyle.runs.tables import results_text
+
+    data, models, timings = (run.manifest[name] for name in ("data", "models", "timings"))
+    print(f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}")
+    print(results_text(run.results()))
+    print(
+        f"Complete in {duration(timings['seconds'])}: {models['trained']} trained, "
+        f"{models['reused']} reused. Report: {run.path / REPORT}"
+    )

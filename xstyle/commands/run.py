@@ -1,0 +1,78 @@
+"""`xstyle run` and `xstyle train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import xstyle
+from xstyle.commands import options
+
+
+def run(
+    corpus: Annotated[list[str], options.CORPUS] = ["planted"],  # noqa: B006
+    preset: options.Preset = "laptop",
+    only: Annotated[
+        str | None, Option(metavar="SYSTEM,...", help="Train just these. Controls always run.")
+    ] = None,
+    out: options.Out = None,
+    seed: options.Seed = 0,
+    seeds: options.Seeds = 1,
+    settings: options.Set = None,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+    fresh: options.Fresh = False,
+    max_time: options.MaxTime = None,
+    cell_timeout: Annotated[
+        str, Option(metavar="TIME", help="Fail a notebook cell that takes longer.")
+    ] = "1h",
+) -> None:
+    """Train, score, execute the notebooks and write the report."""
+    finished = xstyle.run(
+        options.one_or_many(corpus),
+        preset,
+        only=only,
+        out=out,
+        seeds=options.seed_range(seed, seeds),
+        settings=options.parse_settings(settings),
+        jobs=jobs,
+        cluster=cluster,
+        fresh=fresh,
+        max_seconds=options.parse_time(max_time),
+        cell_seconds=max(1, round(options.parse_time(cell_timeout) or 0)),
+    )
+    options.print_summary(finished)
+
+
+def train(
+    system: Annotated[str, Argument(metavar="SYSTEM", help="For instance persona.")],
+    corpus: Annotated[list[str], options.CORPUS],
+    preset: options.Preset = "laptop",
+    out: options.Out = None,
+    start_from: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Adapt this trained model.")
+    ] = None,
+    seed: options.Seed = 0,
+    seeds: options.Seeds = 1,
+    settings: options.Set = None,
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+    fresh: options.Fresh = False,
+    max_time: options.MaxTime = None,
+) -> None:
+    """Train and score one system, without notebooks."""
+    finished = xstyle.train(
+        system,
+        options.one_or_many(corpus),
+        preset,
+        out=out,
+        seeds=options.seed_range(seed, seeds),
+        settings=options.parse_settings(settings),
+        start_from=start_from,
+        jobs=jobs,
+        cluster=cluster,
+        fresh=fresh,
+        max_seconds=options.parse_time(max_time),
+    )
+    options.print_summary(finished)
+    print(f"Model: {finished.path / 'models' / system}")

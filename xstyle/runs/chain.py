@@ -1,0 +1,201 @@
+"""The numbered notebooks, executed by papermill under checks that papermill does not make."""
+
+import hashlib
+import json
+import logging
+import os
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from ipykernel.kernelspec import get_kernel_dict
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
+
+from xstyle.cache import cache_root
+from xstyle.errors import RunError
+from xstyle.files import encode, write_atomically
+from xstyle.runs.folder import RESULTS, RunFolder
+from xstyle.runs.notebooks import notebook_folder
+from xstyle.runs.plan import Plan
+from xstyle.runs.progress import duration
+from xstyle.runs.provenance import source_digest
+from xstyle.runs.run import CHAIN_VARIABLE, MARKER
+from xstyle.runs.workers import Workers
+
+PARAMETERS = ("corpus", "preset", "run_dir", "seeds", "only", "settings")
+_KERNEL = "python3"
+
+
+@dataclass(frozen=True)
+class _Job:
+    source: Path
+    target: Path
+    parameters: dict[str, Any]
+    cell_seconds: int
+    key: str
+
+
+def chain_notebooks(folder: Path | None = None) -> list[Path]:
+    """The numbered notebooks in order, each checked to take the chain's parameters."""
+    notebooks = sorted((folder or notebook_folder()).glob("[0-9][0-9]_*.ipynb"))
+    for notebook in notebooks:
+        cells = json.loads(notebook.read_bytes())["cells"]
+        tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", ())]
+        code = "\n".join("".join(cell["source"]) for cell in tagged)
+        assigned = re.findall(r"^(\w+)\s*[:=]", code, re.MULTILINE)
+        if missing := [name for name in PARAMETERS if name not in assigned]:
+            raise RunError(
+                f"{notebook.name} does not take {', '.join(missing)}: "
+                "set them in a cell tagged `parameters`"
+            )
+    return notebooks
+
+
+def run_chain(
+    notebooks: list[Path],
+    folder: RunFolder,
+    plan: Plan,
+    workers: Workers,
+    cell_seconds: int,
+    again: bool = False,
+) -> None:
+    """Execute the notebooks whose code or results changed: side by side, but the last one last."""
+    # No path is passed, so that none is stored. A notebook finds the posts through the run.
+    parameters = {
+        "corpus": plan.dataset.name if plan.dataset.generated else None,
+        "preset": plan.preset,
+        "run_dir": "..",
+        "seeds": plan.seeds,
+        "only": plan.systems,
+        "settings": plan.overrides,
+    }
+    results = (folder.path / RESULTS).read_bytes()
+    inputs = json.dumps([parameters, source_digest()]).encode() + results
+    stored = {} if again else folder.manifest["notebooks"]
+    done, jobs = {}, []
+    for source in notebooks:
+        key = hashlib.sha256(inputs + source.read_bytes()).hexdigest()[:24]
+        target = folder.path.absolute() / "notebooks" / source.name
+        if stored.get(source.stem, {}).get("key") == key and target.exists():
+            done[source.stem] = stored[source.stem]
+        else:
+            target.unlink(missing_ok=True)
+            jobs.append(_Job(source.absolute(), target, parameters, cell_seconds, key))
+    folder.update(notebooks=done)
+
+    def finish(job: _Job, seconds: float) -> str:
+        done[job.source.stem] = {"key": job.key, "seconds": round(seconds, 1)}
+        folder.update(notebooks=dict(sorted(done.items())))
+        return duration(seconds)
+
+    local = replace(workers, cluster=None)
+    for batch in (jobs[:-1], jobs[-1:]):
+        labelled = {job.source.stem: job for job in batch}
+        local.run(_execute, labelled, finish, plan.settings().threads)
+
+
+class _OwnKernel(AsyncKernelManager):
+    """Starts this very Python, whichever kernels the user has registered."""
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        options = [
+            "--InteractiveShell.system_raise_on_error=True",  # a failing `!command` fails its cell
+            "--IPKernelApp.log_level=ERROR",
+        ]
+        return KernelSpec(**get_kernel_dict(options))
+
+
+def _execute(job: _Job) -> float:
+    """Run one notebook, in a worker. However it ends, the notebook is kept as far as it got."""
+    os.environ[CHAIN_VARIABLE] = "1"
+    os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    job.target.parent.mkdir(exist_ok=True)
+    start, fault = time.monotonic(), None
+    with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:
+        # papermill reads braces in a path as placeholders, so it works on a copy.
+        draft = Path(scratch, job.source.name)
+        draft.write_bytes(job.source.read_bytes())
+        try:
+            papermill.execute_notebook(
+                draft,
+                draft,
+                job.parameters,
+                kernel_name=_KERNEL,
+                language="python",
+                kernel_manager_class=_OwnKernel,
+                cwd=job.target.parent,
+                progress_bar=False,
+                request_save_on_cell_execute=True,
+                start_timeout=180,
+                execution_timeout=job.cell_seconds,
+            )
+        except papermill.PapermillExecutionError as error:
+            fault = f"{error.ename}: {' '.join(str(error.evalue).split())}"
+        except CellTimeoutError:
+            fault = f"no answer in {job.cell_seconds} s (--cell-timeout allows more)"
+        except DeadKernelError:
+            fault = "the kernel died, perhaps for lack of memory"
+        notebook = nbformat.reads(draft.read_text(encoding="utf-8"), as_version=4)
+    _keep(notebook, job.target)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
+    if fault is None and not _has_marker(cells[-1], job.source.stem):
+        fault = f'it ended without reaching run.complete("{job.source.stem}") in its last cell'
+    if fault:
+        raise RunError(f"{job.source.name}, {_last_started(cells)}: {fault}. See {job.target}")
+    return time.monotonic() - start
+
+
+def _has_marker(cell: Any, name: str) -> bool:
+    return any(output.get("metadata", {}).get(MARKER) == name for output in cell.outputs)
+
+
+def _last_started(cells: list[Any]) -> str:
+    started = [cell for cell in cells if cell.metadata.get("papermill", {}).get("start_time")]
+    if not started:
+        return "before its first cell"
+    return f"cell In [{len(started)}] ({started[-1].source.strip().splitlines()[0][:60]})"
+
+
+def _keep(notebook: Any, target: Path) -> None:
+    """Store a notebook without this machine's paths, which warnings and tracebacks spell out."""
+    places = {
+        Path.home(): "~",
+        Path(tempfile.gettempdir()): "<temp>",
+        Path(sys.base_prefix): "<python>",
+        Path(__file__).parents[2]: "<xstyle>",
+        Path(sys.prefix): "<environment>",
+        cache_root(): "<cache>",
+        target.parents[1]: "<run>",
+    }
+    names = {str(path): name for path, name in places.items() if path != path.parent}
+    pattern = _path_pattern(names)
+
+    def hide(value: Any) -> Any:
+        if isinstance(value, str):
+            return pattern.sub(lambda match: match[1] + names[match[2]], value)
+        if isinstance(value, dict):
+            return {key: hide(inner) for key, inner in value.items()}
+        return list(map(hide, value)) if isinstance(value, list) else value
+
+    notebook.metadata.get("papermill", {}).update(input_path=target.name, output_path=target.name)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = nbformat.from_dict(hide(cell.outputs))
+    write_atomically(target, encode(nbformat.writes(notebook) + "\n"))
+
+
+def _path_pattern(paths: Iterable[str]) -> re.Pattern[str]:
+    """Match a path where one can begin, and so never inside a link or an image's base64."""
+    longest_first = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
+    return re.compile(rf"(^|[^\w/+]|\x1b\[[\d;]*m)({longest_first})(?![\w-])")

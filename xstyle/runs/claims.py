@@ -1,0 +1,123 @@
+"""The papers' claims as comparisons that a run can check, with the figures that they published."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from xstyle.metrics.catalogue import METRICS
+from xstyle.runs.tables import pooled, with_interval
+
+HOLDS, FAILS, UNCLEAR, NOT_RUN = "holds", "does not hold", "cannot tell", "not run"
+
+
+class Claim(NamedTuple):
+    """`system` beats `rival` on `metric`. The two figures are the paper's, on its own data."""
+
+    source: str
+    system: str
+    rival: str
+    metric: str
+    published: tuple[float, float]
+
+
+def _claims(
+    source: str, system: str, metric: str, figure: float, rivals: dict[str, float]
+) -> list[Claim]:
+    return [Claim(source, system, name, metric, (figure, other)) for name, other in rivals.items()]
+
+
+_TABLE_4, _TABLE_5, _TABLE_6, _TABLE_7 = (f"persona paper, Table {n}" for n in (4, 5, 6, 7))
+_YELP = "MSSRNet, Table 1 (Yelp)"
+_PLAIN = "style-transformer"
+CLAIMS = (
+    *_claims(
+        _TABLE_4,
+        "persona",
+        "accuracy",
+        0.715,
+        {
+            _PLAIN: 0.661,
+            "cross-alignment": 0.539,
+            "multi-decoder": 0.702,
+            "delete-only": 0.514,
+            "delete-and-retrieve": 0.515,
+        },
+    ),
+    *_claims(_TABLE_4, "persona", "bleu5", 51.590, {_PLAIN: 47.227}),
+    *_claims(
+        _TABLE_5,
+        "persona",
+        "uma",
+        0.698,
+        {_PLAIN: 0.100, "persona-s": 0.506, "persona-t": 0.444, "persona-c": 0.525},
+    ),
+    *_claims(_TABLE_5, "persona", "mrr", 0.736, {_PLAIN: 0.293}),
+    *_claims(
+        _TABLE_6,
+        "persona",
+        "uma",
+        0.698,
+        {
+            "persona-no-post-aware": 0.672,
+            "persona-no-history-aware": 0.600,
+            "persona-no-bi-attention": 0.533,
+        },
+    ),
+    *_claims(
+        _TABLE_7,
+        "persona",
+        "uma",
+        0.698,
+        {"persona-history-5": 0.317, "persona-history-10": 0.470, "persona-history-15": 0.537},
+    ),
+    *_claims(
+        _YELP,
+        "mssrnet",
+        "accuracy",
+        0.956,
+        {_PLAIN: 0.860, "mssrnet-no-sequential": 0.927, "mssrnet-no-teacher": 0.921},
+    ),
+    *_claims(_YELP, "mssrnet", "self_bleu", 58.8, {_PLAIN: 52.8}),
+    *_claims(_YELP, "mssrnet", "perplexity_ends_uncounted", 67.2, {_PLAIN: 85.5}),
+)
+
+
+def judge_claims(results: pd.DataFrame) -> pd.DataFrame:
+    """Each claim beside this run's figures. Overlapping 95% intervals mean "cannot tell"."""
+    scores = {
+        (row["system"], row["metric"]): (row["value"], row["low"], row["high"])
+        for row in pooled(results).to_dict("records")
+    }
+    rows = []
+    for claim in CLAIMS:
+        ours, theirs = (scores.get((name, claim.metric)) for name in (claim.system, claim.rival))
+        rows.append(
+            {
+                "claim": f"{claim.system} beats {claim.rival} on {claim.metric}",
+                "verdict": _verdict(claim, ours, theirs) if ours and theirs else NOT_RUN,
+                "this run": " vs ".join(with_interval(*side) for side in (ours, theirs) if side),
+                "the paper's figures": "{:g} vs {:g}".format(*claim.published),
+                "source": claim.source,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def summarise_claims(claims: pd.DataFrame) -> str:
+    """The verdict in one sentence."""
+    counts = claims["verdict"].value_counts()
+    held, failed, unclear, absent = (counts.get(v, 0) for v in (HOLDS, FAILS, UNCLEAR, NOT_RUN))
+    if absent == len(claims):
+        return "This run has no two systems that the papers compare."
+    return (
+        f"Of the papers' claims that this run can test: {held} confirmed, {failed} contradicted, "
+        f"{unclear} within noise. Another {absent} need systems or metrics that it lacks."
+    )
+
+
+def _verdict(claim: Claim, ours: tuple[float, ...], theirs: tuple[float, ...]) -> str:
+    (_, our_low, our_high), (_, their_low, their_high) = ours, theirs
+    is_above, is_below = our_low > their_high, our_high < their_low
+    if not (is_above or is_below):
+        return UNCLEAR
+    return HOLDS if is_above == (METRICS[claim.metric].better == "higher") else FAILS

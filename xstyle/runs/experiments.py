@@ -1,0 +1,224 @@
+"""An experiment: one system trained on one corpus with one seed, then decoded and scored.
+
+`run_experiment` takes data and returns data, so any worker can run it. Its three stages are cached
+apart: a new metric retrains nothing.
+"""
+
+import hashlib
+import json
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from xstyle.cache import cached_files, stage_folder, stage_key
+from xstyle.corpus.dataset import Dataset
+from xstyle.metrics.rows import REAL_TEXT
+from xstyle.settings import Settings
+from xstyle.systems.table import CONTROLS, find_system
+
+if TYPE_CHECKING:
+    from xstyle.systems.model import Model
+
+UNTRAINED = (REAL_TEXT, *CONTROLS)
+REVISION = 1  # raise it when this module changes what a stage holds
+_LOG = "training-log.json"
+_TRAINING_PACKAGES = ("torch", "numpy", "scikit-learn", "sacrebleu", "jieba", "regex")
+_SCORING_PACKAGES = (*_TRAINING_PACKAGES, "scipy", "kenlm", "fasttext", "fasttext-community")
+
+Files = Mapping[str, bytes]
+Records = list[dict[str, Any]]
+
+
+class Keys(NamedTuple):
+    model: str
+    outputs: str
+    scores: str
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All that a worker needs. Controls and the judges' own rows have no seed."""
+
+    system: str
+    seed: int | None
+    settings: Settings
+    dataset: Files = field(repr=False)
+    start_from: Files | None = field(default=None, repr=False)
+
+    @property
+    def label(self) -> str:
+        if self.system == REAL_TEXT:
+            return "judges"
+        return self.system if self.seed is None else f"{self.system} (seed {self.seed})"
+
+    def keys(self, device: str) -> Keys:
+        """Each stage's key takes in the one before, so a change recomputes just what follows."""
+        settings = self.settings.flat()
+        scoring = {name: settings.pop(name) for name in list(settings) if name.startswith("eval.")}
+        inputs: dict[str, Any] = {
+            "revision": REVISION,
+            "system": self.system,
+            "data": hashlib.sha256(self.dataset["dataset.json"]).hexdigest(),
+        }
+        if self.system in UNTRAINED:
+            modules = ["xstyle.systems.controls"]
+        else:
+            modules = ["xstyle.training.loop", find_system(self.system).method.partition(":")[0]]
+            inputs.update(settings, seed=self.seed, device=device)
+            inputs["start_from"] = self.start_from and digest_files(self.start_from)
+        model = stage_key(inputs, modules, _TRAINING_PACKAGES)
+        outputs = stage_key({"model": model}, ["xstyle.corpus.dataset"])
+        scoring.update(outputs=outputs, threads=self.settings.threads)
+        scores = stage_key(scoring, ["xstyle.metrics.evaluator"], _SCORING_PACKAGES)
+        return Keys(model, outputs, scores)
+
+    @property
+    def key(self) -> str:
+        """What a run folder remembers, to tell whether its copy of the results is still current."""
+        return self.keys(self.settings.device).scores
+
+
+class Outcome(NamedTuple):
+    """`records` holds the scores, outputs, curves and snapshots that there are."""
+
+    records: dict[str, Records]
+    model: Files | None
+    facts: dict[str, Any]  # for the manifest: device, chosen step, notices, timings
+
+
+def run_experiment(experiment: Experiment) -> Outcome:
+    """Compute whichever stages this machine's cache lacks."""
+    return _Stages(experiment).outcome()
+
+
+def digest_files(files: Files) -> str:
+    sums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    return hashlib.sha256(json.dumps(sums, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class _Stages:
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        self.system, self.seed = experiment.system, experiment.seed
+        self.is_trained = self.system not in UNTRAINED
+        self.dataset = Dataset.from_files(experiment.dataset)
+        self.device = _claim_device(experiment.settings) if self.is_trained else "cpu"
+        self.keys = experiment.keys(self.device)
+        self.seconds: dict[str, float] = {}  # of the stages computed now, not found in the cache
+        self.model_files: dict[str, bytes] = {}
+
+    def outcome(self) -> Outcome:
+        records: dict[str, Records] = {}
+        facts: dict[str, Any] = {}
+        if self.is_trained:
+            checkpoint = stage_folder("checkpoints") / self.keys.model
+            checkpoint.parent.mkdir(parents=True, exist_ok=True)
+            self.model_files = self._stage("model", lambda: self._train(checkpoint))
+            checkpoint.unlink(missing_ok=True)
+            log = json.loads(self.model_files.pop(_LOG))
+            for kind in ("curves", "snapshots"):
+                records[kind] = [{"seed": self.seed, **record} for record in log[kind]]
+            facts.update(device=self.device, chosen_step=log["chosen_step"])
+        texts: list[str] = []
+        if self.system != REAL_TEXT:
+            texts = self._json_stage("outputs", self._decode)
+            records["outputs"] = self._output_records(texts)
+        records["scores"], facts["notices"] = self._json_stage("scores", lambda: self._score(texts))
+        facts.update(seconds=self.seconds, worker_peak_megabytes=_peak_megabytes())
+        return Outcome(records, self.model_files or None, facts)
+
+    @cached_property
+    def model(self) -> "Model":
+        """Always read back from its files, so that a cached model gives the same outputs."""
+        from xstyle.systems.model import Model
+
+        return Model.from_files(self.model_files)
+
+    def _stage(self, stage: str, make: Callable[[], Files]) -> dict[str, bytes]:
+        def timed() -> Files:
+            print(f"\rcomputing {stage}\r", end="", file=sys.stderr, flush=True)
+            start = time.monotonic()
+            files = make()
+            self.seconds[stage] = round(time.monotonic() - start, 1)
+            return files
+
+        return cached_files(stage, getattr(self.keys, stage), timed)
+
+    def _json_stage(self, stage: str, make: Callable[[], Any]) -> Any:
+        name = f"{stage}.json"
+        return json.loads(self._stage(stage, lambda: {name: json.dumps(make()).encode()})[name])
+
+    def _train(self, checkpoint: Path) -> Files:
+        from xstyle.systems.model import Model
+        from xstyle.training.loop import train_model
+
+        settings, start_from = self.experiment.settings, self.experiment.start_from
+        trained = train_model(
+            self.system,
+            self.dataset,
+            settings,
+            self.seed or 0,
+            checkpoint=checkpoint,
+            start_from=Model.from_files(start_from) if start_from else None,
+        )
+        log = {name: getattr(trained, name) for name in ("curves", "snapshots", "chosen_step")}
+        return {**trained.model.to_files(), _LOG: json.dumps(log).encode()}
+
+    def _decode(self) -> list[str]:
+        cases = self.dataset.cases("test")
+        if self.is_trained:
+            return [answer.text for answer in self.model.rewrite([case.request for case in cases])]
+        from xstyle.systems.controls import control_outputs
+
+        return control_outputs(self.system, self.dataset, cases)
+
+    def _output_records(self, texts: list[str]) -> Records:
+        return [
+            {
+                "id": case.example.id,
+                "seed": self.seed,
+                "user": case.example.user,
+                "source_style": case.example.style,
+                "target_style": case.target,
+                "source": case.example.text,
+                "output": text,
+            }
+            for case, text in zip(self.dataset.cases("test"), texts, strict=True)
+        ]
+
+    def _score(self, texts: list[str]) -> tuple[Records, list[str]]:
+        from xstyle.metrics.evaluator import Evaluator
+
+        evaluator = Evaluator(self.dataset, self.experiment.settings.eval)
+        if self.system == REAL_TEXT:
+            evaluator.prepare()
+            rows = evaluator.judge_rows()
+        else:
+            rows = evaluator.score(texts, system=self.system, seed=self.seed)
+        if self.is_trained:
+            rows += evaluator.score_personalisation(self.model, system=self.system, seed=self.seed)
+        return [row.to_record() for row in rows], evaluator.notices
+
+
+def _claim_device(settings: Settings) -> str:
+    import torch
+
+    from xstyle.training.loop import resolve_device
+
+    torch.set_num_threads(settings.threads)  # decoding needs it too when the model was cached
+    return resolve_device(settings)
+
+
+def _peak_megabytes() -> int:
+    if sys.platform == "win32":
+        import psutil
+
+        return psutil.Process().memory_info().peak_wset >> 20
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak >> (20 if sys.platform == "darwin" else 10)

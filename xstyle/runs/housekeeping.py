@@ -1,0 +1,69 @@
+"""Seeing, freeing and ignoring the cache."""
+
+import hashlib
+import os
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from xstyle.cache import SCOPE_VARIABLE, cache_root, stage_folder
+
+_FRESH = "fresh-"
+
+
+@contextmanager
+def fresh_cache(run_folder: Path) -> Iterator[None]:
+    """Work in an empty cache. It is kept only while the run is unfinished, so that it resumes."""
+    digest = hashlib.sha256(os.fsencode(run_folder.resolve())).hexdigest()[:12]
+    os.environ[SCOPE_VARIABLE] = _FRESH + digest
+    try:
+        yield
+        shutil.rmtree(stage_folder(""), ignore_errors=True)
+    finally:
+        del os.environ[SCOPE_VARIABLE]
+
+
+def cache_sizes() -> Counter[str]:
+    """The bytes that each stage holds, and those of the downloaded corpora."""
+    sizes: Counter[str] = Counter()
+    for stage, entry in _entries(downloads=True):
+        sizes[stage] += _size(entry)
+    return sizes
+
+
+def free_cache(older_than_days: float = 0, downloads: bool = False) -> int:
+    """Delete entries, sparing any that is being built. Returns the bytes freed."""
+    freed, cutoff = 0, time.time() - older_than_days * 86400
+    for _, entry in _entries(downloads):
+        lock = entry.with_name(f"{entry.name.removesuffix('.part')}.lock")
+        with suppress(Timeout, FileNotFoundError), FileLock(lock, timeout=0):
+            if entry.stat().st_mtime <= cutoff:
+                freed += _size(entry)
+                if entry.is_dir() and not entry.is_symlink():
+                    shutil.rmtree(entry)
+                else:
+                    entry.unlink()
+    return freed
+
+
+def _entries(downloads: bool) -> list[tuple[str, Path]]:
+    """Only xstyle's own folders, as `XSTYLE_CACHE` may name one that holds other things too."""
+    root = cache_root()
+    stages = [*root.glob("stages/*"), *root.glob(f"stages/{_FRESH}*/*")]
+    stages += [root / "downloads"] if downloads else []
+    return [
+        (stage.name, entry)
+        for stage in stages
+        if not stage.name.startswith(_FRESH)
+        for entry in stage.glob("*")
+        if entry.suffix != ".lock"
+    ]
+
+
+def _size(entry: Path) -> int:
+    return sum(path.stat().st_size for path in (entry, *entry.rglob("*")) if path.is_file())

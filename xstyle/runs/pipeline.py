@@ -1,0 +1,124 @@
+"""`xstyle run` and `xstyle train`: from a corpus to a finished run folder."""
+
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from xstyle.corpus.sources import Sources
+from xstyle.errors import InputError
+from xstyle.runs.folder import RunFolder
+from xstyle.runs.housekeeping import fresh_cache
+from xstyle.runs.plan import Names, Plan, Seeds
+from xstyle.runs.progress import say
+from xstyle.runs.report import write_report
+from xstyle.runs.run import Run, compute
+from xstyle.runs.workers import Workers
+from xstyle.systems.table import find_system
+
+
+def run(
+    corpus: Sources = "planted",
+    preset: str = "laptop",
+    *,
+    only: Names | None = None,
+    out: Path | str | None = None,
+    seeds: Seeds = 0,
+    settings: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    fresh: bool = False,
+    max_seconds: float | None = None,
+    cell_seconds: int = 3600,
+    notebooks: Path | None = None,
+) -> Run:
+    """Compute the missing experiments, write the report, and execute the notebooks.
+
+    `notebooks` is a folder of numbered notebooks to execute instead of xstyle's own.
+    """
+    workers = Workers(jobs, cluster, _deadline(max_seconds))
+    plan = Plan(corpus, preset, seeds=seeds, only=only, overrides=settings)
+    folder = RunFolder(out or plan.default_folder)
+
+    from xstyle.runs.chain import chain_notebooks, run_chain
+
+    chain = chain_notebooks(notebooks)
+    with fresh_cache(folder.path) if fresh else nullcontext(), folder.working(plan):
+        _compute_and_report(folder, plan, workers, fresh)
+        run_chain(chain, folder, plan, workers, cell_seconds, fresh)
+    return Run(folder)
+
+
+def train(
+    system: str,
+    corpus: Sources,
+    preset: str = "laptop",
+    *,
+    out: Path | str | None = None,
+    seeds: Seeds = 0,
+    settings: Mapping[str, Any] | None = None,
+    start_from: Path | str | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    fresh: bool = False,
+    max_seconds: float | None = None,
+) -> Run:
+    """Train and score one system without notebooks. `start_from` is a model folder to adapt."""
+    workers = Workers(jobs, cluster, _deadline(max_seconds))
+    only = [find_system(system).name]
+    start = _starting_model(start_from, system) if start_from else None
+    plan = Plan(corpus, preset, seeds=seeds, only=only, overrides=settings, start_from=start)
+    folder = RunFolder(out or plan.default_folder)
+    folder.check(plan)
+    if plan.skipped:
+        raise InputError(
+            f"{system} reads authors' histories, and {plan.dataset.name} names no authors: add a "
+            "`user` column or --set data.user=NAME, or train style-transformer"
+        )
+    with fresh_cache(folder.path) if fresh else nullcontext(), folder.working(plan):
+        _compute_and_report(folder, plan, workers, fresh)
+    return Run(folder)
+
+
+def _deadline(max_seconds: float | None) -> float | None:
+    return None if max_seconds is None else time.monotonic() + max_seconds
+
+
+def _starting_model(folder: Path | str, system: str) -> dict[str, bytes]:
+    from xstyle.runs.models import load_model
+
+    model = load_model(folder)
+    if model.system != system:
+        raise InputError(
+            f"{folder} is a {model.system} model, not {system}: run `xstyle train {model.system}`"
+        )
+    return model.to_files()
+
+
+def _compute_and_report(folder: RunFolder, plan: Plan, workers: Workers, fresh: bool) -> None:
+    _introduce(folder, plan)
+    trained = compute(folder, plan.experiments(plan.systems), workers, again=fresh)
+    reused = len(plan.systems) * len(plan.seeds) - trained
+    folder.update(models={"trained": trained, "reused": reused})
+    stale = {entry["system"] for entry in folder.manifest["experiments"] if entry["stale"]}
+    if stale:
+        say(
+            f"Left out of the results, as their code, packages or files have changed: earlier "
+            f"experiments of {', '.join(sorted(stale))}. Run them again to bring them back."
+        )
+    finished = Run(folder)
+    for notice in finished.notices:
+        say(f"Note: {notice}")
+    write_report(finished)
+
+
+def _introduce(folder: RunFolder, plan: Plan) -> None:
+    data = folder.manifest["data"]
+    sizes = ", ".join(f"{count:,} {split}" for split, count in data["posts"].items())
+    kind = "generated posts" if data["generated"] else "posts"
+    say(f"{data['name']}: {sizes} {kind}. Preset {plan.preset}, into {folder.path}")
+    for notice in plan.dataset.notices:
+        say(notice)
+    if plan.skipped:
+        say(f"Skipping {', '.join(plan.skipped)}: {data['name']} names no authors.")

@@ -1,0 +1,122 @@
+"""What a run is asked to compute. Every name and value is checked here, before any work."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.sources import Sources, corpus_name, is_generated, source_fingerprint
+from xstyle.errors import InputError
+from xstyle.presets import resolve_settings
+from xstyle.runs.datasets import dataset_files, dataset_key
+from xstyle.runs.experiments import UNTRAINED, Experiment, Files, digest_files
+from xstyle.settings import Settings
+from xstyle.systems.table import CONTROLS, SYSTEMS, find_system
+
+Names = str | Iterable[str]
+Seeds = int | str | Iterable[int]
+
+
+class Plan:
+    """A corpus, a preset and overrides, with the systems and seeds to train."""
+
+    def __init__(
+        self,
+        corpus: Sources,
+        preset: str,
+        *,
+        seeds: Seeds = 0,
+        only: Names | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        start_from: Files | None = None,
+    ) -> None:
+        if not isinstance(overrides, Mapping | None):
+            raise InputError(f"settings={overrides!r}: give a mapping like {{'train.steps': 2}}")
+        self.corpus, self.preset, self.start_from = corpus, preset, start_from
+        self.seeds = _parse_seeds(seeds)
+        self._generated = is_generated(corpus)
+        given = resolve_settings(preset, None, overrides, generated=self._generated)
+        self._reading = given.data
+        parsed = given.flat()
+        self.overrides = {name: parsed[name] for name in sorted(overrides or {})}
+        if self.overrides.get("data.accounts"):
+            # Its content counts, through the corpus's checksum. Its path must not be stored.
+            self.overrides["data.accounts"] = Path(self.overrides["data.accounts"]).name
+        self._wanted = _wanted_systems(only, preset)
+        for system in self._wanted:
+            self.settings(system)
+
+    def settings(self, system: str | None = None) -> Settings:
+        variant = None if system in UNTRAINED else system
+        return resolve_settings(self.preset, variant, self.overrides, generated=self._generated)
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """Two plans may share a run folder if they agree on this."""
+        return {
+            "corpus": source_fingerprint(self.corpus, self._reading),
+            "preset": self.preset,
+            "overrides": self.overrides,
+            "start_from": self.start_from and digest_files(self.start_from),
+        }
+
+    @property
+    def default_folder(self) -> Path:
+        """`runs/<corpus>-<preset>`, the same place whether asked from a notebook or beside it."""
+        above = Path("..") if Path.cwd().name == "notebooks" else Path()
+        return above / "runs" / f"{corpus_name(self.corpus)}-{self.preset}"
+
+    @cached_property
+    def dataset_key(self) -> str:
+        return dataset_key(self.corpus, self._reading)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset.from_files(self._dataset_files)
+
+    @cached_property
+    def _dataset_files(self) -> Files:
+        return dataset_files(self.corpus, self._reading)
+
+    @property
+    def skipped(self) -> list[str]:
+        """The systems that read an author's history, where the corpus names no authors."""
+        if self.dataset.has_authors:
+            return []
+        return [name for name in self._wanted if find_system(name).needs_authors]
+
+    @property
+    def systems(self) -> list[str]:
+        return [name for name in self._wanted if name not in self.skipped]
+
+    def experiment(self, system: str, seed: int | None) -> Experiment:
+        start_from = None if system in UNTRAINED else self.start_from
+        return Experiment(system, seed, self.settings(system), self._dataset_files, start_from)
+
+    def experiments(self, systems: Sequence[str]) -> list[Experiment]:
+        """The judges first, as every score waits for them. The quick controls fill the last gap."""
+        judges, *controls = (self.experiment(name, None) for name in UNTRAINED)
+        trained = [self.experiment(name, seed) for seed in self.seeds for name in systems]
+        return [judges, *trained, *controls]
+
+
+def parse_names(names: Names) -> list[str]:
+    """Accept a list, or the comma-separated text of a command line."""
+    parts = names.split(",") if isinstance(names, str) else names
+    return list(dict.fromkeys(part.strip() for part in parts if part.strip()))
+
+
+def _wanted_systems(only: Names | None, preset: str) -> list[str]:
+    if only is None:
+        everything = preset == "smoke"
+        return [name for name, system in SYSTEMS.items() if everything or system.in_default_chain]
+    return [find_system(name).name for name in parse_names(only) if name not in CONTROLS]
+
+
+def _parse_seeds(seeds: Seeds) -> list[int]:
+    parts = list(map(str, seeds)) if isinstance(seeds, list | tuple | range) else [str(seeds)]
+    parts = parse_names(",".join(parts).strip("[]"))
+    if not parts or not all(part.isdecimal() and int(part) < 2**32 for part in parts):
+        raise InputError(f"seeds={seeds!r}: give one or more whole numbers from 0 to 2**32 - 1")
+    return list(dict.fromkeys(map(int, parts)))

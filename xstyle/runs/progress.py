@@ -1,0 +1,78 @@
+"""Progress from several workers at once, without their bars overwriting each other.
+
+Each job writes to a file of its own, and only the parent writes to the console.
+"""
+
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+_SECONDS_BETWEEN_LINES = 30  # where the console cannot redraw: a log file, a notebook
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+class Progress:
+    """Shows each running job's latest bar, and passes on the whole lines that it prints."""
+
+    def __init__(self, labels: Sequence[str], folder: Path) -> None:
+        self.logs = {label: folder / f"{place}.log" for place, label in enumerate(labels)}
+        self._read = dict.fromkeys(labels, 0)
+        self._status: dict[str, str] = {}
+        self._last_line = time.monotonic()
+        console = Console(stderr=True, force_jupyter=False)
+        self._live = Live(console=console, auto_refresh=False, transient=True)
+        self._redraws = console.is_interactive and sys.stderr.isatty()
+
+    def __enter__(self) -> "Progress":
+        if self._redraws:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def refresh(self) -> None:
+        for label in self._read:
+            self._follow(label)
+        lines = [f"  {label}: {status.strip()}" for label, status in self._status.items()]
+        if self._redraws:
+            text = Text("\n".join(lines), no_wrap=True, overflow="crop")
+            self._live.update(text, refresh=True)
+        elif lines and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            say("\n".join(lines))
+
+    def finish(self, label: str, summary: str) -> None:
+        self._follow(label)
+        del self._read[label]
+        self._status.pop(label, None)
+        say(f"[{len(self.logs) - len(self._read)}/{len(self.logs)}] {label}: {summary}")
+
+    def _follow(self, label: str) -> None:
+        if not self.logs[label].exists():  # not started yet, or running on another machine
+            return
+        with self.logs[label].open("rb") as log:
+            log.seek(self._read[label])
+            fresh = log.read()
+        self._read[label] += len(fresh)
+        *lines, rest = fresh.decode(errors="replace").split("\n")
+        for line in lines:
+            message = line.rstrip("\r").rpartition("\r")[2]
+            if message.strip() and "%|" not in message:  # a finished bar is no news
+                say(f"  {label}: {message}")
+        frames = [frame for frame in rest.split("\r") if frame.strip()]
+        self._status[label] = frames[-1] if frames else self._status.get(label, "running")

@@ -1,0 +1,53 @@
+"""What a manifest says of the code, packages and machine. It names no path, host or account."""
+
+import hashlib
+import platform
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import xstyle
+from xstyle.cache import package_version
+
+_PACKAGES = (
+    "torch",
+    "numpy",
+    "scipy",
+    "pandas",
+    "scikit-learn",
+    "sacrebleu",
+    "kenlm",
+    "fasttext",
+    "fasttext-community",
+    "jieba",
+    "regex",
+    "safetensors",
+    "papermill",
+)
+
+
+def provenance() -> dict[str, Any]:
+    versions = {name: package_version(name) for name in _PACKAGES}
+    return {
+        "code": {"version": xstyle.__version__, "source": source_digest()},
+        "packages": {name: version for name, version in versions.items() if version},
+        "machine": {
+            "system": platform.system(),
+            "architecture": platform.machine(),
+            "python": platform.python_version(),
+            "cores": psutil.cpu_count(),
+            "memory_gigabytes": round(psutil.virtual_memory().total / 2**30),
+        },
+    }
+
+
+@cache
+def source_digest() -> str:
+    """A checksum of all xstyle's modules: the same in a checkout and in an installed copy."""
+    package = Path(xstyle.__file__).parent
+    digest = hashlib.sha256()
+    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
+        digest.update(name.encode() + (package / name).read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()[:16]

@@ -1,0 +1,191 @@
+"""A run as a notebook sees it: ask for experiments, then read their results."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from xstyle.cache import find_folder
+from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.sources import Sources
+from xstyle.errors import InputError, unknown_name
+from xstyle.metrics.rows import Row
+from xstyle.runs import datasets
+from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, run_experiment
+from xstyle.runs.folder import Manifest, RunFolder
+from xstyle.runs.plan import Names, Plan, Seeds, parse_names
+from xstyle.runs.progress import duration
+from xstyle.runs.workers import Workers
+from xstyle.settings import Settings
+from xstyle.systems.table import SYSTEMS
+
+if TYPE_CHECKING:
+    from xstyle.metrics.evaluator import Evaluator
+    from xstyle.systems.model import Model
+
+CHAIN_VARIABLE = "XSTYLE_IN_CHAIN"  # set by `xstyle run`, which has computed every experiment
+MARKER = "xstyle_complete"
+_COLUMNS = {
+    "outputs": ["id", "seed", "user", "source_style", "target_style", "source", "output"],
+    "curves": ["seed", "step", "phase", "name", "value"],
+    "snapshots": ["seed", "step", "source", "target_style", "output"],
+}
+
+
+def open_run(
+    run_dir: Path | str | None = None,
+    *,
+    corpus: Sources | None = None,
+    preset: str = "laptop",
+    seeds: Seeds = 0,
+    only: Names | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> "Run":
+    """Start or extend the run of a corpus. Without `corpus`, open `run_dir` as it stands."""
+    if corpus is None or os.environ.get(CHAIN_VARIABLE):
+        if run_dir is None:
+            raise InputError("there is nothing to open: give a corpus, or a run's folder")
+        folder = RunFolder(run_dir)
+        if settings and dict(settings) != folder.manifest["identity"]["overrides"]:
+            raise InputError("other settings make another run: give its corpus and a new run_dir")
+        return Run(folder)
+    plan = Plan(corpus, preset, seeds=seeds, only=only, overrides=settings)
+    folder = RunFolder(run_dir or plan.default_folder)
+    folder.claim(plan)
+    return Run(folder, plan)
+
+
+class Run:
+    """The experiments on one corpus under one set of settings. `open_run` makes one."""
+
+    def __init__(self, folder: RunFolder, plan: Plan | None = None) -> None:
+        self._folder, self._plan = folder, plan
+        self.path = folder.path
+        self.preset: str = folder.manifest["identity"]["preset"]
+
+    def __repr__(self) -> str:
+        return f"<Run on {self.manifest['data']['name']} at preset {self.preset}>"
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._folder.manifest
+
+    @property
+    def seeds(self) -> list[int]:
+        return list(self.manifest["seeds"])
+
+    @property
+    def systems(self) -> list[str]:
+        """The trained systems that the run includes. The controls are there besides."""
+        names = {*self._stored(), *(self._plan.systems if self._plan else ())} - {*UNTRAINED}
+        return [name for name in SYSTEMS if name in names] + sorted(names - {*SYSTEMS})
+
+    @property
+    def notices(self) -> list[str]:
+        """What a reader of the scores should know, such as why a metric is missing."""
+        entries = self._folder.current()
+        return list(dict.fromkeys(notice for entry in entries for notice in entry["notices"]))
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The preset with the overrides, before any system's variant."""
+        stored, known = self.manifest["settings"], Settings().flat()
+        return Settings().updated({name: stored[name] for name in stored if name in known})
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        if self._plan:
+            return self._plan.dataset
+        data = self.manifest["data"]
+        if cached := find_folder(datasets.STAGE, data["cache_key"]):
+            return Dataset.load(cached)
+        if data["generated"]:
+            dataset = datasets.load_dataset(data["name"], self.settings.data)
+            if dataset.fingerprint == data["checksum"]:
+                return dataset
+        raise InputError(
+            f"the posts of {data['name']} are not in this machine's cache, and a run does not "
+            "hold them: open the run with corpus= set to their path"
+        )
+
+    @cached_property
+    def evaluator(self) -> "Evaluator":
+        from xstyle.metrics.evaluator import Evaluator
+
+        return Evaluator(self.dataset, self.settings.eval)
+
+    def require(self, systems: Names | None = None) -> list[str]:
+        """Compute what is missing of these systems, and return those that the run includes."""
+        names = self.systems if systems is None else parse_names(systems)
+        if self._plan:
+            wanted = [name for name in names if name in self._plan.systems]
+            compute(self._folder, self._plan.experiments(wanted), Workers())
+        stored = self._stored()
+        return [name for name in names if name in stored]
+
+    def results(self) -> pd.DataFrame:
+        """Every row of `results.json`."""
+        return pd.DataFrame(self._folder.rows(), columns=Row._fields).astype({"seed": "Int64"})
+
+    def outputs(self, system: str, seed: int | None = None) -> pd.DataFrame:
+        """A system's rewrites, in the order of `dataset.cases("test")`, for its first seed."""
+        return self._table("outputs", system, seed)
+
+    def curves(self, system: str, seed: int | None = None) -> pd.DataFrame:
+        """The losses and dev scores logged during training."""
+        return self._table("curves", system, seed)
+
+    def snapshots(self, system: str, seed: int | None = None) -> pd.DataFrame:
+        """A few dev posts as the system rewrote them at each check during training."""
+        return self._table("snapshots", system, seed)
+
+    def model(self, system: str) -> "Model":
+        from xstyle.systems.model import Model
+
+        self._seeds_of(system)
+        return Model.load(self.path / "models" / system)
+
+    def complete(self, notebook: str) -> None:
+        """Mark a notebook as run to its end. `xstyle run` fails one that lacks the mark."""
+        from IPython.display import display
+
+        display({"text/plain": f"{notebook} is complete."}, metadata={MARKER: notebook}, raw=True)
+
+    def _stored(self) -> list[str]:
+        return list(dict.fromkeys(entry["system"] for entry in self._folder.current()))
+
+    def _seeds_of(self, system: str) -> list[int | None]:
+        if system not in self.require([system]):
+            raise unknown_name("system in this run", system, [*self._stored(), *self.systems])
+        seeds = {entry["seed"] for entry in self._folder.current() if entry["system"] == system}
+        return [seed for seed in (*self.seeds, None) if seed in seeds]
+
+    def _table(self, kind: str, system: str, seed: int | None) -> pd.DataFrame:
+        seeds = self._seeds_of(system)
+        if seed is not None and seed not in seeds:
+            raise InputError(f"{system} has no seed {seed} in this run: choose from {seeds}")
+        chosen = seeds[0] if seed is None else seed
+        records = [line for line in self._folder.records(kind, system) if line["seed"] == chosen]
+        return pd.DataFrame(records, columns=None if records else _COLUMNS[kind])
+
+
+def compute(
+    folder: RunFolder, experiments: Sequence[Experiment], workers: Workers, again: bool = False
+) -> int:
+    """Run and store the experiments that the folder lacks. Returns how many models were trained."""
+    trained = 0
+
+    def store(experiment: Experiment, outcome: Outcome) -> str:
+        nonlocal trained
+        folder.store(experiment, outcome)
+        seconds = outcome.facts["seconds"]
+        trained += "model" in seconds
+        stages = ", ".join(f"{stage} in {duration(time)}" for stage, time in seconds.items())
+        return stages or "from the cache"
+
+    missing = {each.label: each for each in experiments if again or not folder.holds(each)}
+    workers.run(run_experiment, missing, store, experiments[0].settings.threads)
+    return trained

@@ -1,0 +1,62 @@
+"""Result rows arranged for reading."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from xstyle.display.markup import format_number
+from xstyle.metrics.rows import ALL, REAL_TEXT
+
+TRANSFER = (
+    "joint",
+    "accuracy",
+    "accuracy_length_blind",
+    "self_bleu",
+    "bleu5",
+    "ref_bleu",
+    "perplexity",
+    "unchanged",
+)
+PERSONALISATION = ("uma", "mrr", "uma_real", "mrr_real", "steer", "habit_recovery")
+
+
+def pooled(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
+    """One test row per system and metric, best `joint` first.
+
+    With several seeds the value is their mean, and the interval covers every seed's interval.
+    """
+    rows = results[(results["split"] == "test") & (results["direction"] == direction)]
+    scores = rows.groupby(["system", "metric"], as_index=False, sort=False).agg(
+        value=("value", "mean"), low=("low", "min"), high=("high", "max"), seeds=("value", "size")
+    )
+    joint = scores[scores["metric"] == "joint"].set_index("system")["value"]
+    scores["rank"] = -scores["system"].map(joint).astype(float)
+    return scores.sort_values(["rank", "system"], kind="stable").drop(columns="rank")
+
+
+def leaderboard(
+    results: pd.DataFrame,
+    metrics: Sequence[str] = (*TRANSFER, *PERSONALISATION),
+    direction: str = ALL,
+    intervals: bool = False,
+) -> pd.DataFrame:
+    """Systems down, metrics across. What does not apply to this run is left out."""
+    scores = pooled(results, direction)
+    scores = scores[scores["metric"].isin(metrics) & (scores["system"] != REAL_TEXT)]
+    if intervals:
+        triples = zip(scores["value"], scores["low"], scores["high"], strict=True)
+        scores = scores.assign(value=[with_interval(*triple) for triple in triples])
+    table = scores.pivot(index="system", columns="metric", values="value")
+    present = [metric for metric in metrics if metric in table]
+    return table.loc[scores["system"].unique(), present].rename_axis(columns=None)
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    return f"{format_number(value)} [{format_number(low)}, {format_number(high)}]"
+
+
+def results_text(results: pd.DataFrame) -> str:
+    """The main metrics, narrow enough for a terminal."""
+    metrics = ("joint", "accuracy", "self_bleu", "perplexity", "unchanged", "uma_real", "steer")
+    table = leaderboard(results, metrics).rename_axis(index=None)
+    return str(table.to_string(float_format=format_number, na_rep="-"))
