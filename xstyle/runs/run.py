@@ -38,7 +38,7 @@ _COLUMNS = {
 def open_run(
     run_dir: Path | str | None = None,
     *,
-    corpus: Sources | None = None,
+    corpus: "Sources | None" = None,
     preset: str = "laptop",
     seeds: Seeds = 0,
     only: Names | None = None,
