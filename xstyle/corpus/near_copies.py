@@ -10,7 +10,9 @@ from sklearn.preprocessing import normalize
 
 REWORDED_COSINE = 0.7
 EXCERPT_SHARE = 0.7
-_CHUNK = 2000
+_EXCERPT_TRIGRAMS = 4  # fewer is a stock phrase
+_CHUNK = 250  # posts compared at once: nearly every pair shares a word, so products are dense
+_BLOCK = 50_000  # posts whose trigrams are held at once
 _FEATURES = 2**22
 
 Words = Sequence[str]
@@ -26,7 +28,9 @@ def near_copies(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np
         return np.zeros(len(posts), dtype=bool)
     exact = {tuple(words) for words in held_out}
     is_equal = np.array([tuple(words) in exact for words in posts])
-    return is_equal | _reworded(posts, held_out) | _excerpted(posts, held_out)
+    blocks = (posts[start : start + _BLOCK] for start in range(0, len(posts), _BLOCK))
+    is_excerpted = np.concatenate([_excerpted(block, held_out) for block in blocks])
+    return is_equal | _reworded(posts, held_out) | is_excerpted
 
 
 def _reworded(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np.bool_]:
@@ -34,9 +38,7 @@ def _reworded(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np.b
     frequency = np.bincount(ours.indices, minlength=_FEATURES)
     weight = np.log((len(posts) + 1) / (frequency + 0.5)).astype(np.float32)
     ours.data, theirs.data = weight[ours.indices], weight[theirs.indices]
-    return _any_pair(
-        normalize(ours), normalize(theirs), lambda cosine, _, __: cosine >= REWORDED_COSINE
-    )
+    return _any_pair(normalize(ours, copy=False), normalize(theirs, copy=False), REWORDED_COSINE)
 
 
 def _excerpted(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np.bool_]:
@@ -45,9 +47,9 @@ def _excerpted(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np.
 
     def is_excerpt(shared: NDArray, rows: NDArray, columns: NDArray) -> NDArray:
         shorter = np.minimum(our_sizes[rows], their_sizes[columns])
-        return (shared >= 4) & (shared >= EXCERPT_SHARE * shorter)  # fewer is a stock phrase
+        return shared >= EXCERPT_SHARE * shorter
 
-    return _any_pair(ours, theirs, is_excerpt)
+    return _any_pair(ours, theirs, _EXCERPT_TRIGRAMS, is_excerpt)
 
 
 def _trigrams(words: Words) -> set[str]:
@@ -62,12 +64,17 @@ def _present(posts: Sequence[Words], features: Callable[[Words], set[str]]) -> s
 def _any_pair(
     ours: sparse.csr_matrix,
     theirs: sparse.csr_matrix,
-    matches: Callable[[NDArray, NDArray, NDArray], NDArray],
+    least: float,
+    matches: Callable[[NDArray, NDArray, NDArray], NDArray] | None = None,
 ) -> NDArray[np.bool_]:
+    """Mark our rows whose product with one of theirs reaches `least`, and `matches` if given."""
     found = np.zeros(ours.shape[0], dtype=bool)
     columns = theirs.T.tocsr()
     for start in range(0, ours.shape[0], _CHUNK):
-        product = (ours[start : start + _CHUNK] @ columns).tocoo()
-        rows = product.row + start
-        found[rows[matches(product.data, rows, product.col)]] = True
+        product = ours[start : start + _CHUNK] @ columns
+        high = np.flatnonzero(product.data >= least)
+        rows = start + np.searchsorted(product.indptr, high, side="right") - 1
+        if matches:
+            rows = rows[matches(product.data[high], rows, product.indices[high])]
+        found[rows] = True
     return found

@@ -3,23 +3,26 @@
 import hashlib
 import json
 import random
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import lru_cache, partial
+from itertools import chain
 
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
 from xstyle.corpus.near_copies import near_copies
 from xstyle.corpus.posts import Corpus, Post
 from xstyle.corpus.settings import DataSettings
-from xstyle.corpus.tokens import Segmentation, Tokeniser, choose_segmentation, is_word
+from xstyle.corpus.tokens import Tokeniser, choose_segmentation, is_word
 from xstyle.errors import InputError
 
 _DAY = 86400 - 1
 _FEWEST_POSTS = 10  # per style: fewer cannot fill three splits
 _SPLITS = ("train", "dev", "test")
-_is_word = cache(is_word)
+_COPY, _NEAR_COPY = "copy of a dev or test post", "near-copy of a dev or test post"
+_REMEMBERED = 2**18  # distinct words; text repeats them, so most look-ups are hits
+_is_word = lru_cache(_REMEMBERED)(is_word)
 
 Splits = dict[str, list[Example]]
 
@@ -28,13 +31,19 @@ def prepare(corpus: Corpus, settings: DataSettings) -> Dataset:
     """Prepare a corpus as the persona paper does, keeping any splits that its source fixes."""
     if not corpus.posts:
         raise InputError(f"{corpus.name} has no posts: give a file with a `text` column")
+    if settings.min_words < 1:
+        raise InputError(f"data.min_words={settings.min_words}: choose 1 or more")
     styles = tuple(sorted({post.style for post in corpus.posts}))
     if len(styles) < 2:
         raise InputError(
-            f"{corpus.name} has one style only ({styles[0]!r}): add posts from a second platform"
+            f"{corpus.name} has one style only ({styles[0]!r}): add posts from a second platform, "
+            "or give these posts to `xstyle transfer --history`"
         )
     is_split = all(post.split for post in corpus.posts)
-    tokeniser = Tokeniser(_segmentation(corpus.posts, is_split))
+    notices = corpus.notices
+    if not is_split and any(post.split for post in corpus.posts):
+        notices += ("Only some posts come with a split, so all splits are drawn anew.",)
+    tokeniser = choose_tokeniser(corpus.posts)
     examples = _examples(corpus.posts, tokeniser)
     dropped: Counter[str] = Counter()
     if is_split:
@@ -57,43 +66,74 @@ def prepare(corpus: Corpus, settings: DataSettings) -> Dataset:
         generated=corpus.generated,
         habits=corpus.habits,
         dropped={reason: count for reason, count in dropped.items() if count},
-        notices=corpus.notices,
+        notices=notices,
     )
 
 
-def _words(example: Example) -> tuple[str, ...]:
-    return tuple(token.lstrip("#") for token in example.tokens if _is_word(token))
-
-
-def _segmentation(posts: Sequence[Post], is_split: bool) -> Segmentation:
+def choose_tokeniser(posts: Sequence[Post]) -> Tokeniser:
     sample = [post.text for post in posts[:: max(1, len(posts) // 2000)]]
     ends = [text.split()[-1] for text in sample if text.strip()]
     # Benchmarks come tokenised, which shows as a final mark that stands alone.
-    if is_split and 2 * sum(not is_word(end) for end in ends) > len(ends):
-        return "spaces"
-    return choose_segmentation(sample)
+    is_tokenised = 2 * sum(not is_word(end) for end in ends) > len(ends)
+    if is_tokenised and all(post.split for post in posts):
+        return Tokeniser("spaces")
+    return Tokeniser(choose_segmentation(sample))
+
+
+def remembering(tokeniser: Tokeniser) -> Callable[[str], tuple[str, ...]]:
+    """The same tokens, faster: no English token spans a space, so each word is cut only once."""
+    if tokeniser.segmentation != "words":
+        return tokeniser
+    cut = lru_cache(_REMEMBERED)(tokeniser)
+    return lambda text: tuple(chain.from_iterable(map(cut, text.split(" "))))
+
+
+def count_words(tokens: Sequence[str]) -> int:
+    return sum(map(_is_word, tokens))
+
+
+def _words(example: Example) -> tuple[str, ...]:
+    return tuple([token.lstrip("#") for token in filter(_is_word, example.tokens)])
 
 
 def _examples(posts: Sequence[Post], tokeniser: Tokeniser) -> list[Example]:
-    undated = {post.user for post in posts if post.time is None}
-    totals = Counter((post.user, post.style) for post in posts)
-    seen: Counter[tuple[str | None, str]] = Counter()
-    examples = []
-    for number, post in enumerate(posts):
-        if post.time is None or post.user in undated:
-            # File order, as a share of each timeline, so that two platforms' files interleave.
-            start = end = seen[post.user, post.style] / totals[post.user, post.style]
-            seen[post.user, post.style] += 1
-        else:
-            start, end = post.time, post.time + _DAY * post.whole_day
-        tokens = tokeniser(post.text)
-        identifier = f"{post.style}-{number}"
-        examples.append(
-            Example(
-                identifier, post.text, tokens, post.style, post.user, start, end, post.references
-            )
+    cut = remembering(tokeniser)
+    return [
+        Example(
+            f"{post.style}-{number}",
+            post.text,
+            cut(post.text),
+            post.style,
+            post.user,
+            *period,
+            post.references,
         )
-    return examples
+        for number, (post, period) in enumerate(zip(posts, _periods(posts), strict=True))
+    ]
+
+
+def _periods(posts: Sequence[Post]) -> Iterator[tuple[float, float]]:
+    """The earliest and latest moment at which each post may have been written.
+
+    Undated posts are spread, in file order, over the time that their author's dated posts
+    span, so that two platforms' files interleave.
+    """
+    spans: dict[str | None, tuple[float, float]] = {}
+    for post in posts:
+        if post.time is not None:
+            first, last = spans.get(post.user, (post.time, post.time + 1))
+            spans[post.user] = min(first, post.time), max(last, post.time)
+    totals = Counter((post.user, post.style) for post in posts if post.time is None)
+    seen: Counter[tuple[str | None, str]] = Counter()
+    for post in posts:
+        if post.time is not None:
+            yield post.time, post.time + _DAY * post.whole_day
+            continue
+        timeline = post.user, post.style
+        first, last = spans.get(post.user, (0.0, 1.0))
+        moment = first + (last - first) * seen[timeline] / totals[timeline]
+        seen[timeline] += 1
+        yield moment, moment
 
 
 def _within_length(
@@ -101,7 +141,7 @@ def _within_length(
 ) -> list[Example]:
     kept = []
     for example in examples:
-        length = sum(map(_is_word, example.tokens))
+        length = count_words(example.tokens)
         if length < settings.min_words:
             dropped[f"under {settings.min_words} words"] += 1
         elif length > settings.max_words:
@@ -113,13 +153,18 @@ def _within_length(
 
 def _given_splits(posts: Sequence[Post], examples: list[Example], dropped: Counter[str]) -> Splits:
     """Keep a benchmark's splits. Its short sentences resemble each other by chance, so only
-    training lines with a held-out line's very words are dropped."""
+    training lines with a held-out line's very words are dropped, unless posts have authors."""
     splits: Splits = {split: [] for split in _SPLITS}
     for post, example in zip(posts, examples, strict=True):
         splits[str(post.split)].append(example)
-    held_out = {_words(example) for example in splits["dev"] + splits["test"]}
-    train = [example for example in splits["train"] if _words(example) not in held_out]
-    dropped["copy of a dev or test post"] = len(splits["train"]) - len(train)
+    held_out = [_words(example) for example in splits["dev"] + splits["test"]]
+    if any(example.user is not None for example in examples):
+        leaks, reason = list(near_copies(list(map(_words, splits["train"])), held_out)), _NEAR_COPY
+    else:
+        exact = set(held_out)
+        leaks, reason = [_words(example) in exact for example in splits["train"]], _COPY
+    train = [example for example, leak in zip(splits["train"], leaks, strict=True) if not leak]
+    dropped[reason] = len(splits["train"]) - len(train)
     return {**splits, "train": train}
 
 
@@ -140,6 +185,8 @@ def _drawn_splits(
     for split in splits.values():
         left = dict(room)
         for unit in units:
+            if not any(left.values()):
+                break
             if all(left[example.style] and example.id not in taken for example in unit):
                 split.extend(unit)
                 taken.update(example.id for example in unit)
@@ -161,7 +208,7 @@ def _drawn_splits(
         for example, leak in zip(rest, leaks, strict=True)
         if not leak and example.text not in partners
     ]
-    dropped["near-copy of a dev or test post"] = len(rest) - len(splits["train"])
+    dropped[_NEAR_COPY] = len(rest) - len(splits["train"])
     return splits
 
 
@@ -184,15 +231,16 @@ def _referring(example: Example, reference: Example) -> Example:
 
 
 def _reworded_pairs(corpus: Corpus, examples: list[Example]) -> list[tuple[int, int]]:
-    if not corpus.cross_posts:
-        return []
-    places: dict[tuple[str, str], dict[str | None, int]] = defaultdict(dict)
-    for place, example in enumerate(examples):
-        places[example.style, example.text][example.user] = place
+    texts = {text for pair in corpus.cross_posts for text in pair.texts.values()}
+    places = {
+        (example.user, example.style, example.text): place
+        for place, example in enumerate(examples)
+        if example.text in texts
+    }
     pairs = []
     for pair in corpus.cross_posts:
-        by_user = [places[style, text] for style, text in pair.texts.items()]
-        found = [users[pair.user] for users in by_user if pair.user in users]
+        keys = [(pair.user, style, text) for style, text in pair.texts.items()]
+        found = [places[key] for key in keys if key in places]
         if len(found) == 2 and _words(examples[found[0]]) != _words(examples[found[1]]):
             pairs.append((found[0], found[1]))
     return pairs
@@ -212,7 +260,7 @@ def _require_enough(
 
 def _require_every_style(name: str, splits: Splits, styles: Sequence[str]) -> None:
     for split, examples in splits.items():
-        for style in set(styles) - {example.style for example in examples}:
+        for style in sorted(set(styles) - {example.style for example in examples}):
             raise InputError(
                 f"{name} leaves no {style!r} post for the {split} split: add distinct posts, "
                 f"or in a folder of split files add {split}.{style}"

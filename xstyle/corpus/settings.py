@@ -20,7 +20,7 @@ class DataSettings:
     user: str = ""  # the author of posts whose file names none
     platform: str = ""  # the platform of posts whose file names none
     accounts: str = ""  # path of a table that links one person's accounts across platforms
-    date_order: Literal["auto", "day-first", "month-first"] = "auto"  # of dates like 03/04/2024
+    date_order: Literal["auto", "day-first", "month-first", "year-first"] = "auto"  # of 03/04/24
     zone: str = ""  # of times that state none; by default +08:00 for Weibo and Douban, else UTC
     encoding: str = ""  # of text files that are neither Unicode nor GB18030
     drop_private: bool = False

@@ -1,107 +1,182 @@
-"""From a built-in name, paths or a DataFrame to a corpus."""
+"""From built-in names, paths and DataFrames to a corpus, and back to a file."""
 
 import gzip
 import hashlib
 import json
+import logging
 import os
-import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from xstyle.corpus.posts import Corpus, CrossPost, Post
+from xstyle.corpus.posts import Corpus, Post
+from xstyle.corpus.readers.documents import documents_in
+from xstyle.corpus.readers.ledger import FileAccount, Ledger
+from xstyle.corpus.readers.reading import files_to_read, read_sources
+from xstyle.corpus.readers.times import format_time
+from xstyle.corpus.readers.values import known_platform
 from xstyle.corpus.settings import DataSettings
-from xstyle.errors import InputError
+from xstyle.errors import InputError, unknown_name
+from xstyle.files import write_atomically
 
-Sources = Any
-_PLANTED: dict[str, Any] = {"planted": "zh", "planted-en": "en"}
-_SPLIT_FILE = re.compile(r"(train|substitute_train|dev|test|ref\d+)\.(.+?)(?:\.gz)?")
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
+Sources: TypeAlias = "Source | Sequence[Source]"
+
+_DEFAULTS = DataSettings()
+_PLANTED: dict[str, Literal["zh", "en"]] = {"planted": "zh", "planted-en": "en"}
+_log = logging.getLogger(__name__)
 
 
-def load_corpus(sources: Sources, settings: DataSettings = DataSettings()) -> Corpus:  # noqa: B008
-    """Read a built-in corpus or a path."""
-    [source] = _listed(sources)
-    if source in _PLANTED:
+def load_corpus(sources: Sources, settings: DataSettings = _DEFAULTS) -> Corpus:
+    """Read one corpus from a built-in name, or from any files, folders, archives and DataFrames."""
+    corpus, ledger = read_corpus(sources, settings)
+    require_posts(corpus.name, ledger)
+    return corpus
+
+
+def read_corpus(sources: Sources, settings: DataSettings) -> tuple[Corpus, Ledger]:
+    """Read a corpus, which may be empty, with the account of every record."""
+    listed = _listed(sources)
+    if is_generated(listed):
+        if len(listed) > 1:
+            raise InputError("a planted corpus is generated, not real: give it by itself")
         from xstyle.corpus.planted import generate
 
-        return generate(_PLANTED[source], settings)
-    path = Path(source)
-    if not path.exists():
-        raise InputError(f"{path} does not exist: give a file, a folder or a built-in name")
-    name = corpus_name(sources)
-    if path.is_file():
-        return Corpus(name, _posts(path))
-    for posts in path.glob("posts.jsonl*"):
-        pairs = [json.loads(line) for f in path.glob("crossposts.jsonl*") for line in _lines(f)]
-        read = _posts(posts)
-        styles = sorted({post.style for post in read})
-        cross = [CrossPost(p.get("user"), {s: p[s] for s in styles if s in p}) for p in pairs]
-        return Corpus(name, read, cross)
-    return _split_folder(path, name)
+        corpus = generate(_PLANTED[str(listed[0])], settings)
+        size = len(corpus.posts)
+        files = [FileAccount(corpus.name, "generated", size, size)]
+        return corpus, Ledger(corpus.posts, corpus.cross_posts, files)
+    ledger = read_sources([_located(source) for source in listed], settings)
+    name, notices = corpus_name(listed), tuple(ledger.notices)
+    return Corpus(name, ledger.posts, ledger.cross_posts, ledger.generated, None, notices), ledger
+
+
+def require_posts(name: str, ledger: Ledger) -> None:
+    if not ledger.posts:
+        reasons = sorted({reason for file in ledger.files for reason in file.dropped})
+        cause = f"every record was dropped: {', '.join(reasons)}" if reasons else "no records"
+        raise InputError(f"{name} has no posts ({cause}): give a file with the author's own words")
 
 
 def is_generated(sources: Sources) -> bool:
-    return any(str(source) in _PLANTED for source in _listed(sources))
+    return any(_name(source) in _PLANTED for source in _listed(sources))
 
 
 def corpus_name(sources: Sources) -> str:
-    return "+".join(Path(source).resolve().name.split(".")[0] for source in _listed(sources))
-
-
-def source_fingerprint(sources: Sources, settings: DataSettings = DataSettings()) -> str:  # noqa: B008
-    digest = hashlib.sha256()
+    """A short name, fit for a folder."""
+    names = []
     for source in _listed(sources):
-        path = Path(source)
-        if source in _PLANTED:
-            digest.update(source.encode())
-        elif not path.exists():
-            raise InputError(f"{path} does not exist: give a file, a folder or a built-in name")
+        if not isinstance(source, str | os.PathLike):
+            names.append("dataframe")
+            continue
+        path = Path(os.path.abspath(source))  # noqa: PTH100 (a link keeps its own name)
+        names.append(path.name.lstrip(".").split(".")[0] or "corpus")
+    names = list(dict.fromkeys(names))
+    return "+".join(names) if len(names) <= 3 else f"{names[0]}+{len(names) - 1}-more"
+
+
+def source_fingerprint(sources: Sources, settings: DataSettings = _DEFAULTS) -> str:
+    """Hash all that reading would look at, without parsing it. A file's name can be its author."""
+    digest = hashlib.sha256()
+    accounts = [Path(settings.accounts).expanduser().absolute()] if settings.accounts else []
+    for source in _listed(sources) + accounts:
+        if _name(source) in _PLANTED:
+            digest.update(str(source).encode())
+        elif isinstance(located := _located(source), Path):
+            with documents_in(located) as documents:
+                for document in files_to_read(documents):
+                    for part in (document, *document.neighbours.values()):
+                        digest.update(os.fsencode(part.name) + b"\0")
+                        digest.update(hashlib.sha256(part.load()).digest())
         else:
-            for file in sorted(path.iterdir()) if path.is_dir() else [path]:
-                if file.is_file():
-                    digest.update(file.name.encode() + file.read_bytes())
+            digest.update(located.to_csv().encode("utf-8", "backslashreplace"))
     return digest.hexdigest()[:16]
 
 
 def read_history(path: str | os.PathLike[str], style: str | None = None) -> list[str]:
-    return [line for line in _lines(Path(path)) if line.strip()]
+    """The posts of an export or of plain lines, oldest first: those in `style`, if it has any."""
+    ledger = read_sources([Path(path).expanduser()], replace(_DEFAULTS, platform=style or "any"))
+    require_posts(str(path), ledger)
+    posts, styles = ledger.posts, sorted({post.style for post in ledger.posts})
+    if style is not None:
+        wanted = (known_platform(style) or style).casefold()
+        posts = [post for post in posts if post.style.casefold() == wanted]
+        if not posts and len(styles) > 1:
+            raise InputError(
+                f"{path} has posts on {', '.join(styles)} but none on {style}: "
+                "give posts in the target style"
+            )
+        if not posts:
+            _log.warning("%s has no %s posts, so its %s posts stand in.", path, style, styles[0])
+            posts = ledger.posts
+    if len(authors := {post.user for post in posts} - {None}) > 1:
+        _log.warning("%s mixes %d authors into one history.", path, len(authors))
+    # Undated posts come first, in the file's order.
+    posts = sorted(posts, key=lambda post: (post.time is not None, post.time or 0))
+    return [post.text for post in posts]
 
 
-def _listed(sources: Sources) -> Sequence[Any]:
-    return sources if isinstance(sources, list | tuple) else [sources]
+def write_corpus(corpus: Corpus, path: str | os.PathLike[str]) -> None:
+    """Write one JSON Lines file, gzipped if its name says so, that reads back as these posts."""
+    numbers = {
+        (pair.user, style, text): number
+        for number, pair in enumerate(corpus.cross_posts)
+        for style, text in pair.texts.items()
+    }
+    lines = []
+    for post in corpus.posts:
+        row = _row(post, numbers.get((post.user, post.style, post.text)), corpus.generated)
+        lines.append(json.dumps(row, ensure_ascii=False).encode() + b"\n")
+    data, path = b"".join(lines), Path(path).expanduser()
+    try:
+        write_atomically(path, gzip.compress(data, 6, mtime=0) if path.suffix == ".gz" else data)
+    except OSError as error:
+        raise InputError(f"cannot write {path} ({error.strerror}): choose another file") from None
 
 
-def _lines(path: Path) -> list[str]:
-    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    return data.decode("utf-8").removesuffix("\n").split("\n")
+def _row(post: Post, crosspost: int | None, generated: bool) -> dict[str, Any]:
+    time = None if post.time is None else format_time(post.time, post.whole_day, post.style)
+    extras = {
+        "split": post.split,
+        "references": post.references and dict(post.references),
+        "crosspost": crosspost,
+        "generated": generated or None,
+    }
+    row = {"user": post.user, "platform": post.style, "time": time, "text": post.text}
+    return row | {key: value for key, value in extras.items() if value is not None}
 
 
-def _posts(path: Path) -> list[Post]:
-    posts = []
-    for row in map(json.loads, _lines(path)):
-        when = row.get("time")
-        moment = datetime.fromisoformat(when) if when else None
-        time = moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        whole_day = bool(when) and len(when) == 10
-        posts.append(Post(row["text"], row["platform"], row.get("user"), time, whole_day))
-    return posts
+def _listed(sources: Sources) -> list[Any]:
+    listed = list(sources) if isinstance(sources, list | tuple) else [sources]
+    if not listed or any(isinstance(source, str) and not source.strip() for source in listed):
+        raise InputError("no corpus was given: name a file, a folder or a built-in corpus")
+    for source in listed:
+        if not isinstance(source, str | os.PathLike) and not hasattr(source, "itertuples"):
+            raise InputError(f"cannot read a {type(source).__name__}: give a path or a DataFrame")
+    return listed
 
 
-def _split_folder(folder: Path, name: str) -> Corpus:
-    matches = ((_SPLIT_FILE.fullmatch(path.name), path) for path in sorted(folder.iterdir()))
-    files = {(match[1], match[2]): _lines(path) for match, path in matches if match}
-    styles = sorted({style for _, style in files})
-    posts, notices = [], set()
-    for (part, style), lines in files.items():
-        if part.startswith("ref"):
-            continue
-        split: Any = part.removeprefix("substitute_")
-        if split != part:
-            notices.add("The training files are a substitute for the official training split.")
-        refs = [files[key] for key in files if key[0].startswith("ref") and key[1] == style]
-        target = next(other for other in styles if other != style)
-        for place, line in enumerate(lines):
-            given = {target: tuple(r[place] for r in refs)} if refs and part == "test" else None
-            posts.append(Post(line, style, split=split, references=given))
-    return Corpus(name, posts, notices=tuple(notices))
+def _name(source: Any) -> str | None:
+    """What may be a built-in name. `./yelp`, or a `Path` that exists, is always a path."""
+    if isinstance(source, os.PathLike) and not Path(source).exists():
+        return os.fspath(source)
+    return source if isinstance(source, str) else None
+
+
+def _located(source: Any) -> Any:
+    """The path of a source, fetched first if it is a public corpus. A DataFrame stays as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    path, name = Path(source).expanduser(), _name(source)
+    if name and name.replace("-", "").replace("_", "").isalpha():
+        from xstyle.corpus.public import PUBLIC_NAMES, fetch_public
+
+        if name in PUBLIC_NAMES:
+            return fetch_public(name)
+        if not path.exists():
+            raise unknown_name("corpus or file", name, [*_PLANTED, *PUBLIC_NAMES])
+    return path

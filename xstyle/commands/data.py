@@ -1,0 +1,102 @@
+"""`xstyle data`: read corpora or exports, and account for every record."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from xstyle.errors import InputError
+
+
+def _option(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, show_default=False, rich_help_panel="Reading")
+
+
+def _switch(name: str, text: str) -> Any:
+    return typer.Option(name, help=text, rich_help_panel="Reading")
+
+
+Labels = list[str] | None
+_EACH = "Give it once for all sources, or once for each."
+
+
+def data(
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="C...", help="Exports, tables, folders, zips or built-in corpora."),
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write the kept posts as one corpus (.jsonl, .jsonl.gz)."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    user: Annotated[Labels, _option(f"The author of a file's posts. {_EACH}", "NAME")] = None,
+    platform: Annotated[
+        Labels, _option(f"The platform of a file that names none. {_EACH}", "NAME")
+    ] = None,
+    columns: Annotated[
+        Labels, _option("Columns whose names are not recognised.", "text=NAME,user=NAME")
+    ] = None,
+    accounts: Annotated[
+        str, _option("A table that links one person's accounts across platforms.", "FILE")
+    ] = "",
+    date_order: Annotated[
+        str, _option("How to read 03/04/24: day-first, month-first or year-first.", "ORDER")
+    ] = "",
+    zone: Annotated[
+        str, _option("The zone of times that state none, as +08:00 or Europe/Paris.", "ZONE")
+    ] = "",
+    encoding: Annotated[str, _option("The encoding of files that are not UTF-8.", "NAME")] = "",
+    drop_private: Annotated[
+        bool, _switch("--drop-private", "Leave out records marked private.")
+    ] = False,
+    drop_reposts: Annotated[
+        bool, _switch("--drop-reposts", "Leave out comments on reposts too.")
+    ] = False,
+    skip_broken: Annotated[
+        bool, _switch("--skip-broken", "List broken records and go on, instead of stopping.")
+    ] = False,
+    changes: Annotated[
+        Labels, typer.Option("--set", metavar="KEY=VALUE", help="A setting, as data.max_words=150.")
+    ] = None,
+) -> None:
+    """Read corpora or exports, say what was kept and dropped, and perhaps write one corpus."""
+    from xstyle.corpus.sources import require_posts
+    from xstyle.corpus.summary import describe, write_corpus
+    from xstyle.settings import Settings
+
+    flags = {
+        "user": ",".join(user or []),
+        "platform": ",".join(platform or []),
+        "columns": ",".join(columns or []),
+        "accounts": accounts,
+        "date_order": date_order,
+        "zone": zone,
+        "encoding": encoding,
+        "drop_private": drop_private,
+        "drop_reposts": drop_reposts,
+        "skip_broken": skip_broken,
+    }
+    chosen = {f"data.{name}": value for name, value in flags.items() if value}
+    for change in changes or []:
+        name, sign, value = change.partition("=")
+        if not sign:
+            raise InputError(f"--set {change}: write KEY=VALUE")
+        chosen[name] = value
+    if out is not None:
+        _check_out(out, [*sources, accounts])
+    summary = describe(sources, Settings().updated(chosen).data)
+    typer.echo(summary.to_json() if as_json else summary.to_text())
+    require_posts(summary.corpus.name, summary.ledger)
+    if out is not None:
+        write_corpus(summary.corpus, out)
+        typer.echo(f"Wrote {len(summary.corpus.posts):,} posts to {out}", err=True)
+
+
+def _check_out(out: Path, inputs: list[str]) -> None:
+    if out.exists() and any(Path(path).exists() and out.samefile(path) for path in inputs if path):
+        raise InputError(f"--out {out} is one of the inputs: choose another file")
+    if out.is_dir() or not out.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
+        raise InputError(f"--out {out} would hold JSON Lines: give a file name ending in .jsonl")

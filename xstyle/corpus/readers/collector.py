@@ -1,0 +1,185 @@
+"""Turn the rows of tables into posts, once each, and count every row that gives none."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from xstyle.corpus.posts import CrossPost, Post
+from xstyle.corpus.readers import douban, facebook, twitter, weibo
+from xstyle.corpus.readers.columns import parse_columns, table_layout
+from xstyle.corpus.readers.ledger import FileAccount, Ledger
+from xstyle.corpus.readers.problems import BrokenRecord, NotPosts, flag
+from xstyle.corpus.readers.records import NO_TEXT, Layout, Record, Table
+from xstyle.corpus.readers.times import Clock, parse_zone, usual_zone
+from xstyle.corpus.readers.values import as_account, as_text, column_key, known_platform
+from xstyle.corpus.settings import DataSettings
+from xstyle.errors import InputError
+
+_EXPORTS = (weibo.layout, douban.layout, twitter.layout, facebook.layout)
+
+
+class Labels(NamedTuple):
+    """What the user said about a source whose files do not say it."""
+
+    user: str
+    platform: str
+
+
+class Collector:
+    """Adds tables to a ledger. It remembers posts across files, as exports overlap."""
+
+    def __init__(self, settings: DataSettings, ledger: Ledger) -> None:
+        self.columns = parse_columns(settings.columns)
+        self.columns_seen: set[str] = set()
+        self._settings, self._ledger = settings, ledger
+        self._zone = parse_zone(settings.zone)
+        self._seen: set[Hashable] = set()
+        self._spellings: dict[str, str] = {}
+        self._users: dict[str | None, str | None] = {}
+
+    def add(self, tables: Sequence[Table], labels: Labels) -> None:
+        """Add one file's tables. Raises `NotPosts` if none of them holds posts."""
+        layouts, refusals = [], []
+        for table in tables:
+            try:
+                layouts.append((table, *self._layout(table)))
+            except NotPosts as refusal:
+                refusals.append((table, refusal))
+        if not layouts:
+            raise max(refusals, key=lambda pair: len(pair[0].columns))[1]
+        # The other sheets of an export are lists and mail, whatever their columns are called.
+        if any(is_export for _, _, is_export in layouts):
+            for table in (table for table, _, is_export in layouts if not is_export):
+                refusals.append((table, NotPosts(table.label, "holds no posts", "")))
+            layouts = [entry for entry in layouts if entry[2]]
+        for table, reason in refusals:
+            self._ledger.skipped[f"{table.document.path}, sheet {table.sheet}"] = reason.cause
+        account = FileAccount(str(tables[0].document.path), layouts[0][1].name)
+        self._ledger.files.append(account)
+        for table, layout, _ in layouts:
+            self.columns_seen |= table.keys
+            self._add_table(table, layout, labels, account)
+            for notice in table.notices:
+                self._ledger.notice(f"{table.document.name}: {notice}.")
+
+    def add_cross_posts(self, table: Table) -> None:
+        """Add rows that hold a `user` and a text under the name of each platform."""
+        styles = {column_key(style): style for style in self._spellings.values()}
+        for number, row in table.rows:
+            try:
+                if isinstance(row, BrokenRecord):
+                    raise row
+                keyed = {known_platform(key) or key: value for key, value in row.items()}
+                texts = {styles[key]: as_text(keyed[key]) for key in sorted(styles.keys() & keyed)}
+                texts = {style: text for style, text in texts.items() if text}
+                if len(texts) < 2:
+                    raise BrokenRecord(f"it needs texts under two of {', '.join(sorted(styles))}")
+                self._ledger.cross_posts.append(CrossPost(as_account(row.get("user")), texts))
+            except BrokenRecord as error:
+                self._report(table, number, error)
+
+    def _layout(self, table: Table) -> tuple[Layout, bool]:
+        if column_key(self.columns.get("text") or "\0") not in table.keys:
+            try:
+                for recognise in _EXPORTS:
+                    if layout := recognise(table):
+                        return layout, True
+            except BrokenRecord as error:
+                raise InputError(f"{table.label}: {error}; export it again") from None
+        return table_layout(table, self.columns), False
+
+    def _add_table(self, table: Table, layout: Layout, labels: Labels, file: FileAccount) -> None:
+        records = self._records(table, layout, file)
+        platform = layout.platform or labels.platform or self._unlabelled(table, records)
+        if self.columns.get("time") == "":
+            for _, record in records:
+                record.time = None
+        times = ((number, record.time) for number, record in records)
+        clock = Clock(times, self._settings.date_order, f"{table.label}, {table.unit}")
+        versions: dict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)
+        for number, record in records:
+            try:
+                post = self._post(record, clock, platform, labels.user or layout.owner)
+            except BrokenRecord as error:
+                self._report(table, number, error, file)
+                continue
+            if reason := self._reason_to_drop(record, post):
+                file.dropped[reason] += 1
+                continue
+            self._ledger.posts.append(post)
+            self._ledger.generated |= record.generated
+            self._ledger.private_posts += record.private
+            file.posts += 1
+            file.commented_reposts += record.repost
+            if record.crosspost:
+                versions[record.crosspost, post.user][post.style] = post.text
+        for key in sorted(versions, key=lambda key: (len(key[0]), key[0])):
+            if len(versions[key]) > 1:
+                texts = dict(sorted(versions[key].items()))
+                self._ledger.cross_posts.append(CrossPost(key[1], texts))
+
+    def _records(self, table: Table, layout: Layout, file: FileAccount) -> list[tuple[int, Record]]:
+        """The records that have words of the account's own."""
+        records = []
+        for number, row in table.rows:
+            file.records += 1
+            try:
+                if isinstance(row, BrokenRecord):
+                    raise row
+                record = layout.record(row)
+            except BrokenRecord as error:
+                self._report(table, number, error, file)
+                continue
+            file.private += record.private
+            if record.dropped or not record.text:
+                file.dropped[record.dropped or NO_TEXT] += 1
+            else:
+                records.append((number, record))
+        return records
+
+    def _unlabelled(self, table: Table, records: Sequence[tuple[int, Record]]) -> str:
+        """The platform of rows that state none, where the user has not said either."""
+        if not records or any(record.platform for _, record in records):
+            return ""
+        stem, cure = as_text(table.document.stem), flag("platform", "NAME")
+        platform = known_platform(table.sheet) or known_platform(stem)
+        if platform or (stem and table.kind == "plain lines"):
+            table.notices.append(f"its name is taken as its platform; to choose one, pass {cure}")
+            return platform or stem
+        raise InputError(
+            f"{table.label} has no platform column: label the file with {cure}, "
+            "or name the column with --columns platform=NAME"
+        )
+
+    def _post(self, record: Record, clock: Clock, platform: str, owner: str | None) -> Post:
+        name = record.platform or platform
+        if not name:
+            raise BrokenRecord(f"it has no platform, which {flag('platform', 'NAME')} would give")
+        style = known_platform(name) or name
+        style = self._spellings.setdefault(style.casefold(), style)
+        user = record.user or owner
+        user = self._users.setdefault(user, user)  # one copy of each name
+        time, whole_day = clock.read(record.time, self._zone or usual_zone(style))
+        return Post(record.text, style, user, time, whole_day, record.split, record.references)
+
+    def _reason_to_drop(self, record: Record, post: Post) -> str | None:
+        keys: list[Hashable] = [(post.style, post.user, name) for name in record.identities]
+        if post.time is not None:
+            keys.append((post.style, post.user, post.time, post.text))
+        is_repeat = not self._seen.isdisjoint(keys)
+        self._seen.update(keys)
+        if record.private and self._settings.drop_private:
+            return "private"
+        if is_repeat:
+            return "repeat of an earlier record"
+        return "repost with a comment" if record.repost and self._settings.drop_reposts else None
+
+    def _report(
+        self, table: Table, number: int, error: BrokenRecord, file: FileAccount | None = None
+    ) -> None:
+        problem = f"{table.label}, {table.unit} {number}: {error}"
+        if not self._settings.skip_broken:
+            raise InputError(f"{problem}: mend it, or pass {flag('skip_broken')}") from None
+        self._ledger.broken.append(problem)
+        if file:
+            file.dropped["broken"] += 1

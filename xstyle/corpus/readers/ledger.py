@@ -1,0 +1,35 @@
+"""The posts read so far, and what became of every other record."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from xstyle.corpus.posts import CrossPost, Post
+
+
+@dataclass
+class FileAccount:
+    """One file's records: each is among its `posts`, or counted under one reason in `dropped`."""
+
+    path: str
+    format: str
+    records: int = 0
+    posts: int = 0
+    commented_reposts: int = 0  # among the posts
+    private: int = 0  # among the records, kept or not
+    dropped: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class Ledger:
+    posts: list[Post] = field(default_factory=list)
+    cross_posts: list[CrossPost] = field(default_factory=list)
+    files: list[FileAccount] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # file or sheet -> why it was not read
+    broken: list[str] = field(default_factory=list)  # where, and what is wrong
+    notices: list[str] = field(default_factory=list)
+    private_posts: int = 0  # marked private, and kept
+    generated: bool = False
+
+    def notice(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)

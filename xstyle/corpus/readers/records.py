@@ -1,0 +1,71 @@
+"""A table of any kind, and what a layout makes of its rows."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from xstyle.corpus.posts import References, Split
+from xstyle.corpus.readers.documents import Document
+from xstyle.corpus.readers.problems import BrokenRecord
+from xstyle.corpus.readers.values import column_key
+
+Row = dict[str, Any]  # keyed by `column_key`
+Rows = Iterable[tuple[int, Row | BrokenRecord]]
+
+NO_TEXT = "no text"
+BARE_REPOST = "repost without a comment"
+
+
+@dataclass
+class Table:
+    """Numbered rows from a file, a sheet or a DataFrame. They can be gone through once."""
+
+    document: Document
+    kind: str  # "CSV", "JSON", "plain lines"...
+    columns: list[str]  # as the file spells them
+    rows: Rows
+    unit: str = "line"  # what the numbers count
+    sheet: str = ""
+    wrapper: Row = field(default_factory=dict)  # what a file says around its list of rows
+    notices: list[str] = field(default_factory=list)
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(map(column_key, self.columns))
+
+    @property
+    def label(self) -> str:
+        return self.document.label + (f", sheet {self.sheet!r}" if self.sheet else "")
+
+    def has(self, text: str, marks: str) -> bool:
+        """Whether it has this text column and two of a layout's others, as people delete some."""
+        return text in self.keys and len(self.keys.intersection(marks.split())) >= 2
+
+
+@dataclass(slots=True)
+class Record:
+    """What one row says. Its time is still as the file spells it."""
+
+    text: str = ""
+    time: Any = None
+    user: str | None = None
+    platform: str | None = None
+    identities: tuple[str, ...] = ()  # two records of one account that share one are one post
+    private: bool = False
+    repost: bool = False
+    dropped: str | None = None  # why it is no post
+    split: Split | None = None
+    references: References | None = None
+    crosspost: str | None = None  # shared by the versions of one message
+    generated: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read the rows of one tool's export."""
+
+    name: str
+    record: Callable[[Row], Record]
+    platform: str | None = None
+    owner: str | None = None  # the author of rows that name none

@@ -1,0 +1,180 @@
+"""Times as files spell them, and as Unix seconds."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from xstyle.corpus.readers.problems import BrokenRecord, flag, quoted
+from xstyle.errors import InputError
+
+Moment = tuple[float | None, bool]  # Unix seconds, and whether only the day is known
+
+_DAY = 86400
+_BEIJING = timezone(timedelta(hours=8))
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MISSING = ("", "无", "null", "none", "nan", "nat", "n/a", "na", "-")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
+_ZONED_DAY = re.compile(r"(\d{4}-\d\d-\d\d)([+-]\d\d:\d\d|Z)")
+_NUMBER = re.compile(r"\d{1,19}(?:\.\d+)?")
+_UNORDERED = re.compile(r"\s*(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d\d)(?!\d)")
+_OFFSET = re.compile(r"(?:UTC|GMT)?([+-])(\d{1,2})(?::?(\d\d))?", re.IGNORECASE)
+_ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}
+_SERIAL_DAYS = (20000, 80000)  # how a spreadsheet counts the years 1954 to 2119
+_RESPELLINGS = [
+    (re.compile(r"(\d+) ?年 ?(\d+) ?月 ?(\d+) ?[日号]?"), r"\1-\2-\3 "),
+    (re.compile(r"(?:星期|周)[一二三四五六日天]"), ""),
+    (re.compile(r"(\d+)[时点](\d+)分(\d+)秒"), r"\1:\2:\3"),
+    (re.compile(r"(\d+)[时点](\d+)分?"), r"\1:\2"),
+    (re.compile(r"上午 ?([\d:]+)"), r"\1 AM"),
+    (re.compile(r"(?:下午|晚上) ?([\d:]+)"), r"\1 PM"),
+    (re.compile(r"(?:UTC|GMT)(?=[+-])"), " "),  # dateutil would turn the sign round
+]
+
+
+def usual_zone(platform: str) -> tzinfo:
+    return _BEIJING if platform in ("weibo", "douban") else UTC
+
+
+def parse_zone(name: str) -> tzinfo | None:
+    """Read `+08:00` or `Asia/Shanghai`."""
+    if not name:
+        return None
+    try:
+        if offset := _OFFSET.fullmatch(name.strip()):
+            span = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+            return timezone(span if offset[1] == "+" else -span)
+        return ZoneInfo(name)
+    except (ValueError, KeyError, OSError):
+        raise InputError(f"unknown time zone {name!r}: write +08:00 or Asia/Shanghai") from None
+
+
+def format_time(seconds: float, whole_day: bool, platform: str) -> str:
+    """ISO 8601 that reads back as the same moment."""
+    moment = (_EPOCH + timedelta(seconds=seconds)).astimezone(usual_zone(platform))
+    if not whole_day:
+        return moment.isoformat()
+    if (moment.hour, moment.minute) == (0, 0):
+        return moment.date().isoformat()
+    offset = timedelta(minutes=((_DAY / 2 - seconds) % _DAY - _DAY / 2) // 60)
+    there = moment.astimezone(timezone(offset)).isoformat(timespec="seconds")
+    return there[:10] + there[19:]
+
+
+class Clock:
+    """Read one table's times. What a single value leaves open, the whole column may settle."""
+
+    def __init__(self, times: Iterable[tuple[int, Any]], order: str, place: str) -> None:
+        """`times` are numbered, and `place` followed by a number says where one stands."""
+        unordered: dict[tuple[str, ...], tuple[int, str]] = {}
+        self._counts_days = True
+        for number, value in times:
+            if isinstance(value, str) and (match := _UNORDERED.match(value)):
+                unordered.setdefault(match.groups(), (number, value))
+            elif (amount := _amount(value)) is not None:
+                self._counts_days &= _SERIAL_DAYS[0] <= amount < _SERIAL_DAYS[1]
+        self._order = _settle_order(unordered, place) if order == "auto" else order
+
+    def read(self, value: Any, zone: tzinfo) -> Moment:
+        """`zone` applies where the value states none."""
+        try:
+            moment, whole_day = self._parse(value)
+            if moment is None:
+                return None, False
+            if not 1 < moment.year < 9999:
+                raise ValueError
+            return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp(), whole_day
+        except (ValueError, ArithmeticError):
+            cure = f"to do without times, pass {flag('columns', 'time=')}"
+            raise BrokenRecord(f"{quoted(value)} is not a full date; {cure}") from None
+
+    def _parse(self, value: Any) -> tuple[datetime | None, bool]:
+        if isinstance(value, str) and _ISO.fullmatch(value):
+            try:
+                return datetime.fromisoformat(value), len(value) == 10
+            except ValueError:
+                pass  # as with a final `PM` or `UTC`
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            return None, False
+        if isinstance(value, datetime):  # a cell that holds a date comes as its midnight
+            moment = datetime.combine(value.date(), value.timetz())
+            return moment, moment.time() == datetime.min.time()
+        if isinstance(value, date):
+            return datetime(value.year, value.month, value.day), True
+        if (amount := _amount(value)) is not None:
+            return self._counted(amount)
+        if not isinstance(value, str) or len(value) > 100:
+            raise ValueError
+        text = unicodedata.normalize("NFKC", value).strip()
+        return (None, False) if text.casefold() in _MISSING else self._spelt(text)
+
+    def _counted(self, amount: float) -> tuple[datetime, bool]:
+        if self._counts_days:
+            moment = datetime(1899, 12, 30) + timedelta(seconds=round(amount * _DAY))
+            return moment, amount == int(amount)
+        if 19000101 <= amount <= 21001231:
+            return datetime.strptime(str(int(amount)), "%Y%m%d"), True
+        if 19000101e6 <= amount <= 21001231e6:
+            return datetime.strptime(str(int(amount)), "%Y%m%d%H%M%S"), False
+        while amount > 1e11:  # milliseconds, microseconds or nanoseconds
+            amount /= 1000
+        return _EPOCH + timedelta(seconds=amount), False
+
+    def _spelt(self, text: str) -> tuple[datetime, bool]:
+        from dateutil.parser import parse
+
+        if day := _ZONED_DAY.fullmatch(text):
+            return datetime.fromisoformat(f"{day[1]}T00:00{day[2]}"), True
+        if match := _UNORDERED.match(text):
+            text = f"{_ordered(match.groups(), self._order) or 'no date'} {text[match.end() :]}"
+        for pattern, spelling in _RESPELLINGS:
+            text = pattern.sub(spelling, text)
+        # dateutil fills in what is missing, so a second default shows what the text left out.
+        moment = parse(text, default=datetime(1, 1, 1), tzinfos=_stated_zone)
+        if moment.day != 1 and moment.hour:
+            return moment, False
+        other = parse(text, default=datetime(4, 3, 2, 1), tzinfos=_stated_zone)
+        if moment.date() != other.date():
+            raise ValueError
+        return moment, moment.hour != other.hour
+
+
+def _amount(value: Any) -> float | None:
+    if isinstance(value, str):
+        return float(value) if _NUMBER.fullmatch(value.strip()) else None
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return float(value) if is_number and abs(value) < 1e19 else None
+
+
+def _stated_zone(name: str | None, offset: int | None) -> tzinfo | None:
+    if name and offset is None:
+        raise ValueError  # an abbreviation such as CST means several zones
+    return None if offset is None else timezone(timedelta(seconds=offset))
+
+
+def _ordered(parts: tuple[str, ...], order: str) -> date | None:
+    if order == "year-first" and len(parts[2]) == 4:
+        return None
+    year, month, day = (int(parts[place]) for place in _ORDERS[order])
+    try:
+        return date(
+            year if len(parts[2]) == 4 else year + (2000 if year < 70 else 1900), month, day
+        )
+    except ValueError:
+        return None
+
+
+def _settle_order(dates: dict[tuple[str, ...], tuple[int, str]], place: str) -> str:
+    """The one order of day, month and year that suits the most dates."""
+    fits = {order: sum(bool(_ordered(parts, order)) for parts in dates) for order in _ORDERS}
+    best = [order for order in _ORDERS if fits[order] == max(fits.values())]
+    for parts, (number, value) in dates.items():
+        if len({_ordered(parts, order) for order in best}) > 1:
+            raise InputError(
+                f"{place} {number}: {quoted(value)} can be read {' or '.join(best)}: "
+                f"say which, as in {flag('date_order', best[0])}"
+            )
+    return best[0]

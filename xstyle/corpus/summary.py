@@ -1,0 +1,204 @@
+"""What a corpus holds, what became of each record, and whether there is enough to learn from."""
+
+import json
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import regex
+
+from xstyle.corpus.cues import Cue, surface_cues
+from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.posts import Corpus, Post
+from xstyle.corpus.preparation import choose_tokeniser, count_words, prepare, remembering
+from xstyle.corpus.readers.ledger import Ledger
+from xstyle.corpus.readers.times import format_time
+from xstyle.corpus.settings import DataSettings
+from xstyle.corpus.sources import Sources, read_corpus, write_corpus
+from xstyle.corpus.summary_text import render
+from xstyle.errors import InputError
+
+__all__ = ["Summary", "describe", "shortages", "write_corpus"]
+
+FORMAT = 1
+_SAMPLE = 5000  # posts of each style, for lengths and cues
+_ENOUGH_TRAINING = 1000  # posts of each style
+_ENOUGH_TEST = 200  # a share then has a 95% interval of about 7 points either way
+_ENOUGH_AUTHORS = 10  # UMA and MRR rank an author among ten
+_TELLING_CUE = 0.5  # of the way from chance to certainty
+_OTHERS_WORDS = regex.compile(r"^RT @|//@")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The report of `xstyle data`."""
+
+    corpus: Corpus
+    ledger: Ledger
+    facts: dict[str, Any]  # what `to_json` gives
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.facts["warnings"]
+
+    def to_json(self) -> str:
+        return json.dumps(self.facts, indent=1, allow_nan=False)
+
+    def to_text(self) -> str:
+        return render(self.facts)
+
+
+def describe(sources: Sources, settings: DataSettings | None = None) -> Summary:
+    """Read and prepare a corpus. One that cannot be trained on is still described."""
+    settings = settings or DataSettings()
+    corpus, ledger = read_corpus(sources, settings)
+    warnings, dataset = [], None
+    try:
+        dataset = prepare(corpus, settings)
+        warnings += shortages(dataset)
+    except InputError as error:
+        if corpus.posts:
+            warnings.append(f"Nothing can be trained on these posts alone. {error}.")
+    platforms, cues = _platforms(corpus.posts)
+    platforms_of = Counter(user for user, _ in {(post.user, post.style) for post in corpus.posts})
+    del platforms_of[None]
+    linked = sum(count > 1 for count in platforms_of.values())
+    warnings += _oddities(corpus.posts, ledger, cues)
+    if platforms_of and not linked and len(platforms) > 1:
+        warnings.append(
+            "No author has posts on two platforms, so rewrites borrow another author's voice. "
+            "If accounts belong to one person, link them with --user or --accounts."
+        )
+    facts = {
+        "format": FORMAT,
+        "name": corpus.name,
+        "generated": corpus.generated,
+        "records": sum(file.records for file in ledger.files),
+        "posts": len(corpus.posts),
+        "commented_reposts": sum(file.commented_reposts for file in ledger.files),
+        "private": sum(file.private for file in ledger.files),
+        "dropped": dict(sum((file.dropped for file in ledger.files), Counter()).most_common()),
+        "files": [vars(file) for file in ledger.files],
+        "skipped": dict(sorted(ledger.skipped.items())),
+        "broken": ledger.broken,
+        "authors": len(platforms_of),
+        "linked_authors": linked,
+        "cross_posts": len(corpus.cross_posts),
+        "platforms": platforms,
+        "cues": [cue._asdict() for cue in cues],
+        "prepared": _prepared(dataset) if dataset else None,
+        "settings": asdict(settings),
+        "notices": list((dataset or corpus).notices),
+        "warnings": warnings,
+    }
+    return Summary(corpus, ledger, facts)
+
+
+def shortages(dataset: Dataset) -> list[str]:
+    """Warnings to show before training, where there is too little to learn from or to score."""
+    found = []
+    sizes = Counter(example.style for example in dataset.train)
+    if few := [f"{sizes[s]:,} on {s}" for s in dataset.styles if sizes[s] < _ENOUGH_TRAINING]:
+        found.append(
+            f"Few training posts ({', '.join(few)}): below {_ENOUGH_TRAINING:,} a platform, expect "
+            "a new model mostly to copy. Adapt a trained one with `xstyle train --from MODEL`."
+        )
+    if len(dataset.test) < _ENOUGH_TEST:
+        found.append(
+            f"The test split has {len(dataset.test)} posts, so its scores will be very uncertain."
+        )
+    authors = min(len(dataset.histories.authors(style)) for style in dataset.styles)
+    if dataset.has_authors and authors < _ENOUGH_AUTHORS:
+        found.append(
+            f"UMA and MRR need {_ENOUGH_AUTHORS} authors on a platform, and one has {authors}."
+        )
+    return found
+
+
+def _platforms(posts: Sequence[Post]) -> tuple[dict[str, Any], list[Cue]]:
+    by_style: dict[str, list[Post]] = defaultdict(list)
+    for post in posts:
+        by_style[post.style].append(post)
+    cut = remembering(choose_tokeniser(posts))
+    texts, lengths, platforms = {}, {}, {}
+    for style, own in sorted(by_style.items()):
+        places = np.linspace(0, len(own) - 1, min(len(own), _SAMPLE)).astype(int)
+        texts[style] = [own[place].text for place in places]
+        lengths[style] = [count_words(cut(text)) for text in texts[style]]
+        platforms[style] = _platform(own, lengths[style])
+    return platforms, surface_cues(texts, lengths) if len(platforms) > 1 else []
+
+
+def _platform(posts: Sequence[Post], lengths: Sequence[int]) -> dict[str, Any]:
+    authors = Counter(post.user for post in posts if post.user is not None)
+    dated = [post for post in posts if post.time is not None]
+    ends = [pick(dated, key=lambda post: post.time or 0) for pick in (min, max) if dated]
+    days = [format_time(post.time or 0, post.whole_day, post.style)[:10] for post in ends]
+    low, median, high = np.percentile(lengths, [5, 50, 95], method="nearest").tolist()
+    return {
+        "posts": len(posts),
+        "authors": len(authors),
+        "median_posts_per_author": statistics.median_low(authors.values()) if authors else None,
+        "undated": len(posts) - len(dated),
+        "first_day": days[0] if days else None,
+        "last_day": days[1] if days else None,
+        "sampled": len(lengths),
+        "words": {"p5": low, "median": median, "p95": high},
+    }
+
+
+def _prepared(dataset: Dataset) -> dict[str, Any]:
+    cases = dataset.cases("test")
+    return {
+        "train": len(dataset.train),
+        "dev": len(dataset.dev),
+        "test": len(dataset.test),
+        "dropped": dict(dataset.dropped),
+        "segmentation": dataset.segmentation,
+        "test_cases": len(cases),
+        "with_reference": sum(bool(case.references) for case in cases),
+        "history": _coverage(dataset) if dataset.has_authors else None,
+    }
+
+
+def _coverage(dataset: Dataset) -> Mapping[str, int]:
+    """How many test cases have a history in the target style, and whose it is."""
+    cases = dataset.cases("test")
+    own = [len(case.history) for case in cases if case.history and case.voice == case.example.user]
+    none = sum(not case.history for case in cases)
+    return {
+        "own": len(own),
+        "borrowed": len(cases) - len(own) - none,
+        "none": none,
+        "median_posts": statistics.median_low(own) if own else 0,
+    }
+
+
+def _oddities(posts: Sequence[Post], ledger: Ledger, cues: Sequence[Cue]) -> Iterator[str]:
+    if ledger.private_posts:
+        yield (
+            f"Posts marked private are kept ({ledger.private_posts:,}), and a run's files would "
+            "hold them. Leave them out with --drop-private."
+        )
+    if nameless := sum(post.user is None and post.split is None for post in posts):
+        yield (
+            f"Posts without an author ({nameless:,}) get no history and are in none. "
+            "If they are one person's, pass --user NAME."
+        )
+    if undated := sum(post.time is None and post.user is not None for post in posts):
+        yield f"Undated posts ({undated:,}) must stand oldest first, or histories will look ahead."
+    if reposts := sum(bool(_OTHERS_WORDS.search(post.text)) for post in posts if "@" in post.text):
+        yield (
+            f"Posts with `RT @` or `//@` ({reposts:,}) hold other people's words. Only a known "
+            "export has them cut out; a plain table is taken as it stands."
+        )
+    for cue in cues[:1]:
+        chance = 1 / len(cue.shares)
+        if cue.accuracy >= chance + _TELLING_CUE * (1 - chance):
+            yield (
+                f"Having {cue.name} is enough to tell the platform {cue.accuracy:.0%} of the time, "
+                "so a rewrite can score a high accuracy without any other change."
+            )
