@@ -1,0 +1,45 @@
+# After creating and activating this environment: pip install --no-deps .
+name: xstyle
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - charset-normalizer>=3.3
+  - distributed>=2025.1
+  - fasttext
+  - filelock>=3.13
+  - font-ttf-noto-cjk
+  - ipykernel>=7.2
+  - ipython>=9.10
+  - ipywidgets>=8.1
+  - jieba>=0.42.1
+  - jinja2>=3.1
+  - jupyterlab>=4.2
+  - kenlm
+  - loky>=3.5
+  - matplotlib-base>=3.9
+  - nbformat>=5.10
+  - numpy>=2
+  - opencc
+  - openpyxl>=3.1
+  - pandas>=2.2
+  - papermill>=2.6
+  - platformdirs>=4
+  - pooch>=1.8
+  - psutil>=6
+  - pyarrow>=16
+  - python-dateutil>=2.9
+  - pytorch-cpu>=2.6
+  - regex>=2024.4
+  - requests>=2.32
+  - rich>=13.8
+  - sacrebleu>=2.4
+  - safetensors>=0.4
+  - scikit-learn>=1.5
+  - scipy>=1.13
+  - seaborn>=0.13
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  - typer>=0.16
