@@ -1,10 +1,10 @@
 """Cut a long post into parts that a model can take."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
 from xstyle.corpus.pieces import Piece, read_pieces
-from xstyle.corpus.punctuation import mark_pairs
+from xstyle.corpus.punctuation import join, mark_pairs
 from xstyle.corpus.tokens import CLITIC, LINK, SENTENCE_END, Tokeniser, is_word
 
 _CLAUSE_ENDS = frozenset({",", ";", ":", "—", "–", "--", "，", "；", "：", "、"})
@@ -37,6 +37,12 @@ def split_long(text: str, tokeniser: Tokeniser, max_tokens: int) -> list[str]:
         for start, end in pairwise(edges)
         for part in split_long(text[start:end], tokeniser, max_tokens)
     ]
+
+
+def join_parts(parts: Iterable[str], tokeniser: Tokeniser) -> str:
+    """Put rewritten parts end to end, without running a mention, link or number into the next."""
+    pieces = [Piece(part, part) for part in parts if part]
+    return join(pieces, [""] * len(pieces), tokeniser, tokeniser.segmentation == "jieba")
 
 
 def _merits(tokens: Sequence[Piece]) -> list[int]:

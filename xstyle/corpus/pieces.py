@@ -20,6 +20,11 @@ class Piece:
     side: Literal["opens", "closes"] | None = None  # of a quote or bracket
     had_partner: bool = True
 
+    def copy(self) -> "Piece":
+        """Quicker than `copy.copy`, and called for every token of every rewrite."""
+        spelling = (self.form, self.text, self.place, self.before, self.after)
+        return Piece(*spelling, self.began_sentence, self.side, self.had_partner)
+
     def follows(self, other: "Piece") -> bool:
         """Whether this stood directly after `other` in the source."""
         return other.place is not None and self.place == other.place + 1

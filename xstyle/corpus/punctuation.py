@@ -13,7 +13,7 @@ from xstyle.corpus.tokens import CLITIC, HAN, LINK, MENTION, Tokeniser, is_word
 _CLOSER = dict(zip("([{（【《「『〈", ")]}）】》」』〉", strict=True))
 _QUOTES = {'"': "“”", "'": "‘’", "``": "“”", "''": "“”"}
 _KIND = _CLOSER | {mark: mark for mark in _CLOSER.values()} | _QUOTES
-_CLINGS_LEFT = regex.compile(rf"[.,;:!?%…，。！？、；：]+|{CLITIC.pattern}")
+_CLINGS_LEFT = regex.compile(r"[.,;:!?…，。！？、；：]+")
 _TIGHT = frozenset({"-", "/", "—", "–", "--"})  # spaced in some posts and not in others
 _REPAIRS = 4
 
@@ -108,7 +108,7 @@ def _blank(left: Piece, right: Piece, chinese: bool) -> str:
         ends_mention = left.form == MENTION and left.after.startswith(" ")
         in_english = left.form in ",.!?;:" and right.text[0].isascii() and right.text[0].isalpha()
         return " " if ends_mention or in_english else ""
-    if clings or left.side == "opens" or left.form == "$":
+    if clings or left.side == "opens" or _is_attached(left, right):
         return ""
     if left.form in _TIGHT or right.form in _TIGHT:
         mark, blank = (left, left.after) if left.form in _TIGHT else (right, right.before)
@@ -128,12 +128,21 @@ def _fused_seams(
         inside = range(bisect.bisect_right(starts, start), bisect.bisect_left(starts, end))
         if not inside or (chinese and _may_run_on(form)):
             continue
-        fused = [n for n in inside if not blanks[n] and not CLITIC.fullmatch(pieces[n].form)]
+        fused = [n for n in inside if not blanks[n] and not _is_attached(*pieces[n - 1 : n + 1])]
         if form in (LINK, MENTION):
             seams += fused[:1]
         else:  # "3", ".", "5" is best parted after the stop
             seams += [n for n in fused if is_word(pieces[n].form)] or fused
     return seams
+
+
+def _is_attached(left: Piece, right: Piece) -> bool:
+    """Tokens that people type as one: `do` `n't`, `$` `5` and `5` `%`."""
+    if CLITIC.fullmatch(right.form):
+        return left.form.isalpha() if right.form == "n't" else is_word(left.form)
+    if left.form == "$":
+        return right.form[0].isdigit()
+    return right.form == "%" and left.form[-1].isdigit()
 
 
 def _may_run_on(form: str) -> bool:

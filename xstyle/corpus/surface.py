@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from copy import copy
 from itertools import pairwise
 
 from xstyle.corpus.alignment import OutputToken, attach, ground, is_copy_only
 from xstyle.corpus.casing import learn_casing, recase
-from xstyle.corpus.parts import split_long
+from xstyle.corpus.parts import join_parts, split_long
 from xstyle.corpus.pieces import Piece, read_pieces
 from xstyle.corpus.punctuation import balance, choose_blanks, join, mark_pairs
 from xstyle.corpus.tokens import HAN, LINK, Tokeniser, is_number
@@ -17,6 +16,7 @@ __all__ = [
     "attach",
     "is_copy_only",
     "is_number",
+    "join_parts",
     "learn_casing",
     "restore",
     "split_long",
@@ -38,7 +38,7 @@ def restore(
     mark_pairs(originals)
     words = [piece for piece in originals if piece.form != LINK]
     pieces = [
-        Piece(form, form) if index is None else copy(words[index])
+        Piece(form, form) if index is None else words[index].copy()
         for form, index in ground([piece.form for piece in words], tokens)
     ]
     if tokeniser.is_tokenised(source):

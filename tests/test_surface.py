@@ -1,0 +1,237 @@
+# ruff: noqa: SIM905
+import gzip
+import json
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from xstyle.corpus.examples import Example
+from xstyle.corpus.names import learn_names
+from xstyle.corpus.rewrite import blemishes
+from xstyle.corpus.surface import OutputToken, attach, join_parts, learn_casing, restore, split_long
+from xstyle.corpus.tokens import Tokeniser
+
+WORDS, JIEBA, SPACES = Tokeniser("words"), Tokeniser("jieba"), Tokeniser("spaces")
+LINK = "http://example.org/Ab1"
+CASING = {
+    "senator": "Senator",
+    "#fullrepeal": "#FullRepeal",
+    "icymi": "ICYMI",
+    "new york": "New York",
+    "new": "new",
+    "great": "great",
+}
+BITS = [
+    *"The I wasn't It’s Sen. iPhone 3 5.5 $7 @Ann @小明 #Tag 今天 天气 很好 [捂脸] 😂".split(),
+    *(LINK, "www.example.com", "a@example.com", "com", "www", "#话 题#", " ", " ", " ", "\n"),
+    *".,:!?()\"'“”《》，。@#/-$",
+]
+POSTS = st.lists(st.sampled_from(BITS), max_size=20).map("".join)
+TOKENISERS = st.sampled_from([WORDS, JIEBA, SPACES])
+
+
+def forms(text, tokeniser):
+    return [token.form for token in tokeniser.spans(text)]
+
+
+def rewrite(source, output, tokeniser=WORDS):
+    return restore(source, attach(forms(source, tokeniser), output.split()), tokeniser, CASING)
+
+
+def examples(texts, tokeniser):
+    return [Example("", text, tokeniser(text), "") for text in texts]
+
+
+@settings(max_examples=300)
+@given(POSTS | st.text(), TOKENISERS)
+def test_copying_everything_gives_the_source(source, tokeniser):
+    copied = [OutputToken(form, place) for place, form in enumerate(forms(source, tokeniser))]
+    assert restore(source, copied, tokeniser, CASING) == source
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "expected"),
+    [
+        (
+            "We met  McCoy.",
+            "icymi : we met mccoy ! #fullrepeal",
+            "ICYMI: we met  McCoy! #FullRepeal",
+        ),
+        ("Today we voted.", "we voted . i thank the senator", "We voted. I thank the Senator"),
+        ("today we voted.", "we voted . thanks", "we voted. thanks"),
+        ("Great news.", "such great news .", "Such great news."),
+        ("Okonkwo won.", "today okonkwo won .", "Today Okonkwo won."),
+        ("New York won.", "so new york won .", "So New York won."),
+        ("I won.", "so i won .", "So I won."),
+        ("My iPhone broke.", "iphone broke .", "iPhone broke."),
+        ("It’s on.", "it's on , let's go .", "It’s on, let’s go."),
+        ("Go now", 'go ( right " now " ) !', 'Go (right "now")!'),
+        ("He said “no way” (twice).", 'he said " no twice ) .', "He said no twice."),
+        ("He left (again).", "he left ( ) .", "He left."),
+        ("1) the vets' bill", "1 ) the vets ' law", "1) the vets' law"),
+        ("One.\nThen two.", "one ! then two .", "One!\nThen two."),
+        (" Hi there. ", "hi .", " Hi. "),
+        ("Of 3 or 5", "3 . 5", "3. 5"),
+        ("Dot example", "example . com", "Example. Com"),
+    ],
+)
+def test_english_reads_as_typed(source, output, expected):
+    assert rewrite(source, output) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "expected"),
+    [
+        ("See {} for more.", "see for more !", "See {} for more!"),
+        ("See {} for more.", "look for more .", "Look {} for more."),
+        ("Do see {} for more.", "do more .", "Do more. {}"),
+        ("Good day {}", "good day !", "Good day! {}"),
+        ("Watch: {}", "watch : #fullrepeal", "Watch: {} #FullRepeal"),
+        ("Read it ({}).", "read this ( ) .", "Read this ({})."),
+        ("Read {}.", "read now", "Read {} now"),
+        ("{} is up", "is down", "{} is down"),
+        ("Gone {} now", "", "{}"),
+    ],
+)
+def test_links_are_kept(source, output, expected):
+    assert rewrite(source.format(LINK), output) == expected.format(LINK)
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "expected"),
+    [
+        ("今天很好。", "今天 真的 很 好 啊 ！ [捂脸]", "今天真的很好啊！[捂脸]"),
+        ("@小明 你好", "@USER 早上 好", "@小明 早上好"),
+        ("谢谢@小明，再见", "谢谢 @USER 再见", "谢谢@小明 再见"),
+        ("#周末 去哪#看《海》", "#周末_去哪# 看 海 》", "#周末 去哪#看海"),
+        ("他说好", '他 说 " 好 "', "他说“好”"),
+        ("第3集有5人", "第 3 5 人", "第3 5人"),
+        (f"看{LINK}很好", "看 不错", f"看{LINK} 不错"),
+    ],
+)
+def test_chinese_gains_no_spaces(source, output, expected):
+    assert rewrite(source, output, JIEBA) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "expected"),
+    [
+        ("The food wasn't great!", "the food was great !", "The food was great!"),
+        ("The food was great!", "the food was n't great .", "The food wasn't great."),
+        ("I can't wait.", "i ca wait .", "I can wait."),
+        ("I will return.", "i will n't return .", "I won't return."),
+        ("@Ann isn't here", "@USER n't here", "@Ann n't here"),
+        ("Bad at $12.", "`` good '' at $ _num_ .", '"Good" at $12.'),
+        ("it was n't ( ok ) .", "it was ( fine <unk> _num_ .", "it was ( fine ok ."),
+    ],
+)
+def test_benchmark_models_answer_in_kind(source, output, expected):
+    assert rewrite(source, output, SPACES) == expected
+
+
+def test_placeholders_are_filled_or_dropped():
+    source = "Thank @Ann and Zyzzyva for 12 years"
+    output = "@USER @USER thanks to <unk> for 99 <unk-3> years at example.com"
+    assert attach(WORDS(source), output.split(), known={"thank", "and", "12"}) == [
+        ("@USER", 1),
+        ("thanks", None),
+        ("to", None),
+        ("zyzzyva", 3),
+        ("for", 4),
+        ("years", 6),
+        ("at", None),
+    ]
+
+
+def test_restore_itself_admits_no_placeholder_or_new_number():
+    generated = [OutputToken(form, None) for form in ["@USER", "@USER", "<unk>", "40", "12", "up"]]
+    assert restore("@Ann is 12", generated, WORDS, {}) == "@Ann 12 up"
+
+
+@given(st.lists(st.sampled_from([*"we go home today senator i".split(), *",.!?:"]), min_size=1))
+def test_the_result_tokenises_to_the_output(output):
+    assert list(WORDS(rewrite("Today we go home, @Ann.", " ".join(output)))) == output
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(BITS), max_size=12).map(" ".join), st.randoms(), TOKENISERS)
+def test_no_choice_of_tokens_spoils_a_post(source, chance, tokeniser):
+    choices = [OutputToken(form, place) for place, form in enumerate(forms(source, tokeniser))]
+    choices += [OutputToken(form, None) for form in "@USER <unk> 9 . , @ 好 com www /".split()]
+    output = restore(source, chance.choices(choices, k=12), tokeniser, CASING)
+    assert tokeniser.is_tokenised(source) or blemishes(source, output) == []
+
+
+@pytest.mark.parametrize(("name", "tokeniser"), [("senate", WORDS), ("weibo_douban", JIEBA)])
+def test_real_posts_survive_random_edits(shared, name, tokeniser):
+    chance = random.Random(0)
+    with gzip.open(shared / "data" / name / "posts.jsonl.gz", "rt", encoding="utf-8") as file:
+        texts = [json.loads(line)["text"] for line in chance.sample(list(file), 500)]
+    posts = examples(texts, tokeniser)
+    casing = learn_casing(posts, tokeniser)
+    vocabulary = [token for post in posts for token in post.tokens] + ["<unk>"] * 2000
+    for post in posts:
+        edited = [
+            form if chance.random() < 0.8 else chance.choice(vocabulary) for form in post.tokens
+        ]
+        edited = [form for form in edited if chance.random() < 0.9]
+        output = restore(post.text, attach(post.tokens, edited), tokeniser, casing)
+        assert blemishes(post.text, output) == []
+        assert restore(post.text, attach(post.tokens, post.tokens), tokeniser, casing) == post.text
+
+
+@pytest.mark.parametrize(
+    ("text", "limit", "expected"),
+    [
+        ("One two. Three, four five. Six", 7, ["One two. ", "Three, four five. Six"]),
+        ("One two, three four five", 4, ["One two, ", "three four five"]),
+        ("a b c d e", 2, ["a b ", "c d ", "e"]),
+        ('Ask Dr. Li "why?" 😂 Then go', 8, ['Ask Dr. Li "why?" 😂 ', "Then go"]),
+        (f"Go now. {LINK} Then stop.", 3, [f"Go now. {LINK} ", "Then stop."]),
+        ("我们出发。他们回家，休息", 4, ["我们出发。", "他们回家，休息"]),
+    ],
+)
+def test_long_posts_are_cut_at_the_best_place(text, limit, expected):
+    assert split_long(text, JIEBA, limit) == expected
+
+
+@settings(max_examples=200)
+@given(POSTS, TOKENISERS, st.integers(1, 6))
+def test_parts_fit_and_add_up(text, tokeniser, limit):
+    parts = split_long(text, tokeniser, limit)
+    assert "".join(parts) == text
+    assert tokeniser is SPACES or join_parts(parts, tokeniser) == text
+    assert all(len(forms(part, tokeniser)) <= limit for part in parts)
+
+
+def test_joined_parts_do_not_fuse():
+    parts = ["谢谢@小明", "", "你们", "来了3", "5次", LINK, "ok"]
+    assert join_parts(parts, JIEBA) == f"谢谢@小明 你们来了3 5次{LINK} ok"
+
+
+def test_casing_is_learnt_away_from_sentence_starts():
+    texts = ["Today I saw New York. #GoTeam"] * 3 + ["a new day today, a new start"] * 2
+    assert learn_casing(examples(texts, WORDS), WORDS) == {
+        "#goteam": "#GoTeam",
+        "a": "a",
+        "i": "I",
+        "new york": "New York",
+        "today": "today",
+        "york": "York",
+    }
+
+
+def test_english_names_have_capitals_in_mid_sentence():
+    texts = [
+        "Today I met Ruiz of the EPA in Boise, ID. Thanks @Ann #Idaho",
+        "ICYMI: the Bill is a bill, ICYMI",
+        "THIS IS REALLY VERY LOUD",
+    ]
+    assert learn_names(examples(texts, WORDS), WORDS) == {"ruiz", "epa", "boise", "id"}
+
+
+def test_chinese_names_come_from_the_dictionary():
+    posts = examples(["曹雪芹在北京吃饭，我明白，啊啊啊"], JIEBA)
+    assert learn_names(posts, JIEBA) == {"曹雪芹", "北京"}
