@@ -103,7 +103,7 @@ class Evaluator:
         measures = Voices(self.dataset, self.judges, trials, model).measures(names)
         return self._rows(measures, [trial.case for trial in trials], system, seed, split)
 
-    def judge_rows(self, split: Split = "test") -> list[Row]:
+    def judge_rows(self, split: Split = "test", metrics: Names = None) -> list[Row]:
         """Each judge on real held-out posts, as if they were rewrites into their own style."""
         cases = self.cases(split)
         posts = [case.example for case in cases]
@@ -111,9 +111,10 @@ class Evaluator:
             Case(replace(post, style=case.target), post.style, None, ())
             for post, case in zip(posts, cases, strict=True)
         ]
-        names = [name for name, metric in METRICS.items() if metric.family in _JUDGED_FAMILIES]
+        wanted = choose_metrics(metrics)
+        names = [name for name in wanted if METRICS[name].family in _JUDGED_FAMILIES]
         measures = self._measure(back, [post.text for post in posts], names, REAL_TEXT)
-        if self.trials(split):
+        if "steer" in wanted and self.trials(split):
             measures["steer"] = real_authorship(self.dataset, self.judges, posts)
         rows = self._rows(measures, back, REAL_TEXT, None, split)
         self._note(

@@ -1,6 +1,8 @@
 """The judges of one dataset: each built from its training split on first use, and cached."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -92,4 +94,17 @@ class Judges:
     ) -> Path:
         inputs = {**inputs, "judge": module, "data": self._dataset.fingerprint}
         key = stage_key(inputs, [f"xstyle.metrics.{module}"], ["numpy", *packages])
-        return cached_folder(STAGE, key, build)
+        with _without_cycle_collection():
+            return cached_folder(STAGE, key, build)
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Building makes millions of small objects and no cycles, which Python would keep seeking."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

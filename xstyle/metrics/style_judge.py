@@ -18,8 +18,8 @@ Tokens = Sequence[str]
 Weights = NDArray[np.float32]  # (features, styles)
 _END = "</s>"  # fastText's own name for the end of a line
 _WIDTH = 10  # the model is linear, so a few dimensions per style are all that it can use
-_UPDATES = 400_000  # a small corpus gets more epochs, until it has had this many
-_LARGE = 200_000  # posts, from which fastText's default rate is enough
+_RATE = 0.1  # fastText's default
+_UPDATES = 150_000  # posts read in all; on dev, many more only overfit
 
 
 def has_fasttext() -> bool:
@@ -47,7 +47,7 @@ class StyleJudge:
 def train_style_judge(
     folder: Path, posts: Sequence[Example], styles: Sequence[str], use_fasttext: bool
 ) -> None:
-    posts = balanced(posts)
+    posts = _balanced(posts)
     random.Random(0).shuffle(posts)  # fastText reads its file in order
     places = {_END: 0}
     rows = [
@@ -60,7 +60,7 @@ def train_style_judge(
     save_judge(folder, {"recipe": recipe, "features": list(places)}, {"weights": weights})
 
 
-def balanced(posts: Sequence[Example]) -> list[Example]:
+def _balanced(posts: Sequence[Example]) -> list[Example]:
     """Repeat the posts of any style that has at most half as many as the largest."""
     sizes = Counter(post.style for post in posts)
     largest = max(sizes.values())
@@ -72,9 +72,9 @@ def _features(tokens: Tokens) -> list[str]:
     return words + [f"{one} {other}" for one, other in pairwise(words)]
 
 
-def _schedule(posts: int) -> tuple[int, float]:
-    """Epochs and learning rate. Five epochs at the default rate teach nothing from 800 posts."""
-    return min(100, max(5, _UPDATES // posts)), 0.1 if posts >= _LARGE else 0.5
+def _epochs(posts: int) -> int:
+    """fastText's five, or more for a small corpus: five epochs of 800 posts teach nothing."""
+    return min(2000, max(5, _UPDATES // posts))
 
 
 def _train_fasttext(rows: list[list[int]], labels: list[int], size: int) -> tuple[Weights, str]:
@@ -85,7 +85,7 @@ def _train_fasttext(rows: list[list[int]], labels: list[int], size: int) -> tupl
     """
     import fasttext
 
-    epochs, rate = _schedule(len(rows))
+    epochs = _epochs(len(rows))
     names = [_END, *map(str, range(1, size))]
     vectors = np.random.default_rng(0).uniform(-1, 1, (4096, _WIDTH)) / 50
     starts = [" ".join(f"{value:.4f}" for value in vector) for vector in vectors]
@@ -102,14 +102,14 @@ def _train_fasttext(rows: list[list[int]], labels: list[int], size: int) -> tupl
             pretrainedVectors=str(start),
             dim=_WIDTH,
             epoch=epochs,
-            lr=rate,
+            lr=_RATE,
             bucket=0,
             thread=1,
             verbose=0,
         )
     inputs = model.get_input_matrix()[[model.get_word_id(name) for name in names]]
     order = [model.get_label_id(f"__label__{label}") for label in sorted(set(labels))]
-    recipe = f"judge:fasttext|ngrams:2|dim:{_WIDTH}|epochs:{epochs}|lr:{rate}"
+    recipe = f"judge:fasttext|ngrams:2|dim:{_WIDTH}|epochs:{epochs}|lr:{_RATE}"
     return inputs @ model.get_output_matrix()[order].T, recipe
 
 

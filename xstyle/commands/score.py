@@ -1,0 +1,63 @@
+"""`xstyle score`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from xstyle.commands.options import CORPUS, Preset, Set, one_or_many, parse_settings
+from xstyle.errors import InputError
+
+_OUTPUTS = Argument(
+    metavar="OUTPUTS...",
+    help="A JSON Lines file, or the prefix of one file per source style. Give several to compare.",
+    show_default=False,
+)
+
+
+def score(
+    corpus: Annotated[list[str], CORPUS],
+    outputs: Annotated[list[Path] | None, _OUTPUTS] = None,
+    as_json: Annotated[bool, Option("--json", help="Print every row as JSON.")] = False,
+    metrics: Annotated[
+        str | None, Option(metavar="NAME,...", help="Compute only these metrics.")
+    ] = None,
+    split: Annotated[str, Option(metavar="NAME", help="test or dev.")] = "test",
+    template: Annotated[
+        bool, Option("--template", help="Print the cases as JSON Lines, to fill in `output`.")
+    ] = False,
+    preset: Preset = "laptop",
+    settings: Set = None,
+) -> None:
+    """Score anyone's outputs for style, content and fluency."""
+    if bool(outputs) == template:
+        raise InputError("give OUTPUTS to score, or else --template to list what to rewrite")
+    from xstyle.runs import scoring
+
+    common: dict[str, Any] = {
+        "preset": preset,
+        "settings": parse_settings(settings),
+        "split": split,
+    }
+    if not outputs:
+        for record in scoring.cases_to_rewrite(one_or_many(corpus), **common):
+            print(json.dumps(record, ensure_ascii=False))
+        return
+    names = [name.strip() for name in metrics.split(",")] if metrics else None
+    scores = scoring.score(_named(outputs), one_or_many(corpus), metrics=names, **common)
+    for notice in scores.notices:
+        print(notice, file=sys.stderr)
+    print(scores.to_json() if as_json else scores)
+
+
+def _named(paths: list[Path]) -> dict[str, Path]:
+    """Name systems by their files, or by whole paths where two files have one name."""
+    from xstyle.metrics.submissions import system_name
+
+    names = [system_name(path) for path in paths]
+    return {
+        name if names.count(name) == 1 else path.as_posix(): path
+        for name, path in zip(names, paths, strict=True)
+    }

@@ -1,0 +1,145 @@
+"""Anyone's output files, read and lined up with the test cases."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from xstyle.corpus.dataset import Case
+from xstyle.corpus.readers.documents import documents_in
+from xstyle.corpus.readers.text_files import open_text
+from xstyle.errors import InputError
+
+Record = dict[str, Any]
+Numbered = list[tuple[int, Record]]
+
+
+class Submission(NamedTuple):
+    """One output for each case, in their order."""
+
+    system: str
+    seed: int | None
+    outputs: Sequence[str]
+
+
+def read_submissions(path: Path, cases: Sequence[Case]) -> list[Submission]:
+    """Read a JSON Lines file, one submission per seed, or the files that start with a prefix."""
+    if path.is_file():
+        return [
+            Submission(system_name(path), seed, _line_up(path, records, cases))
+            for seed, records in _records_by_seed(path).items()
+        ]
+    return [Submission(system_name(path), None, _from_prefix(path, cases))]
+
+
+def system_name(path: Path) -> str:
+    return path.name.removesuffix(".gz").removesuffix(".jsonl")
+
+
+def template(cases: Sequence[Case]) -> list[Record]:
+    """The records of an outputs file, each with its `output` still to be written."""
+    return [
+        {
+            "id": case.example.id,
+            "user": case.example.user,
+            "source_style": case.example.style,
+            "target_style": case.target,
+            "source": case.example.text,
+            "output": "",
+        }
+        for case in cases
+    ]
+
+
+def _lines(path: Path) -> list[str]:
+    with documents_in(path) as documents:
+        if len(documents) != 1:
+            raise InputError(f"{path} holds {len(documents)} files: unpack it, and name one")
+        return [line for _, line in open_text(str(path), documents[0].read()).lines()]
+
+
+def _from_prefix(prefix: Path, cases: Sequence[Case]) -> list[str]:
+    """`PREFIX.SOURCE.TARGET`, or `PREFIX.SOURCE` where there is only one target."""
+    directions: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for place, case in enumerate(cases):
+        directions[case.example.style, case.target].append(place)
+    outputs = [""] * len(cases)
+    for (source, target), places in directions.items():
+        names = [f"{prefix}.{source}"] if len(directions) == 2 else []
+        names.append(f"{prefix}.{source}.{target}")
+        paths = (Path(name + suffix) for name in names for suffix in ("", ".gz"))
+        path = next((path for path in paths if path.is_file()), None)
+        if path is None:
+            raise InputError(
+                f"{prefix} is not a file, and {names[0]} is missing: give a JSON Lines file, "
+                "or the prefix of one file for each direction"
+            )
+        lines = _lines(path)
+        if len(lines) != len(places):
+            raise InputError(
+                f"{path} has {len(lines)} lines, but there are {len(places)} {source} posts to "
+                "rewrite: give one line for each, blank where there is no output"
+            )
+        for place, line in zip(places, lines, strict=True):
+            outputs[place] = line
+    return outputs
+
+
+def _records_by_seed(path: Path) -> dict[int | None, Numbered]:
+    by_seed: dict[int | None, Numbered] = defaultdict(list)
+    for number, line in enumerate(_lines(path), 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{path}, line {number} is not a JSON object: give JSON Lines with an `output` "
+                "field, or for plain lines the files' prefix, without the style"
+            )
+        if not isinstance(record.get("output"), str):
+            raise InputError(
+                f'{path}, line {number} has no text under `output`: write "" for an empty output'
+            )
+        if not isinstance(record.get("seed"), int | None):
+            raise InputError(f"{path}, line {number} has a `seed` that is no integer: write null")
+        by_seed[record.get("seed")].append((number, record))
+    return by_seed or {None: []}
+
+
+def _line_up(path: Path, records: Numbered, cases: Sequence[Case]) -> list[str]:
+    """Match records to cases by the fields that all of them have, and otherwise by order."""
+    if len(records) != len(cases):
+        raise InputError(
+            f"{path} has {len(records)} outputs, but there are {len(cases)} cases: give one for "
+            "each, as `xstyle score --template` lists them"
+        )
+    expected = template(cases)
+    fields = [
+        field
+        for field in ("id", "source", "source_style", "target_style")
+        if all(field in record for _, record in records)
+    ]
+    if "source" in fields and "id" in fields:
+        ids = {record["id"] for record in expected}
+        if ids.isdisjoint(str(record["id"]) for _, record in records):
+            fields.remove("id")  # the author's own numbering
+
+    def key(record: Record) -> tuple[str, ...]:
+        return tuple(" ".join(str(record[field]).split()) for field in fields)
+
+    waiting: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for place in reversed(range(len(cases))):
+        waiting[key(expected[place])].append(place)
+    outputs = [""] * len(cases)
+    for number, record in records:
+        if not waiting[key(record)]:
+            raise InputError(
+                f"{path}, line {number} repeats a case or matches none by {', '.join(fields)}: "
+                "give the corpus, preset and settings that the outputs were made with"
+            )
+        outputs[waiting[key(record)].pop()] = record["output"]
+    return outputs
