@@ -12,7 +12,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data.planted_authors": 12,
         "data.planted_posts": 800,
         "train.warm_steps": 20,
+        "train.critic_steps": 4,
         "train.steps": 4,
+        "train.checks": 2,
+        "train.dev_cases": 20,
+        "train.batch": 16,
+        "model.width": 32,
+        "model.feed_forward": 64,
+        "model.layers": 1,
         "eval.resamples": 100,
         "eval.personal_cases": 20,
         "eval.judge_steps": 20,
@@ -34,4 +41,4 @@ def resolve_settings(
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
     variant = find_system(system).variant if system else {}
-    return Settings().updated({**PRESETS[preset], **variant, **(overrides or {})})
+    return Settings().updated({**PRESETS[preset], **variant, **(overrides or {})}).checked()

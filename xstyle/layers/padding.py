@@ -1,0 +1,35 @@
+"""Lists of unequal length as tensors, with little padding."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def padded(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+    """Stack rows into (B, T), filling with zeros."""
+    table = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
+    for number, row in enumerate(rows):
+        table[number, : len(row)] = row
+    return torch.from_numpy(table).to(device)
+
+
+def similar_lengths(lengths: Sequence[int], waste: int, most: int = 256) -> Iterator[list[int]]:
+    """Group row numbers, longest first, closing a group once it pads more than `waste` tokens."""
+    group: list[int] = []
+    padding = 0
+    for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
+        if group and (padding > waste or len(group) == most):
+            yield group
+            group, padding = [], 0
+        group.append(row)
+        padding += lengths[group[0]] - lengths[row]
+    if group:
+        yield group
+
+
+def in_row_order(groups: Sequence[Sequence[int]], results: Sequence[Tensor]) -> Tensor:
+    """Join the results of `similar_lengths` groups back into the rows' own order."""
+    rows = torch.tensor([row for group in groups for row in group], device=results[0].device)
+    return torch.cat(list(results))[rows.argsort()]

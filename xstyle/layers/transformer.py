@@ -1,0 +1,101 @@
+"""Embeddings and the pre-norm Transformer encoder."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from xstyle.layers.attention import MultiHeadAttention, Sequences
+
+POSITIONS = 256
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The sizes of one Transformer stack."""
+
+    width: int
+    layers: int
+    heads: int
+    feed_forward: int
+
+
+class Embedding(nn.Module):
+    """Word vectors, and learned position vectors that start as sinusoids."""
+
+    def __init__(self, words: int, width: int) -> None:
+        super().__init__()
+        self.words = nn.Parameter(torch.randn(words, width) / width**0.5)  # (V, D)
+        angles = torch.arange(POSITIONS)[:, None] / 1000 ** torch.linspace(0, 1, width // 2)
+        self.positions = nn.Parameter(torch.cat([angles.sin(), angles.cos()], dim=1))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """Embed ids (B, T), or distributions over the vocabulary (B, T, V)."""
+        if tokens.is_floating_point():
+            vectors = tokens @ self.words
+        else:  # a dense gradient would fill the whole table with zeros at every look-up
+            vectors = nn.functional.embedding(tokens, self.words, sparse=True)
+        return vectors * self.words.shape[1] ** 0.5
+
+    def placed(self, tokens: Tensor, first: int = 0) -> Tensor:
+        """Embed tokens that stand at positions `first`, `first` + 1, ..."""
+        places = torch.arange(first, first + tokens.shape[1], device=tokens.device)
+        return self(tokens) + self.positions[places.clamp(max=POSITIONS - 1)]
+
+
+def feed_forward(shape: Shape) -> nn.Sequential:
+    return nn.Sequential(
+        nn.LayerNorm(shape.width),
+        nn.Linear(shape.width, shape.feed_forward),
+        nn.ReLU(),
+        nn.Linear(shape.feed_forward, shape.width),
+    )
+
+
+class EncoderLayer(nn.Module):
+    """Self-attention, then a feed-forward network, each with a residual connection."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(shape.width)
+        self.attention = MultiHeadAttention(shape.width, shape.heads)
+        self.feed_forward = feed_forward(shape)
+
+    def forward(self, vectors: Tensor, is_real: Tensor) -> Tensor:
+        normed = self.norm(vectors)
+        vectors = vectors + self.attention(normed, self.attention.read(Sequences(normed, is_real)))
+        return vectors + self.feed_forward(vectors)
+
+
+class Encoder(nn.Module):
+    """Encode tokens behind some leading vectors, such as a style token or <cls>."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(EncoderLayer(shape) for _ in range(shape.layers))
+        self.norm = nn.LayerNorm(shape.width)
+
+    def forward(self, tokens: Sequences, leading: Tensor) -> Sequences:
+        # tokens: (B, T, D); leading: (B, L, D), which take no position
+        vectors = torch.cat([leading, tokens.vectors], dim=1)  # (B, L + T, D)
+        is_real = nn.functional.pad(tokens.is_real, (leading.shape[1], 0), value=True)
+        for layer in self.layers:
+            vectors = layer(vectors, is_real)
+        return Sequences(self.norm(vectors), is_real)
+
+
+class Classifier(nn.Module):
+    """Classify a post from the output at a leading <cls> token (persona paper, Sec. 5.1)."""
+
+    def __init__(self, words: int, classes: int, shape: Shape) -> None:
+        super().__init__()
+        self.embedding = Embedding(words, shape.width)
+        self.cls = nn.Parameter(torch.randn(shape.width))
+        self.encoder = Encoder(shape)
+        self.output = nn.Linear(shape.width, classes)
+
+    def forward(self, tokens: Tensor, is_real: Tensor) -> Tensor:
+        """Return log-probabilities (B, classes), for ids or for soft tokens."""
+        embedded = Sequences(self.embedding.placed(tokens), is_real)
+        encoded = self.encoder(embedded, self.cls.expand(len(tokens), 1, -1))
+        return self.output(encoded.vectors[:, 0]).log_softmax(dim=-1)

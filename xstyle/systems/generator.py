@@ -1,0 +1,210 @@
+"""What every generator can do, and the part that the Transformer ones share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import regex
+import torch
+from torch import Tensor, nn
+
+from xstyle.corpus.tokens import SENTENCE_END
+from xstyle.corpus.vocabulary import END, PAD, SPECIALS, UNKNOWN, is_hashtag
+from xstyle.layers.attention import Sequences
+from xstyle.layers.copying import CutRules
+from xstyle.layers.decoder import Decoder, Memory, Routing
+from xstyle.layers.padding import in_row_order, padded, similar_lengths
+from xstyle.layers.scripts import Script, align
+from xstyle.layers.transformer import Embedding, Shape
+from xstyle.layers.writer import Writer, Written
+from xstyle.settings import Settings
+from xstyle.systems.profile import Profile
+
+Tokens = tuple[str, ...]
+# Padded tokens that cost as much as starting another group.
+_SCORING_WASTE, _DECODING_WASTE = 200, 2000
+_CLAUSE_MARK = regex.compile(r"[,;:，；：|—–]|-+")
+
+
+class Item(NamedTuple):
+    """A tokenised request."""
+
+    source: Tokens
+    style: int  # the style to write in
+    history: tuple[Tokens, ...] = ()
+
+
+class Draft(NamedTuple):
+    """A tokenised answer."""
+
+    script: Script
+    log_probability: float
+
+
+class Generator(nn.Module, ABC):
+    """The part of a method that is saved, and that rewrites posts."""
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        super().__init__()
+        self.profile, self.settings = profile, settings
+
+    @property
+    def history_posts(self) -> int:
+        """How many earlier posts it reads."""
+        return 0
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @abstractmethod
+    def generate(self, items: Sequence[Item]) -> list[Draft]:
+        """Rewrite each item."""
+
+    @abstractmethod
+    def log_likelihood(self, items: Sequence[Item], outputs: Sequence[Tokens]) -> Tensor:
+        """log p(output | item), summed over tokens and the end mark: (B,)."""
+
+    def ids(self, posts: Sequence[Tokens]) -> Tensor:
+        """Posts as padded ids, each closed by the end mark: (B, T)."""
+        encode = self.profile.vocabulary.encode
+        return padded([[*encode(post), END] for post in posts], self.device)
+
+    def shape(self, layers: int | None = None) -> Shape:
+        model = self.settings.model
+        return Shape(model.width, layers or model.layers, model.heads, model.feed_forward)
+
+
+class TransformerGenerator(Generator):
+    """An encoder of the method's own, before a Transformer decoder."""
+
+    twins: Tensor
+    is_writable: Tensor
+
+    def __init__(self, profile: Profile, settings: Settings, routing: Routing) -> None:
+        super().__init__(profile, settings)
+        vocabulary, aids = profile.vocabulary, settings.aids
+        count = len(vocabulary)
+        if aids.copy_gate and aids.writable_words:
+            count = min(count, len(SPECIALS) + aids.writable_words)
+        self.writer = Writer(
+            Embedding(len(vocabulary), settings.model.width),
+            Decoder(self.shape(), routing),
+            count,
+            copying=aids.copy_gate,
+            tied=aids.tied_embeddings,
+        )
+        twins = [vocabulary.hashtag_twin(form) for form in vocabulary.forms]
+        twin_ids = [vocabulary.encode([twin])[0] if twin else PAD for twin in twins]
+        # With a copy gate, facts can only be copied. Without one, they must be written.
+        is_writable = [
+            form in profile.plain_words if aids.copy_gate else number >= END
+            for number, form in enumerate(vocabulary.forms[:count])
+        ]
+        self.register_buffer("twins", torch.tensor(twin_ids), persistent=False)
+        self.register_buffer("is_writable", torch.tensor(is_writable), persistent=False)
+
+    @property
+    def embedding(self) -> Embedding:
+        return self.writer.embedding
+
+    def read_context(self, items: Sequence[Item]) -> Any:
+        """Work that all the items share, done once and handed to `encode`."""
+        return None
+
+    @abstractmethod
+    def encode(self, source: Sequences, items: Sequence[Item], context: Any) -> Memory:
+        """Encode the items, whose embedded sources are `source`."""
+
+    def embed(self, ids: Tensor) -> Sequences:
+        return Sequences(self.embedding.placed(ids), ids != PAD)
+
+    def log_likelihood(self, items: Sequence[Item], outputs: Sequence[Tokens]) -> Tensor:
+        scripts = [align(item.source, output) for item, output in zip(items, outputs, strict=True)]
+        return self.score(items, scripts, self.read_context(items))
+
+    def score(self, items: Sequence[Item], scripts: Sequence[Script], context: Any) -> Tensor:
+        """log p of each script under teacher forcing: (B,)."""
+        pairs = list(zip(items, scripts, strict=True))
+        lengths = [max(len(item.source), len(script.words)) for item, script in pairs]
+        groups, scores = [], []
+        for rows, source, memory in self._memories(items, lengths, context, _SCORING_WASTE):
+            moves = [[*scripts[row].moves, len(items[row].source)] for row in rows]
+            words = self.ids([scripts[row].words for row in rows])
+            output = Written(words, padded(moves, self.device))
+            per_token = self.writer.log_likelihood(memory, source, self.twins[source], output)
+            groups.append(rows)
+            scores.append(per_token.sum(dim=1))
+        return in_row_order(groups, scores)
+
+    def generate(self, items: Sequence[Item]) -> list[Draft]:
+        with torch.no_grad():
+            return self.decode(items, self.read_context(items))
+
+    @torch.no_grad()
+    def decode(self, items: Sequence[Item], context: Any, temperature: float = 0.0) -> list[Draft]:
+        """Decode greedily or, above temperature zero, sample the moves."""
+        drafts = {}
+        lengths = [len(item.source) for item in items]
+        for rows, source, memory in self._memories(items, lengths, context, _DECODING_WASTE):
+            rules = self._cut_rules([items[row] for row in rows])
+            written, scores = self.writer.decode(
+                memory,
+                source,
+                self.twins[source],
+                self.is_writable,
+                rules,
+                temperature,
+                self.settings.aids.edit_bonus,
+            )
+            outputs = zip(written.words.tolist(), written.moves.tolist(), scores, strict=True)
+            for row, (words, moves, score) in zip(rows, outputs, strict=True):
+                drafts[row] = Draft(self._script(items[row].source, words, moves), float(score))
+        return [drafts[row] for row in range(len(items))]
+
+    def _memories(
+        self, items: Sequence[Item], lengths: Sequence[int], context: Any, waste: int
+    ) -> Iterator[tuple[list[int], Tensor, Memory]]:
+        for rows in similar_lengths(lengths, waste):
+            source = self.ids([items[row].source for row in rows])
+            memory = self.encode(self.embed(source), [items[row] for row in rows], context)
+            yield rows, source, memory
+
+    def _script(self, source: Tokens, words: list[int], moves: list[int]) -> Script:
+        length = next((step for step, word in enumerate(words) if word < UNKNOWN), len(words))
+        forms = self.profile.vocabulary.forms
+        steps = zip(words[:length], moves, strict=False)
+        return Script(
+            tuple(forms[word] if move < 0 else source[move] for word, move in steps),
+            tuple(moves[:length]),
+        )
+
+    def _cut_rules(self, items: Sequence[Item]) -> CutRules | None:
+        if not self.settings.aids.clause_cuts:
+            return None
+        profile = self.profile
+        facts = [[*(word not in profile.plain_words for word in item.source), 0] for item in items]
+        is_long = [
+            len(item.source) > profile.usual_length[profile.styles[item.style]] for item in items
+        ]
+        return CutRules(
+            padded([_boundaries(item.source) for item in items], self.device).bool(),
+            padded(facts, self.device).bool(),
+            torch.tensor(is_long, device=self.device),
+        )
+
+
+def _boundaries(tokens: Tokens) -> list[bool]:
+    """For each gap, from before the first token to after the last: may a clause end here?"""
+    is_mark = [
+        bool(SENTENCE_END.fullmatch(token) or _CLAUSE_MARK.fullmatch(token)) for token in tokens
+    ]
+    gaps = [
+        before or after for before, after in zip([True, *is_mark], [*is_mark, True], strict=True)
+    ]
+    for place in range(1, len(tokens)):
+        closes_quote = tokens[place] in '"”)' and is_mark[place - 1]
+        in_final_tags = all(map(is_hashtag, tokens[place:]))
+        gaps[place + 1] |= closes_quote
+        gaps[place] |= in_final_tags
+    return gaps

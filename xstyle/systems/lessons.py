@@ -1,0 +1,92 @@
+"""The training split as a method sees it: random posts with their histories."""
+
+from collections import defaultdict
+from functools import cached_property
+from random import Random
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.examples import Example
+from xstyle.settings import Settings
+from xstyle.systems.contexts import context_vectors, joined
+from xstyle.systems.generator import Item, Tokens
+from xstyle.systems.noise import StyleNoise
+from xstyle.systems.profile import Profile
+
+_SAMPLE = 150000
+
+
+class Lessons:
+    """Holds training posts only: no dev or test post, and none of a planted corpus's truth."""
+
+    def __init__(
+        self, dataset: Dataset, profile: Profile, settings: Settings, history_posts: int
+    ) -> None:
+        self.posts, self.profile = dataset.train, profile
+        self._settings, self._history_posts = settings, history_posts
+        self._histories = dataset.histories
+        self._twins: dict[str, Example] = {}
+        for one, other in dataset.pairs:
+            self._twins[self.posts[one].id] = self.posts[other]
+            self._twins[self.posts[other].id] = self.posts[one]
+        runs: dict[tuple[str, object], list[Example]] = defaultdict(list)
+        for post in sorted(self.posts, key=lambda post: post.start):
+            runs[post.style, post.id if post.user is None else (post.user,)].append(post)
+        self._places: dict[str, list[tuple[list[Example], int]]] = defaultdict(list)
+        for (style, _), timeline in runs.items():
+            self._places[style] += [(timeline, place) for place in range(len(timeline))]
+
+    @cached_property
+    def word_vectors(self) -> NDArray[np.float32]:
+        vocabulary = self.profile.vocabulary
+        sample = self.posts[:: 1 + len(self.posts) // _SAMPLE]
+        stream = joined([vocabulary.encode(post.tokens) for post in sample])
+        return context_vectors(stream, len(vocabulary), self._settings.model.width)
+
+    @cached_property
+    def noise(self) -> StyleNoise:
+        return StyleNoise(self.profile, self.posts, self.word_vectors)
+
+    def draw(self, count: int, chance: Random) -> list[Example]:
+        """Posts of every style in turn, in short runs by one author, whose histories overlap."""
+        styles = sorted(self._places)
+        posts: list[Example] = []
+        turn = chance.randrange(len(styles))
+        while len(posts) < count:
+            timeline, place = chance.choice(self._places[styles[turn % len(styles)]])
+            steps = range(min(self._settings.aids.author_run, len(timeline)))
+            posts += [timeline[(place + step) % len(timeline)] for step in steps]
+            turn += 1
+        return posts[:count]
+
+    def other_style(self, post: Example, chance: Random) -> str:
+        return chance.choice([style for style in self.profile.styles if style != post.style])
+
+    def item(self, source: Tokens, post: Example, style: str) -> Item:
+        """Ask for `source` in `style`, with what the post's author had written there before it."""
+        return Item(source, self.profile.style_number(style), self._history(post, style))
+
+    def outward(self, post: Example, chance: Random) -> Item:
+        """Ask for the post in another style."""
+        return self.item(post.tokens, post, self.other_style(post, chance))
+
+    def reconstruction(self, post: Example, chance: Random) -> Item:
+        """An item whose right answer is the post: from its cross-post, from noise, or as it is."""
+        aids, source = self._settings.aids, post.tokens
+        if post.id in self._twins and chance.random() < aids.cross_posts:
+            source = self._twins[post.id].tokens
+        elif chance.random() < aids.style_noise:
+            source = self.noise(post, self.other_style(post, chance), chance)
+        return self.item(source, post, post.style)
+
+    def _history(self, post: Example, style: str) -> tuple[Tokens, ...]:
+        limit, authors = self._history_posts, self._histories.authors(style)
+        if not limit or post.user is None or not authors:
+            return ()
+        if self._histories.has(post.user, style):
+            earlier = self._histories.of(post.user, style, limit, before=post.start)
+        else:  # authors are not linked across styles, so borrow a voice
+            earlier = self._histories.of(Random(post.user).choice(authors), style, limit)
+        return tuple(example.tokens for example in earlier)

@@ -1,0 +1,158 @@
+"""A trained model: text in, text out, and the folder that it is saved in."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import cast
+
+import safetensors.torch
+import torch
+
+from xstyle.corpus.examples import Answer, Request
+from xstyle.corpus.rewrite import Rewrite
+from xstyle.corpus.surface import OutputToken, attach, join_parts, restore, split_long
+from xstyle.errors import InputError
+from xstyle.files import read_folder
+from xstyle.settings import Settings
+from xstyle.systems.generator import Draft, Generator, Item, Tokens
+from xstyle.systems.method import method_class
+from xstyle.systems.profile import Profile
+
+FORMAT = 1
+_FILES = ("model.json", "vocabulary.json", "weights.safetensors")
+_CHUNK = 1024  # requests at once: bounds memory
+_LONGEST_PART = 128  # tokens
+
+
+class Model:
+    """Rewrites posts. Load one with `xstyle.load_model`, then call `transfer`."""
+
+    def __init__(self, system: str, generator: Generator) -> None:
+        self.system, self.generator = system, generator
+        self._tokens = lru_cache(maxsize=2**16)(self._tokenise)  # histories repeat
+
+    @property
+    def styles(self) -> tuple[str, ...]:
+        return self.generator.profile.styles
+
+    @property
+    def settings(self) -> Settings:
+        return self.generator.settings
+
+    @property
+    def uses_history(self) -> bool:
+        return self.generator.history_posts > 0
+
+    def transfer(self, text: str, to: str, history: Iterable[str] = ()) -> Rewrite:
+        """Rewrite `text` in the style `to`, in the voice of `history` (oldest post first)."""
+        return Rewrite(next(self.transfer_lines([text], to, history)), text)
+
+    def transfer_lines(
+        self, lines: Iterable[str], to: str, history: Iterable[str] = ()
+    ) -> Iterator[str]:
+        """Rewrite each line as a post, a chunk at a time. A long one is rewritten in parts."""
+        profile = self.generator.profile
+        profile.style_number(to)
+        posts = tuple(history.splitlines() if isinstance(history, str) else history)
+        posts = tuple(post for post in posts if self._tokens(post))[-self.generator.history_posts :]
+        longest, lines = min(profile.longest, _LONGEST_PART), iter(lines)
+        while chunk := list(islice(lines, _CHUNK)):
+            split = [split_long(line, profile.tokeniser, longest) for line in chunk]
+            answers = iter(self.rewrite([Request(p, to, posts) for parts in split for p in parts]))
+            for parts in split:
+                yield join_parts((next(answers).text for _ in parts), profile.tokeniser)
+
+    def rewrite(self, requests: Sequence[Request]) -> list[Answer]:
+        """Answer many requests. Those that the model cannot tell apart get the very same answer."""
+        items = [self.item(request) for request in requests]
+        distinct = sorted(dict.fromkeys(items), key=lambda item: len(item.source))
+        drafts: dict[Item, Draft] = {}
+        for start in range(0, len(distinct), _CHUNK):
+            chunk = distinct[start : start + _CHUNK]
+            drafts.update(zip(chunk, self.generator.generate(chunk), strict=True))
+        readable = lru_cache(maxsize=None)(self._readable)
+        return [
+            Answer(readable(request.text, *drafts[item].script), drafts[item].log_probability)
+            for request, item in zip(requests, items, strict=True)
+        ]
+
+    @torch.no_grad()
+    def log_likelihood(self, requests: Sequence[Request], outputs: Sequence[str]) -> list[float]:
+        """log p(output | request), summed over tokens and the end mark."""
+        pairs = [
+            (self.item(request), self._tokens(output))
+            for request, output in zip(requests, outputs, strict=True)
+        ]
+        distinct, scores = list(dict.fromkeys(pairs)), []
+        for start in range(0, len(distinct), _CHUNK):
+            items, targets = zip(*distinct[start : start + _CHUNK], strict=True)
+            scores += self.generator.log_likelihood(items, targets).tolist()
+        by_pair = dict(zip(distinct, scores, strict=True))
+        return [by_pair[pair] for pair in pairs]
+
+    def item(self, request: Request) -> Item:
+        """A request as the generator sees it."""
+        limit = self.generator.history_posts
+        history = tuple(map(self._tokens, request.history[-limit:])) if limit else ()
+        style = self.generator.profile.style_number(request.target)
+        return Item(self._tokens(request.text), style, history)
+
+    def _tokenise(self, text: str) -> Tokens:
+        return tuple(token.form for token in self.generator.profile.tokeniser.spans(text))
+
+    def _readable(self, source: str, words: Tokens, moves: tuple[int, ...]) -> str:
+        profile, forms = self.generator.profile, self._tokens(source)
+        if not forms:  # blank, or only a link: nothing to rewrite
+            return source
+        if any(move >= 0 for move in moves):
+            steps = zip(words, moves, strict=True)
+            tokens = [OutputToken(word, move if move >= 0 else None) for word, move in steps]
+        else:
+            tokens = attach(forms, words, known=profile.vocabulary)
+        return restore(source, tokens, profile.tokeniser, profile.casing)
+
+    def to_files(self) -> dict[str, bytes]:
+        settings = {k: v for k, v in self.settings.flat().items() if _is_the_models(k)}
+        header = {"format": FORMAT, "system": self.system, "settings": settings}
+        weights = {name: value.cpu() for name, value in self.generator.state_dict().items()}
+        contents = (
+            json.dumps(header, indent=1).encode(),
+            json.dumps(self.generator.profile.to_record()).encode(),
+            safetensors.torch.save(weights),
+        )
+        return dict(zip(_FILES, contents, strict=True))
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes], where: str = "the model") -> "Model":
+        """Rebuild a model from JSON and safetensors. Nothing is unpickled or run."""
+        for name in _FILES:
+            if name not in files:
+                raise InputError(f"{where} has no {name}: give a folder under a run's models/")
+        name = "model.json"
+        try:
+            header = json.loads(files[name])
+            if header["format"] != FORMAT:
+                raise InputError(f"{where} has format {header['format']}: upgrade xstyle")
+            settings = Settings().updated(header["settings"]).checked()
+            generator_class = method_class(header["system"]).generator_class
+            name = "vocabulary.json"
+            generator = generator_class(Profile.from_record(json.loads(files[name])), settings)
+            name = "weights.safetensors"
+            generator.load_state_dict(safetensors.torch.load(files[name]))
+        except InputError:
+            raise
+        except (ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError):
+            raise InputError(f"{where}: {name} is damaged; copy or train it again") from None
+        return cls(cast(str, header["system"]), generator.eval())
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Model":
+        return cls.from_files(read_folder(Path(folder)), str(folder))
+
+
+def _is_the_models(setting: str) -> bool:
+    """Reading options can name files and accounts, and scoring ones say nothing of the model."""
+    return not setting.startswith(("data.", "eval."))

@@ -1,0 +1,104 @@
+"""The persona paper's generator (Secs. 4.3 and 4.4), and its variants."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from xstyle.corpus.vocabulary import PAD
+from xstyle.layers.attention import Sequences
+from xstyle.layers.decoder import Memory, Routing
+from xstyle.layers.history import BiAttention, HistoryEncoder
+from xstyle.layers.padding import in_row_order, padded, similar_lengths
+from xstyle.layers.transformer import Encoder
+from xstyle.settings import Settings
+from xstyle.systems.generator import Item, Tokens, TransformerGenerator
+from xstyle.systems.profile import Profile
+
+_LSTM_WASTE = 1000
+
+
+class ReadPosts(NamedTuple):
+    """Every distinct history post of a batch, encoded once."""
+
+    vectors: Tensor  # (1 + N, D); row 0 stands for an empty history
+    rows: dict[Tokens, int]
+
+
+class PersonaGenerator(TransformerGenerator):
+    """A post encoder and a history encoder, bi-attention between them, and a routed decoder.
+
+    `history.entry` chooses the variant: "gate" is the full model, "sum" Persona-C,
+    "encoder" Persona-S and "start" Persona-T. With `history.posts=0` it is the
+    Style Transformer's generator.
+    """
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        history, width = settings.history, settings.model.width
+        routing: Routing = "post"
+        if history.posts and history.entry in ("gate", "sum"):
+            routing = "gate" if history.entry == "gate" else "sum"
+        super().__init__(profile, settings, routing)
+        self.style_tokens = nn.Embedding(len(profile.styles), width)
+        self.post_encoder = Encoder(self.shape())
+        if not history.posts:
+            return
+        skip = settings.aids.history_word_skip
+        self.history_encoder = HistoryEncoder(width, history.layers, word_skip=skip)
+        self.no_history = nn.Parameter(torch.zeros(1, width))
+        if routing != "post":
+            self.bi_attention = BiAttention(
+                width,
+                settings.model.heads,
+                post_aware=history.post_aware,
+                history_aware=history.history_aware,
+            )
+        for layer in self.writer.decoder.stack:
+            if skip and layer.history_route is not None:
+                layer.history_route.start_transparent()
+
+    @property
+    def history_posts(self) -> int:
+        return self.settings.history.posts
+
+    def read_context(self, items: Sequence[Item]) -> ReadPosts | None:
+        if not self.history_posts:
+            return None
+        posts = list(dict.fromkeys(post for item in items for post in item.history))
+        clipped = [self._clipped(post) for post in posts]
+        groups = list(similar_lengths([len(post) for post in clipped], _LSTM_WASTE, most=512))
+        encoded = []
+        for rows in groups:
+            ids = self.ids([clipped[row] for row in rows])
+            encoded.append(self.history_encoder(Sequences(self.embedding(ids), ids != PAD)))
+        vectors = [self.no_history, in_row_order(groups, encoded)] if posts else [self.no_history]
+        return ReadPosts(torch.cat(vectors), {post: row for row, post in enumerate(posts, 1)})
+
+    def histories(self, items: Sequence[Item], read: ReadPosts) -> Sequences:
+        """z_h: one vector for each of an item's earlier posts, (B, M, D)."""
+        rows = padded([[read.rows[p] for p in item.history] or [0] for item in items], self.device)
+        is_real = rows != 0
+        is_real[:, 0] = True
+        return Sequences(nn.functional.embedding(rows, read.vectors), is_real)
+
+    def encode(self, source: Sequences, items: Sequence[Item], context: ReadPosts | None) -> Memory:
+        styles = torch.tensor([[item.style] for item in items], device=self.device)
+        style_token = self.style_tokens(styles)  # (B, 1, D)
+        if context is None:
+            return Memory(self.post_encoder(source, style_token))
+        history, entry = self.histories(items, context), self.settings.history.entry
+        if entry == "encoder":
+            leading = torch.cat([style_token, history.mean()[:, None]], dim=1)
+            return Memory(self.post_encoder(source, leading))
+        post = self.post_encoder(source, style_token)  # Eq. 2
+        if entry == "start":
+            return Memory(post, start=history.mean())
+        return Memory(*self.bi_attention(post, history))  # Eqs. 5 to 9
+
+    def _clipped(self, post: Tokens) -> Tokens:
+        """A long post's opening and ending, where habits show most."""
+        limit = self.settings.history.tokens
+        if len(post) <= limit:
+            return post
+        return post[: limit // 2] + post[limit // 2 - limit :]

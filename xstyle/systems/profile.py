@@ -1,0 +1,97 @@
+"""What a model must remember of its corpus to rewrite text without it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from xstyle.cache import cached_files, stage_key
+from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.names import learn_names
+from xstyle.corpus.surface import is_copy_only, learn_casing
+from xstyle.corpus.tokens import Segmentation, Tokeniser
+from xstyle.corpus.vocabulary import Vocabulary, is_hashtag
+from xstyle.errors import unknown_name
+
+_SAMPLE = 25000  # posts: enough to learn spelling and names
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The styles, words, spellings and lengths of a training split."""
+
+    corpus: str
+    generated: bool
+    styles: tuple[str, ...]
+    segmentation: Segmentation
+    vocabulary: Vocabulary
+    names: frozenset[str]
+    casing: Mapping[str, str]
+    usual_length: Mapping[str, int]  # tokens that three posts in four stay within
+    longest: int
+
+    @classmethod
+    def of(cls, dataset: Dataset, vocabulary_size: int) -> "Profile":
+        """Learn the profile once for all systems."""
+
+        def make() -> dict[str, bytes]:
+            record = cls._learn(dataset, vocabulary_size).to_record()
+            return {"profile.json": json.dumps(record).encode()}
+
+        key = stage_key({"data": [dataset.name, dataset.fingerprint, vocabulary_size]}, [__name__])
+        return cls.from_record(json.loads(cached_files("profile", key, make)["profile.json"]))
+
+    @classmethod
+    def _learn(cls, dataset: Dataset, vocabulary_size: int) -> "Profile":
+        vocabulary = Vocabulary.learn((post.tokens for post in dataset.train), vocabulary_size)
+        sample = dataset.train[:: 1 + len(dataset.train) // _SAMPLE]
+        casing = learn_casing(sample, dataset.tokeniser)
+        lengths = defaultdict(list)
+        for post in dataset.train:
+            lengths[post.style].append(len(post.tokens))
+        return cls(
+            corpus=dataset.name,
+            generated=dataset.generated,
+            styles=dataset.styles,
+            segmentation=dataset.segmentation,
+            vocabulary=vocabulary,
+            names=learn_names(sample, dataset.tokeniser).intersection(vocabulary.words),
+            casing={key: casing[key] for key in casing if key.split()[0] in vocabulary},
+            usual_length={style: int(np.quantile(lengths[style], 0.75)) for style in lengths},
+            longest=max(max(style_lengths) for style_lengths in lengths.values()),
+        )
+
+    @property
+    def tokeniser(self) -> Tokeniser:
+        return Tokeniser(self.segmentation)
+
+    @cached_property
+    def plain_words(self) -> frozenset[str]:
+        """Known words that a rewrite may change. Names, numbers and mentions state facts."""
+        return frozenset(
+            word
+            for word in self.vocabulary.words
+            if not is_copy_only(word) and (is_hashtag(word) or word not in self.names)
+        )
+
+    def style_number(self, style: str) -> int:
+        if style not in self.styles:
+            raise unknown_name("style", style, self.styles)
+        return self.styles.index(style)
+
+    def to_record(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {**plain, "vocabulary": self.vocabulary.words, "names": sorted(self.names)}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Profile":
+        restored = {
+            "styles": tuple(record["styles"]),
+            "vocabulary": Vocabulary(record["vocabulary"]),
+            "names": frozenset(record["names"]),
+        }
+        return cls(**{**record, **restored})

@@ -1,0 +1,212 @@
+"""The one training loop: a fixed budget, dev checks, checkpoints and a progress bar."""
+
+import math
+import sys
+import time
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+
+from xstyle.cache import cached_files, stage_key
+from xstyle.corpus.dataset import Dataset
+from xstyle.errors import InputError
+from xstyle.files import write_atomically
+from xstyle.settings import Settings
+from xstyle.systems.adaptation import Adaptation
+from xstyle.systems.lessons import Lessons
+from xstyle.systems.method import Method, Phase, Step, method_class
+from xstyle.systems.model import Model
+from xstyle.systems.profile import Profile
+from xstyle.training.guide import Guide
+from xstyle.training.state import TrainingState
+
+_SAVE_SECONDS = 45
+_CURVE_POINTS = 50  # per phase
+_LONG_RUN_STEPS = 20000  # from here on, say how long training will take
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model at its best dev checkpoint, and how it got there."""
+
+    model: Model
+    curves: list[dict[str, Any]]  # step, phase, name, value
+    snapshots: list[dict[str, Any]]  # step, source, target_style, output
+    chosen_step: int
+
+
+def resolve_device(settings: Settings) -> str:
+    has_gpu = torch.cuda.is_available()
+    if settings.device == "cuda" and not has_gpu:
+        raise InputError("device=cuda, but torch sees no GPU: use --set device=cpu")
+    return "cuda" if has_gpu and settings.device != "cpu" else "cpu"
+
+
+def train_model(
+    system: str,
+    dataset: Dataset,
+    settings: Settings,
+    seed: int,
+    *,
+    checkpoint: Path | None = None,
+    start_from: Model | None = None,
+    progress: bool = True,
+) -> Trained:
+    """Train a system, or adapt `start_from`, resuming from `checkpoint` if it is there."""
+    torch.set_num_threads(settings.threads)
+    torch.manual_seed(seed)
+    model, method = build(system, dataset, settings, start_from)
+    trainer = Trainer(model, method, dataset, seed, checkpoint, progress)
+    phases = _within_budget(method.phases(), dataset, settings)
+    if sum(phase.steps for phase in phases) >= _LONG_RUN_STEPS:
+        hours = trainer.estimate_seconds(phases) / 3600
+        print(f"{system}: training needs about {hours:.1f} hours here", file=sys.stderr)
+    if checkpoint and checkpoint.exists():
+        trainer.state.restore(checkpoint.read_bytes())
+    if start_from is None and trainer.state.step <= phases[0].steps:
+        trainer.run_shared(phases[0])
+    trainer.run(phases)
+    state = trainer.state
+    model.generator.load_state_dict(state.best_weights or model.generator.state_dict())
+    model.generator.eval()
+    return Trained(model, state.curves, state.snapshots, state.chosen_step)
+
+
+def build(
+    system: str, dataset: Dataset, settings: Settings, start_from: Model | None = None
+) -> tuple[Model, Method]:
+    """A model, untrained or a copy of `start_from`, and the method that will train it."""
+    if start_from is None:
+        method = method_class(system)
+        profile = Profile.of(dataset, settings.model.vocabulary)
+        model = Model(system, method.generator_class(profile, settings))
+    else:
+        method, model = Adaptation, _copy_to_adapt(start_from, system, dataset)
+    generator = model.generator.to(resolve_device(settings))
+    lessons = Lessons(dataset, generator.profile, settings, generator.history_posts)
+    return model, method(generator, lessons, settings)
+
+
+class Trainer:
+    """Takes a method's steps. One seed gives one result, however often it is interrupted."""
+
+    def __init__(
+        self,
+        model: Model,
+        method: Method,
+        dataset: Dataset,
+        seed: int,
+        checkpoint: Path | None,
+        progress: bool,
+    ) -> None:
+        self.state = TrainingState(method.learners)
+        self._model, self._method, self._dataset, self._seed = model, method, dataset, seed
+        self._guide = Guide(dataset, method.settings.train.dev_cases)
+        self._checkpoint, self._progress = checkpoint, progress
+
+    def run(self, phases: list[Phase]) -> None:
+        """Take whichever of the phases' steps have not been taken yet."""
+        first = 0
+        for phase in phases:
+            if self.state.step < first + phase.steps:
+                self._run_phase(phase, done=self.state.step - first)
+            first += phase.steps
+
+    def run_shared(self, warm_start: Phase) -> None:
+        """Run the first phase, unless an experiment that differs only later has cached it."""
+
+        def make() -> dict[str, bytes]:
+            self.run([warm_start])
+            return {"state": self.state.to_bytes()}
+
+        method, unused = self._method, ("data.", "eval.", *self._method.later_settings)
+        inputs = {
+            "data": [self._dataset.fingerprint, self._dataset.pairs],
+            "settings": {
+                k: v for k, v in method.settings.flat().items() if not k.startswith(unused)
+            },
+            "run": [type(method).__name__, self._seed, self._model.generator.device.type],
+        }
+        packages = ["torch", "numpy", "scipy", "scikit-learn"]
+        key = stage_key(inputs, [__name__, type(method).__module__], packages)
+        self.state.restore(cached_files("warm-start", key, make)["state"])
+
+    def estimate_seconds(self, phases: list[Phase]) -> float:
+        """Time a real step of each phase, then put everything back as it was."""
+        untouched, seconds = self.state.to_bytes(), 0.0
+        for phase in phases:
+            for _ in range(2):  # the first also pays for setting up
+                started = time.perf_counter()
+                phase.run(Step(Random(0), 0.0))
+            seconds += phase.steps * (time.perf_counter() - started)
+        self.state.restore(untouched)
+        return seconds
+
+    def _run_phase(self, phase: Phase, done: int) -> None:
+        state, saved = self.state, time.monotonic()
+        between_points = math.ceil(phase.steps / _CURVE_POINTS)
+        checks = self._method.settings.train.checks * phase.trains_generator
+        check_after = {math.ceil(phase.steps * (n + 1) / checks) for n in range(checks)}
+        recent = defaultdict(list)
+        label = f"{self._model.system}, {phase.name}"
+        steps = range(done, phase.steps)
+        bar = tqdm(steps, label, phase.steps, False, initial=done, disable=not self._progress)
+        for number in bar:
+            chance = Random(f"{self._seed}/{state.step}")
+            torch.manual_seed(chance.getrandbits(63))
+            self._model.generator.train()
+            for name, value in phase.run(Step(chance, number / phase.steps)).items():
+                recent[name].append(value)
+            state.step += 1
+            if number + 1 in check_after:
+                self._check(phase)
+            if (number + 1) % between_points and number + 1 < phase.steps:
+                continue
+            means = {name: sum(values) / len(values) for name, values in recent.items()}
+            recent.clear()
+            self._record(phase, means)
+            bar.set_postfix(means, refresh=False)
+            if self._checkpoint and time.monotonic() - saved > _SAVE_SECONDS:
+                write_atomically(self._checkpoint, state.to_bytes())
+                saved = time.monotonic()
+
+    def _check(self, phase: Phase) -> None:
+        self._model.generator.eval()
+        check = self._guide.check(self._model)
+        self._record(phase, check.figures)
+        self.state.snapshots += [{"step": self.state.step, **shown} for shown in check.examples]
+        self.state.consider(self._model.generator, check.merit)
+
+    def _record(self, phase: Phase, figures: dict[str, float]) -> None:
+        self.state.curves += [
+            {"step": self.state.step, "phase": phase.name, "name": name, "value": value}
+            for name, value in figures.items()
+        ]
+
+
+def _within_budget(phases: list[Phase], dataset: Dataset, settings: Settings) -> list[Phase]:
+    """Shrink every phase alike where the first would pass over a small corpus too often."""
+    most = settings.train.max_epochs * len(dataset.train) / settings.train.batch
+    share = min(1.0, most / max(1, phases[0].steps))
+    return [phase._replace(steps=math.ceil(phase.steps * share)) for phase in phases]
+
+
+def _copy_to_adapt(original: Model, system: str, dataset: Dataset) -> Model:
+    if original.system != system:
+        raise InputError(f"--from names a {original.system} model: train {original.system}")
+    for style in sorted(set(dataset.styles) - set(original.styles)):
+        raise InputError(
+            f"the model knows the styles {', '.join(original.styles)}, not {style!r}: "
+            "label the posts with one of those"
+        )
+    model = Model.from_files(original.to_files())
+    profile = model.generator.profile
+    if (profile.segmentation == "jieba") != (dataset.segmentation == "jieba"):
+        raise InputError("the model and the posts are in different languages: choose another model")
+    model.generator.profile = replace(profile, corpus=f"{profile.corpus}, then {dataset.name}")
+    return model
