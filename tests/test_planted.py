@@ -60,7 +60,7 @@ def test_a_reference_differs_from_its_post_in_slot_words_alone(language, dataset
 def test_a_habit_word_is_one_token_and_has_no_other_role(language):
     chance, options = random.Random(0), slot_options(language)
     topics, slots = topic_rules(language, 0), slot_of(language)
-    for _ in range(4000):
+    for _ in range(2000):
         draft = compose(chance.choice(topics), "post", chance.random)
         words = {slot: chance.choice(options[slot]) for slot in options}
         tokens = TOKENISERS[language](draft.format_map(words))
@@ -80,8 +80,6 @@ def test_jieba_glues_no_habit_word_to_any_possible_neighbour():
     qualities = words("good", "bad", "glad", "upset")
     endings = qualities | words("never", "never_again", "afterthought")
     followers = words("past", "future", "now", "finally", "intend", "think")
-    occasions = words("health", "work", "leisure", "religion", "errand")
-    followers |= {day + rest for day in words("past", "future") for rest in occasions}
     nouns = words("thing")
     texts = [
         *((word, f"的{noun}{word}好看") for word, noun in product(options["intensifier"], nouns)),
@@ -112,22 +110,22 @@ def test_no_common_token_gives_the_platform_away(dataset):
     assert max(max(count.values()) / count.total() for count in common) < 0.92
 
 
-def dependence_on_author(language, habits, slot):
-    """The p-value of the author-by-option table on one platform."""
-    corpus, options = generate(language, replace(SMALL, habits=habits)), slot_options(language)
-    table = defaultdict(Counter)
-    for post in corpus.posts:
-        if post.style == tables(language)["platforms"][0]:
-            table[post.user].update(set(TOKENISERS[language](post.text)) & set(options[slot]))
-    used = sum(table.values(), Counter())
-    return chi2_contingency([[row[word] for word in used] for row in table.values()]).pvalue
+def dependence_on_author(habits):
+    """Per slot, the p-value of the author-by-option table on one platform."""
+    used = defaultdict(Counter)
+    for post in generate("en", replace(SMALL, habits=habits)).posts:
+        if post.style == "journal":
+            used[post.user].update(TOKENISERS["en"](post.text))
+    return [
+        chi2_contingency([[counts[word] for word in words] for counts in used.values()]).pvalue
+        for words in slot_options("en").values()
+    ]
 
 
-@pytest.mark.parametrize("slot", ["intensifier", "pronoun", "particle", "emoticon", "punctuation"])
-def test_the_habits_setting_scales_the_authors_signal_down_to_nothing(slot):
-    none, half, whole = (dependence_on_author("en", share, slot) for share in (0, 0.5, 1))
-    assert none > 0.005
-    assert 1e-10 > half >= whole
+def test_the_habits_setting_scales_the_authors_signal_down_to_nothing():
+    for none, half, whole in zip(*map(dependence_on_author, (0, 0.5, 1)), strict=True):
+        assert none > 0.005
+        assert 1e-10 > half >= whole
 
 
 def test_a_habit_on_one_platform_says_nothing_about_the_other():

@@ -8,8 +8,7 @@ import regex
 from numpy.typing import NDArray
 
 from xstyle.corpus.dataset import Case, Dataset
-from xstyle.corpus.planted import slot_options
-from xstyle.corpus.tokens import Tokeniser
+from xstyle.corpus.planted import language_of, slot_options
 
 _HAN_WORD = regex.compile(r"\p{Han}+")
 
@@ -25,7 +24,7 @@ def habit_scores(
     scores = np.full(len(cases), np.nan)
     if not dataset.habits:
         return scores
-    finder = _OptionFinder(dataset.tokeniser)
+    finder = _OptionFinder(dataset)
     for place, (case, output) in enumerate(zip(cases, outputs, strict=True)):
         habits = dataset.habits.get(case.voice or "", {}).get(case.target)
         if habits and case.references:
@@ -38,9 +37,9 @@ def habit_scores(
 class _OptionFinder:
     """Find each slot's options in a text, whatever its case, spacing or width of punctuation."""
 
-    def __init__(self, tokeniser: Tokeniser) -> None:
-        self._tokeniser = tokeniser
-        options = slot_options("zh" if tokeniser.segmentation == "jieba" else "en")
+    def __init__(self, dataset: Dataset) -> None:
+        self._tokeniser = dataset.tokeniser
+        options = slot_options(language_of(dataset))
         self._forms = {slot: {word: _folded(word) for word in options[slot]} for slot in options}
         self._han = {word for words in options.values() for word in words if _HAN_WORD.match(word)}
 

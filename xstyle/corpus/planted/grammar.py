@@ -7,6 +7,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal
 
+from xstyle.corpus.dataset import Dataset
+
 Language = Literal["zh", "en"]
 # Fixed text and rule names take turns, starting and ending with text.
 Shape = tuple[str, ...]
@@ -34,6 +36,11 @@ MIXES = {
 def tables(language: Language) -> dict[str, Any]:
     """The language's data file: platforms, habit slots, shapes, shared words and topics."""
     return tomllib.loads((files(__package__) / f"{language}.toml").read_text(encoding="utf-8"))
+
+
+def language_of(dataset: Dataset) -> Language:
+    """Which of the two planted corpora a dataset was prepared from."""
+    return "zh" if dataset.segmentation == "jieba" else "en"
 
 
 def slot_options(language: Language) -> dict[str, tuple[str, ...]]:
