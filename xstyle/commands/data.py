@@ -5,15 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
+from xstyle.commands.options import Set, parse_settings
 from xstyle.errors import InputError
 
 
-def _option(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, show_default=False, rich_help_panel="Reading")
+def _option(text: str, metavar: str) -> Any:
+    return typer.Option(help=text, metavar=metavar, show_default=False)
 
 
 def _switch(name: str, text: str) -> Any:
-    return typer.Option(name, help=text, rich_help_panel="Reading")
+    return typer.Option(name, help=text)
 
 
 Labels = list[str] | None
@@ -58,9 +59,7 @@ def data(
     skip_broken: Annotated[
         bool, _switch("--skip-broken", "List broken records and go on, instead of stopping.")
     ] = False,
-    changes: Annotated[
-        Labels, typer.Option("--set", metavar="KEY=VALUE", help="A setting, as data.max_words=150.")
-    ] = None,
+    changes: Set = None,
 ) -> None:
     """Read corpora or exports, say what was kept and dropped, and perhaps write one corpus."""
     from xstyle.corpus.sources import require_posts
@@ -80,11 +79,7 @@ def data(
         "skip_broken": skip_broken,
     }
     chosen = {f"data.{name}": value for name, value in flags.items() if value}
-    for change in changes or []:
-        name, sign, value = change.partition("=")
-        if not sign:
-            raise InputError(f"--set {change}: write KEY=VALUE")
-        chosen[name] = value
+    chosen |= parse_settings(changes)
     if out is not None:
         _check_out(out, [*sources, accounts])
     summary = describe(sources, Settings().updated(chosen).data)

@@ -18,6 +18,14 @@ from xstyle.errors import InputError
 _EXPORTS = (weibo.layout, douban.layout, twitter.layout, facebook.layout)
 
 
+def export_layout(table: Table) -> Layout | None:
+    """The layout of the tool that wrote a table, if it is a known one."""
+    try:
+        return next(filter(None, (recognise(table) for recognise in _EXPORTS)), None)
+    except BrokenRecord as error:
+        raise InputError(f"{table.label}: {error}; export it again") from None
+
+
 class Labels(NamedTuple):
     """What the user said about a source whose files do not say it."""
 
@@ -80,12 +88,9 @@ class Collector:
 
     def _layout(self, table: Table) -> tuple[Layout, bool]:
         if column_key(self.columns.get("text") or "\0") not in table.keys:
-            try:
-                for recognise in _EXPORTS:
-                    if layout := recognise(table):
-                        return layout, True
-            except BrokenRecord as error:
-                raise InputError(f"{table.label}: {error}; export it again") from None
+            layout = export_layout(table)
+            if layout:
+                return layout, True
         return table_layout(table, self.columns), False
 
     def _add_table(self, table: Table, layout: Layout, labels: Labels, file: FileAccount) -> None:
@@ -154,7 +159,7 @@ class Collector:
     def _post(self, record: Record, clock: Clock, platform: str, owner: str | None) -> Post:
         name = record.platform or platform
         if not name:
-            raise BrokenRecord(f"it has no platform, which {flag('platform', 'NAME')} would give")
+            raise BrokenRecord("it has no platform", f"give one with {flag('platform', 'NAME')}")
         style = known_platform(name) or name
         style = self._spellings.setdefault(style.casefold(), style)
         user = record.user or owner
@@ -179,7 +184,7 @@ class Collector:
     ) -> None:
         problem = f"{table.label}, {table.unit} {number}: {error}"
         if not self._settings.skip_broken:
-            raise InputError(f"{problem}: mend it, or pass {flag('skip_broken')}") from None
+            raise InputError(f"{problem}: {error.cure}, or pass {flag('skip_broken')}") from None
         self._ledger.broken.append(problem)
         if file:
             file.dropped["broken"] += 1

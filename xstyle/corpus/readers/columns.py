@@ -29,7 +29,7 @@ NAMES = {
     "网站 风格",
     "time": "time timestamp datetime createdat createdtime createdutc created postedat "
     "publishedat publishtime posttime postdate posted published date "
-    "时间 時間 发布时间 完整日期 创建时间 发表时间 发布日期 日期",
+    "时间 時間 发布时间 完整日期 创建时间 发表时间 发布日期 打分日期 日期",
     "id": "id postid tweetid statusid 微博id 帖子id",
     "private": "private isprivate visibility privacy 可见性 私密 是否私密",
     "split": "split",

@@ -148,8 +148,13 @@ def _member_path(info: zipfile.ZipInfo) -> PurePosixPath:
 
 
 def _load(path: Path) -> bytes:
-    require_size(str(path), path.stat().st_size)
-    return path.read_bytes()
+    if path.is_file():
+        require_size(str(path), path.stat().st_size)
+        return path.read_bytes()
+    with path.open("rb") as pipe:  # its size is known only at its end
+        data = pipe.read(limits.FILE_BYTES + 1)
+    require_size(str(path), len(data))
+    return data
 
 
 def _load_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo, label: str) -> bytes:

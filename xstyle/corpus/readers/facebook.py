@@ -1,6 +1,7 @@
 """The posts of a Facebook download in JSON."""
 
 import re
+import unicodedata
 
 from xstyle.corpus.readers.records import Layout, Record, Row, Table
 from xstyle.corpus.readers.values import as_text, inner, items_of
@@ -35,7 +36,9 @@ def _record(row: Row) -> Record:
 
 def _repaired(text: object) -> object:
     """Facebook escapes each UTF-8 byte as a character. Some look like spaces, so mend it first."""
+    if not isinstance(text, str):
+        return text
     try:
-        return text.encode("latin-1").decode("utf-8") if isinstance(text, str) else text
+        return unicodedata.normalize("NFC", text).encode("latin-1").decode("utf-8")
     except UnicodeError:
         return text

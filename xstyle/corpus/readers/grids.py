@@ -177,26 +177,32 @@ def _find_header(top: Sequence[Line], names: Collection[str]) -> tuple[int, int]
 
 
 def _keyed(columns: Sequence[str], lines: Iterable[Line]) -> Rows:
-    keys = [column_key(name) for name in columns]
-    # Of two columns with one name, the first counts.
-    keys = [key if key not in keys[:place] else "" for place, key in enumerate(keys)]
-    header = [name for name in columns if name]
+    keys = _keys(columns)
+    names = set(keys) - {""}
     for number, cells in lines:
         if isinstance(cells, BrokenRecord):
             yield number, cells
+        elif _is_header(cells, names):
+            keys = _keys(cells)  # a crawler's next run, whose columns may differ
         elif _width(cells[len(keys) :]):
             cause = f"it has {len(cells)} cells under a header of {len(keys)}"
-            yield number, BrokenRecord(f"{cause}, as when a text with separators is not quoted")
-        elif not _repeats(header, cells):
+            yield number, BrokenRecord(cause, "put the text in quotation marks")
+        else:
             yield number, dict(zip(keys, cells, strict=False))
 
 
-def _repeats(header: Sequence[str], cells: Cells) -> bool:
-    """Whether a row is the header again, as where a crawler's second run was appended."""
-    words = (cell for cell in cells if isinstance(cell, str) and cell.strip())
-    return len(header) > 1 and all(
-        column_key(next(words, "")[:200]) == column_key(name) for name in header
-    )
+def _keys(header: Cells) -> list[str]:
+    """Of two columns with one name, the first counts."""
+    keys = ["" if cell is None else column_key(str(cell)) for cell in header]
+    first = {key: place for place, key in reversed(list(enumerate(keys)))}
+    return [key if first[key] == place else "" for place, key in enumerate(keys)]
+
+
+def _is_header(cells: Cells, names: set[str]) -> bool:
+    def is_name(cell: Any) -> bool:
+        return isinstance(cell, str) and len(cell) < 40 and column_key(cell) in names
+
+    return any(map(is_name, cells[:2])) and sum(map(is_name, cells)) > max(1, len(names) // 2)
 
 
 def _filled(lines: Iterable[Line]) -> Iterator[Line]:

@@ -58,7 +58,9 @@ def _has_one_object_a_line(document: Document, start: str) -> bool:
     if not lines or lines[0].startswith("[") or lines[0] == "{":
         return False
     is_object = [line.startswith("{") and line.endswith("}") for line in lines]
-    return document.suffix in (".jsonl", ".ndjson") or (len(lines) == 2 and any(is_object))
+    return document.suffix in (".jsonl", ".ndjson") or (
+        len(lines) == 2 and lines[0].startswith("{") and any(is_object)
+    )
 
 
 def _line(line: str) -> Any:

@@ -23,6 +23,10 @@ class NotPosts(InputError):
 class BrokenRecord(ValueError):
     """One record cannot be read. Whoever knows its file and line reports it."""
 
+    def __init__(self, cause: str, cure: str = "mend it") -> None:
+        super().__init__(cause)
+        self.cure = cure
+
 
 def flag(name: str, value: str = "") -> str:
     """Name a reading option both as `xstyle data` and as the other commands take it."""

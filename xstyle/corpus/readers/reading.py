@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from xstyle.corpus.readers.accounts import read_accounts
-from xstyle.corpus.readers.collector import Collector, Labels
-from xstyle.corpus.readers.columns import header_names
+from xstyle.corpus.readers.collector import Collector, Labels, export_layout
+from xstyle.corpus.readers.columns import find_key, header_names
 from xstyle.corpus.readers.documents import Document, documents_in
 from xstyle.corpus.readers.grids import data_frame
 from xstyle.corpus.readers.ledger import Ledger
 from xstyle.corpus.readers.problems import NotPosts
+from xstyle.corpus.readers.records import Table
 from xstyle.corpus.readers.split_files import is_split_file, read_split_files
 from xstyle.corpus.readers.tables import open_tables
 from xstyle.corpus.readers.values import as_text, column_key
@@ -20,7 +21,8 @@ from xstyle.corpus.settings import DataSettings
 from xstyle.errors import InputError
 
 _POSTS, _CROSS_POSTS = "posts.jsonl", "crossposts.jsonl"
-_NOTES = re.compile(r"readme|licen[cs]e|copying|notice|credit|terms|changelog|no-data|说明", re.I)
+_NOTES = re.compile(r"(?i)(?:readme|licen[cs]e|copying|notice|credit|terms|no-data|说明).*\.txt")
+_DOWNLOAD = re.compile(r"your_posts.*\.json|tweets?\.js")
 
 
 def read_sources(sources: Sequence[Any], settings: DataSettings) -> Ledger:
@@ -60,7 +62,7 @@ def files_to_read(documents: Sequence[Document]) -> list[Document]:
     return [
         document
         for document in documents
-        if document.is_readable and not _NOTES.match(document.name)
+        if document.is_readable and not _NOTES.fullmatch(document.name)
     ]
 
 
@@ -83,6 +85,7 @@ def _read_path(
     names, before = header_names(collector.columns), len(ledger.files)
     refusal: InputError = InputError(f"{path} holds no file of posts: give an export or a table")
     has_tables = False
+    is_download = any(_DOWNLOAD.fullmatch(document.name) for document in chosen)
     # Text files come late, as they count only by themselves; cross-posts need the platforms.
     for document in sorted(chosen, key=lambda d: (d.name == _CROSS_POSTS, d.suffix == ".txt")):
         try:
@@ -95,6 +98,8 @@ def _read_path(
             is_loose = tables[0].kind == "plain lines"
             if is_loose and not document.named and (has_tables or document.suffix != ".txt"):
                 raise NotPosts(document.label, "is loose text, read only when named", "name it")
+            if is_download and not document.named and _is_stray(tables[0]):
+                raise NotPosts(document.label, "is a part of a download without posts", "name it")
             collector.add(tables, labels)
             has_tables |= not is_loose
         except NotPosts as error:
@@ -103,6 +108,11 @@ def _read_path(
                 refusal = error
     if len(ledger.files) == before:
         raise refusal
+
+
+def _is_stray(table: Table) -> bool:
+    """Messages and searches have a `text` too, and must never pass for posts."""
+    return table.kind == "JSON" and not find_key(table, "platform") and not export_layout(table)
 
 
 def _one_each(name: str, setting: str, sources: int) -> list[str]:

@@ -20,7 +20,7 @@ _MISSING = ("", "无", "null", "none", "nan", "nat", "n/a", "na", "-")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
 _ZONED_DAY = re.compile(r"(\d{4}-\d\d-\d\d)([+-]\d\d:\d\d|Z)")
 _NUMBER = re.compile(r"\d{1,19}(?:\.\d+)?")
-_UNORDERED = re.compile(r"\s*(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d\d)(?!\d)")
+_UNORDERED = re.compile(r"\s*(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d\d?)(?!\d)")
 _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])(\d{1,2})(?::?(\d\d))?", re.IGNORECASE)
 _ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}
 _SERIAL_DAYS = (20000, 80000)  # how a spreadsheet counts the years 1954 to 2119
@@ -88,8 +88,8 @@ class Clock:
                 raise ValueError
             return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp(), whole_day
         except (ValueError, ArithmeticError):
-            cure = f"to do without times, pass {flag('columns', 'time=')}"
-            raise BrokenRecord(f"{quoted(value)} is not a full date; {cure}") from None
+            cure = f"write it as 2024-03-05 08:15, ignore times with {flag('columns', 'time=')}"
+            raise BrokenRecord(f"{quoted(value)} is not a full date", cure) from None
 
     def _parse(self, value: Any) -> tuple[datetime | None, bool]:
         if isinstance(value, str) and _ISO.fullmatch(value):
@@ -156,7 +156,7 @@ def _stated_zone(name: str | None, offset: int | None) -> tzinfo | None:
 
 
 def _ordered(parts: tuple[str, ...], order: str) -> date | None:
-    if order == "year-first" and len(parts[2]) == 4:
+    if len(parts[2]) == (4 if order == "year-first" else 1):
         return None
     year, month, day = (int(parts[place]) for place in _ORDERS[order])
     try:

@@ -33,7 +33,7 @@ def column_key(name: str) -> str:
 
 
 def known_platform(name: str) -> str | None:
-    return _PLATFORM_OF.get(column_key(name))
+    return _PLATFORM_OF.get(column_key(name).rstrip("."))
 
 
 def as_text(value: Any) -> str:
@@ -64,7 +64,7 @@ def as_account(value: Any) -> str | None:
     name = as_text(value)
     if _ROUNDED.fullmatch(name) or (isinstance(value, float) and abs(value) >= 1e15):
         raise BrokenRecord(
-            f"the account {quoted(value)} has been rounded; save that column as text"
+            f"the account {quoted(value)} has been rounded", "save that column as text"
         )
     number = _DRESSED_NUMBER.fullmatch(name)
     return number[number.lastindex or 0] if number else name or None

@@ -19,7 +19,8 @@ _MARKUP = re.compile(r"<(?:a |br ?/?>|span |img )")
 _EMOTICON = re.compile(r"""<img [^<>]*?alt=["']?(\[[^\[\]<>]{1,12}\])[^<>]*>""")
 _TAG = re.compile(r"</?[a-z][^<>]*>")
 _LABEL = re.compile(
-    r"O?网页链接|\[组图共\d+张\]|(?<!\S)(?:[\w-]{1,30}的(?:微博|秒拍)视频|分享图片|分享视频)(?!\S)"
+    r"(?:(?<![A-Za-z])O)?网页链接|\[组图共\d+张\]"
+    r"|(?<!\S)(?:[\w-]{1,30}的(?:微博|秒拍)视频|分享图片|分享视频)(?!\S)"
 )
 _LAST_LABELS = ("原图", "显示地图")
 _ACCOUNT_IN_URL = re.compile(r"//[^/]+/(\d+)/")
