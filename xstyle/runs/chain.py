@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 import re
 import sys
 import tempfile
@@ -36,7 +35,7 @@ _KERNEL = "python3"
 
 
 @dataclass(frozen=True)
-class _Job:
+class NotebookJob:
     source: Path
     target: Path
     parameters: dict[str, Any]
@@ -89,10 +88,10 @@ def run_chain(
             done[source.stem] = stored[source.stem]
         else:
             target.unlink(missing_ok=True)
-            jobs.append(_Job(source.absolute(), target, parameters, cell_seconds, key))
+            jobs.append(NotebookJob(source.absolute(), target, parameters, cell_seconds, key))
     folder.update(notebooks=done)
 
-    def finish(job: _Job, seconds: float) -> str:
+    def finish(job: NotebookJob, seconds: float) -> str:
         done[job.source.stem] = {"key": job.key, "seconds": round(seconds, 1)}
         folder.update(notebooks=dict(sorted(done.items())))
         return duration(seconds)
@@ -100,7 +99,7 @@ def run_chain(
     local = replace(workers, cluster=None)
     for batch in (jobs[:-1], jobs[-1:]):
         labelled = {job.source.stem: job for job in batch}
-        local.run(_execute, labelled, finish, plan.settings().threads)
+        local.run(execute_notebook, labelled, finish, plan.settings().threads)
 
 
 class _OwnKernel(AsyncKernelManager):
@@ -112,13 +111,11 @@ class _OwnKernel(AsyncKernelManager):
             "--InteractiveShell.system_raise_on_error=True",  # a failing `!command` fails its cell
             "--IPKernelApp.log_level=ERROR",
         ]
-        return KernelSpec(**get_kernel_dict(options))
+        return KernelSpec(**get_kernel_dict(options), env={CHAIN_VARIABLE: "1"})
 
 
-def _execute(job: _Job) -> float:
-    """Run one notebook, in a worker. However it ends, the notebook is kept as far as it got."""
-    os.environ[CHAIN_VARIABLE] = "1"
-    os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"
+def execute_notebook(job: NotebookJob) -> float:
+    """Run one notebook and return its seconds. However it ends, it is kept as far as it got."""
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     job.target.parent.mkdir(exist_ok=True)
     start, fault = time.monotonic(), None

@@ -5,6 +5,7 @@ import signal
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
@@ -76,6 +77,8 @@ class Workers:
             with connect(self.cluster) as submit:
                 yield lambda function, job, _: submit(function, job)
             return
+        # loky replaces a worker that has grown, which suits us: it gives the memory back.
+        warnings.filterwarnings("ignore", "A worker (was restarted|stopped)", module="loky")
         pool = loky.ProcessPoolExecutor(
             min(count, self.size(threads)),
             initializer=_start_worker,

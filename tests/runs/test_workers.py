@@ -1,0 +1,99 @@
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+import xstyle
+from xstyle.errors import InputError, RunError, Stopped
+from xstyle.runs.experiments import run_experiment
+from xstyle.runs.plan import Plan
+from xstyle.runs.progress import Progress
+from xstyle.runs.workers import Workers
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def wait_until(condition):
+    for _ in range(12000):
+        if condition():
+            return
+        time.sleep(0.05)
+    pytest.fail("waited in vain")
+
+
+def test_a_killed_worker_is_reported():
+    with pytest.raises(RunError, match="--jobs 1"):
+        Workers(1).run(os._exit, {"job": 9}, lambda *_: "")
+
+
+def test_max_time_stops_the_work():
+    with pytest.raises(Stopped, match="1 of 1 jobs left"):
+        Workers(1, deadline=time.monotonic()).run(time.sleep, {"job": 600}, lambda *_: "")
+
+
+def test_progress_passes_on_messages_but_not_every_frame(tmp_path, capsys):
+    with Progress(["a", "b"], tmp_path) as progress:
+        progress.logs["a"].write_bytes(b"\rstarting\rneeds 3 hours\n\r 10%|#  |\r 20%|## |")
+        progress.refresh()
+        progress.finish("a", "done")
+    assert capsys.readouterr().err == "  a: needs 3 hours\n[1/2] a: done\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+def test_an_interrupted_run_resumes_to_the_same_numbers(finished, posts, tmp_path, monkeypatch):
+    cache, out = tmp_path / "cache", tmp_path / "run"
+    monkeypatch.setenv("XSTYLE_CACHE", str(cache))
+    line = [sys.executable, "-m", "xstyle", "train", "persona", "--preset", "smoke", "--jobs", "1"]
+    line += ["--corpus", posts, "--out", out]
+    chance = random.Random(0)
+    for number, status, stage in ((signal.SIGTERM, 143, "scores"), (signal.SIGKILL, -9, "model")):
+        with subprocess.Popen(line) as process:
+            wait_until(lambda: (cache / "stages" / stage).exists() or process.poll())  # noqa: B023
+            time.sleep(chance.random() / 4)
+            children = psutil.Process(process.pid).children(recursive=True)
+            process.send_signal(number)
+        assert process.returncode == status
+        wait_until(lambda: not any(map(is_alive, children)))  # noqa: B023
+        assert xstyle.open_run(out).manifest["status"] in ("stopped", "running")
+    xstyle.train("persona", posts, "smoke", out=out, jobs=2)
+    for name in ("results.json", "outputs/persona.jsonl", "models/persona/weights.safetensors"):
+        assert (out / name).read_bytes() == (finished.path / name).read_bytes()
+
+
+def test_a_cluster_computes_the_local_numbers(finished, posts, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path))
+    jobs, outcomes = {"resize": Plan(posts, "smoke").experiment("resize", None)}, []
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address=None,
+    ) as cluster:
+        workers = Workers(cluster=cluster.scheduler_address)
+        workers.run(run_experiment, jobs, lambda _, outcome: outcomes.append(outcome))
+    stored = finished.results().query("system == 'resize'")
+    assert [row["value"] for row in outcomes[0].records["scores"]] == list(stored["value"])
+
+
+def test_an_absent_scheduler_is_bad_input(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("xstyle.runs.cluster._SECONDS_TO_CONNECT", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        workers = Workers(cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(InputError, match="dask scheduler"):
+            workers.run(abs, {"job": 1}, lambda *_: "")

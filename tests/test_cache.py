@@ -1,0 +1,141 @@
+import errno
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from xstyle import cache
+from xstyle.files import read_folder, write_atomically, write_folder
+from xstyle.runs.housekeeping import cache_sizes, free_cache, fresh_cache
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path / "cache"))
+
+
+class Builder:
+    calls = 0
+
+    def __call__(self, folder):
+        self.calls += 1
+        (folder / "weights").write_bytes(b"12345")
+
+
+def test_an_entry_is_built_once_however_many_ask_at_once():
+    build = Builder()
+    with ThreadPoolExecutor(4) as pool:
+        folders = set(pool.map(lambda _: cache.cached_folder("model", "k", build), range(8)))
+    assert build.calls == 1
+    assert read_folder(folders.pop()) == {"weights": b"12345"}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda folder: (folder / "weights").write_bytes(b"12346"),
+        lambda folder: (folder / "weights").unlink(),
+        lambda folder: (folder / ".checksums.json").write_text("{"),
+    ],
+)
+def test_a_damaged_entry_is_rebuilt(damage):
+    build = Builder()
+    damage(cache.cached_folder("model", "k", build))
+    assert cache.find_folder("model", "k") is None
+    assert read_folder(cache.cached_folder("model", "k", build)) == {"weights": b"12345"}
+
+
+def test_an_interrupted_build_is_never_served():
+    def interrupted(folder):
+        (folder / "weights").write_bytes(b"12")
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.cached_folder("model", "k", interrupted)
+    assert cache.cached_files("model", "k", lambda: {"whole": b"1"}) == {"whole": b"1"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "changes"),
+    [
+        ("train.py", "from xstyle.layers import attention  # a comment\n", False),
+        ("plots.py", "colour = 2\n", False),
+        ("layers/attention.py", "def f():\n    from .deep import x\n    return 2\n", True),
+        ("layers/deep.py", "x = 2\n", True),
+        ("layers/words.txt", "b\n", True),
+    ],
+)
+def test_a_key_follows_what_a_stage_imports(tmp_path, monkeypatch, name, text, changes):
+    package = tmp_path / "xstyle"
+    sources = {
+        "__init__.py": "if TYPE_CHECKING:\n    import xstyle.plots\n",
+        "train.py": "from xstyle.layers import attention\n",
+        "plots.py": "colour = 1\n",
+        "layers/__init__.py": "",
+        "layers/attention.py": "def f():\n    from .deep import x\n",
+        "layers/deep.py": "x = 1\n",
+        "layers/words.txt": "a\n",
+    }
+    monkeypatch.setattr(cache, "_PACKAGE", package)
+    monkeypatch.setattr(cache, "_read_module", cache._read_module.__wrapped__)
+    write_folder(package, {path: source.encode() for path, source in sources.items()})
+    before = cache.stage_key({}, ["xstyle.train"])
+    (package / name).write_text(text)
+    assert (cache.stage_key({}, ["xstyle.train"]) != before) == changes
+
+
+def test_a_key_follows_inputs_and_versions_but_not_their_order(monkeypatch):
+    key = cache.stage_key({"a": 1, "b": 2}, [], ["numpy"])
+    assert cache.stage_key({"b": 2, "a": 1}, [], ["numpy"]) == key
+    assert cache.stage_key({"a": 1, "b": 3}, [], ["numpy"]) != key
+    monkeypatch.setattr(cache, "package_version", lambda name: "0.0")
+    assert cache.stage_key({"a": 1, "b": 2}, [], ["numpy"]) != key
+
+
+def test_a_full_disk_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "full")
+
+    write_folder(tmp_path / "run", {"results": b"old"})
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="full"):
+        write_atomically(tmp_path / "run" / "results", b"new")
+    with pytest.raises(OSError, match="full"):
+        write_folder(tmp_path / "run", {"results": b"new"})
+    assert [path.name for path in tmp_path.rglob("*")] == ["run", "results"]
+    assert (tmp_path / "run" / "results").read_bytes() == b"old"
+
+
+def test_fresh_ignores_the_cache_but_resumes_its_own_unfinished_work(tmp_path):
+    build = Builder()
+    cache.cached_folder("model", "k", build)
+    with pytest.raises(KeyboardInterrupt), fresh_cache(tmp_path):
+        cache.cached_folder("model", "k", build)
+        raise KeyboardInterrupt
+    for expected in (2, 3):
+        with fresh_cache(tmp_path):
+            cache.cached_folder("model", "k", build)
+        assert build.calls == expected
+    assert cache.find_folder("model", "k")
+
+
+def test_cleaning_spares_downloads_strangers_and_work_in_progress():
+    cache.cached_folder("model", "old", Builder())
+    kept = [cache.cache_root() / name for name in ("downloads/yelp/train", "thesis/draft.tex")]
+    for path in kept:
+        write_atomically(path, b"123")
+    assert cache_sizes()["downloads"] == 3
+    assert free_cache(older_than_days=1) == 0
+
+    def build_while_cleaning(folder):
+        Builder()(folder)
+        cleaner = threading.Thread(target=free_cache)
+        cleaner.start()
+        cleaner.join()
+
+    assert (cache.cached_folder("model", "new", build_while_cleaning) / "weights").exists()
+    assert cache.find_folder("model", "old") is None
+    assert all(path.exists() for path in kept)
+    free_cache(downloads=True)
+    assert [path.exists() for path in kept] == [False, True]
