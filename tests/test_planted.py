@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import product
 
+import pandas as pd
 import pytest
 from scipy.stats import chi2_contingency
 from sklearn.feature_extraction.text import CountVectorizer
@@ -116,8 +117,9 @@ def dependence_on_author(habits):
     for post in generate("en", replace(SMALL, habits=habits)).posts:
         if post.style == "journal":
             used[post.user].update(TOKENISERS["en"](post.text))
+    table = pd.DataFrame(used).fillna(0)
     return [
-        chi2_contingency([[counts[word] for word in words] for counts in used.values()]).pvalue
+        chi2_contingency(table.filter(words, axis=0)).pvalue
         for words in slot_options("en").values()
     ]
 
