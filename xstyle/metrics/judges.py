@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xstyle.cache import cached_folder, stage_key
 from xstyle.corpus.dataset import Dataset
@@ -14,9 +14,7 @@ from xstyle.metrics.kneser_ney import estimate
 from xstyle.metrics.language_model import LanguageModel
 from xstyle.metrics.length_blind import LengthBlindJudge, train_length_blind_judge
 from xstyle.metrics.style_judge import StyleJudge, has_fasttext, train_style_judge
-
-if TYPE_CHECKING:
-    from xstyle.metrics.transformer_judge import TransformerJudge
+from xstyle.metrics.transformer_judge import TransformerJudge
 
 STAGE = "judges"
 
@@ -51,17 +49,15 @@ class Judges:
         return LengthBlindJudge(folder)
 
     @cached_property
-    def transformer(self) -> "TransformerJudge":
-        from xstyle.metrics.transformer_judge import TransformerJudge, train_transformer_judge
-
+    def transformer(self) -> TransformerJudge:
         data, steps = self._dataset, self._transformer_steps
-        folder = self._folder(
-            "transformer_judge",
-            lambda folder: train_transformer_judge(folder, data.train, data.styles, steps),
-            ["torch"],
-            steps=steps,
-        )
-        return TransformerJudge(folder)
+
+        def build(folder: Path) -> None:
+            from xstyle.metrics.transformer_training import train_transformer_judge
+
+            train_transformer_judge(folder, data.train, data.styles, steps)
+
+        return TransformerJudge(self._folder("transformer_training", build, ["torch"], steps=steps))
 
     @cached_property
     def authorship(self) -> AuthorshipJudge:

@@ -1,115 +1,72 @@
-"""A second opinion on style: the persona paper's Transformer classifier (Secs. 3.2 and 5.1)."""
+"""A second opinion on style: the persona paper's Transformer classifier, once trained.
 
-import random
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+It is applied with NumPy, because importing torch would double the time of `xstyle score`.
+"""
+
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
-from xstyle.corpus.examples import Example
-from xstyle.metrics.storage import load_judge, save_judge
+from xstyle.metrics.storage import load_judge
 
 Tokens = Sequence[str]
-_PAD, _UNKNOWN, _CLS, _FIRST_WORD = range(4)
-_WIDTH, _LAYERS, _HEADS = 48, 2, 4  # the paper's is 256 wide and 3 deep
-_LONGEST = 128
-_VOCABULARY = 10_000
+States = NDArray[np.float32]
+PAD, UNKNOWN, CLS, FIRST_WORD = range(4)
+WIDTH, LAYERS, HEADS = 48, 2, 4  # the paper's is 256 wide and 3 deep (Sec. 5.1)
+LONGEST = 128
 _BATCH = 32
-_RATE = 3e-3
-
-
-class Classifier(nn.Module):
-    """A Transformer encoder that classifies from a leading <cls> token."""
-
-    def __init__(self, words: int, styles: int) -> None:
-        super().__init__()
-        self.words = nn.Embedding(_FIRST_WORD + words, _WIDTH)
-        self.positions = nn.Parameter(0.02 * torch.randn(_LONGEST, _WIDTH))
-        nn.init.normal_(self.words.weight, std=0.02)
-        self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(
-                _WIDTH, _HEADS, 2 * _WIDTH, dropout=0.0, batch_first=True, norm_first=True
-            )
-            for _ in range(_LAYERS)
-        )
-        self.head = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, styles))
-
-    def forward(self, ids: Tensor) -> Tensor:
-        states = self.words(ids) + self.positions[: ids.shape[1]]  # (B, T, D)
-        for layer in self.layers:
-            states = layer(states, src_key_padding_mask=ids == _PAD)
-        return self.head(states[:, 0])  # (B, styles)
 
 
 class TransformerJudge:
     def __init__(self, folder: Path) -> None:
-        header, arrays = load_judge(folder)
+        header, self._weights = load_judge(folder)
         self.recipe: str = header["recipe"]
-        self._places = _number(header["words"])
-        with _repeatable():
-            self._model = Classifier(len(self._places), header["styles"]).eval()
-        self._model.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        self._places = number_words(header["words"])
 
     def logits(self, texts: Sequence[Tokens]) -> NDArray[np.float64]:
         """(texts, styles)."""
         order = np.argsort([len(text) for text in texts], kind="stable")
-        batches = (order[start : start + _BATCH] for start in range(0, len(order), _BATCH))
-        with _repeatable(), torch.no_grad():
-            found = [self._model(_ids([texts[at] for at in b], self._places)) for b in batches]
-        return torch.cat(found).double().numpy()[np.argsort(order)]
+        found = [
+            self._classify(padded_ids([texts[at] for at in batch], self._places))
+            for batch in np.split(order, range(_BATCH, len(order), _BATCH))
+        ]
+        return np.concatenate(found, dtype=np.float64)[np.argsort(order)]
+
+    def _classify(self, ids: NDArray[np.int64]) -> States:
+        states = self._weights["words.weight"][ids] + self._weights["positions"][: ids.shape[1]]
+        for layer in (f"layers.{number}." for number in range(LAYERS)):
+            states += self._attend(self._norm(states, f"{layer}norm1."), ids == PAD, layer)
+            hidden = self._linear(self._norm(states, f"{layer}norm2."), f"{layer}linear1.")
+            states += self._linear(np.maximum(hidden, 0), f"{layer}linear2.")
+        return self._linear(self._norm(states[:, 0], "head.0."), "head.1.")
+
+    def _attend(self, states: States, is_padding: NDArray[np.bool_], layer: str) -> States:
+        projected = self._linear(states, f"{layer}self_attn.in_proj_")  # (B, T, 3 D)
+        heads = projected.reshape(*states.shape[:2], 3, HEADS, -1).transpose(2, 0, 3, 1, 4)
+        queries, keys, values = np.ascontiguousarray(heads)  # each (B, H, T, D / H)
+        scores = queries @ keys.swapaxes(-1, -2) / (WIDTH / HEADS) ** 0.5  # (B, H, T, T)
+        scores = np.where(is_padding[:, None, None], -np.inf, scores)
+        weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        mixed = weights @ values / weights.sum(axis=-1, keepdims=True)
+        joined = mixed.swapaxes(1, 2).reshape(states.shape)
+        return self._linear(joined, f"{layer}self_attn.out_proj.")
+
+    def _linear(self, states: States, name: str) -> States:
+        return states @ self._weights[f"{name}weight"].T + self._weights[f"{name}bias"]
+
+    def _norm(self, states: States, name: str) -> States:
+        centred = states - states.mean(axis=-1, keepdims=True)
+        scaled = centred / np.sqrt(np.square(centred).mean(axis=-1, keepdims=True) + 1e-5)
+        return scaled * self._weights[f"{name}weight"] + self._weights[f"{name}bias"]
 
 
-def train_transformer_judge(
-    folder: Path, posts: Sequence[Example], styles: Sequence[str], steps: int
-) -> None:
-    counts = Counter(token for post in posts for token in post.tokens)
-    words = [word for word, count in counts.most_common(_VOCABULARY) if count > 1]
-    places = _number(words)
-    by_style = [[post.tokens for post in posts if post.style == style] for style in styles]
-    chance = random.Random(0)
-    each = max(1, _BATCH // len(styles))
-    with _repeatable(), torch.enable_grad():
-        model = Classifier(len(words), len(styles))
-        optimiser = torch.optim.Adam(model.parameters(), lr=_RATE, fused=True)
-        for step in range(steps):
-            warm_up, decay = 10 * (step + 1) / steps, (1 - step / steps) / 0.9
-            optimiser.param_groups[0]["lr"] = _RATE * min(warm_up, decay, 1)
-            optimiser.zero_grad()
-            for label, texts in enumerate(by_style):  # apart, as styles differ in length
-                ids = _ids(chance.choices(texts, k=each), places)
-                dropped = (torch.rand(ids.shape) < 0.1) & (ids >= _FIRST_WORD)
-                logits = model(ids.masked_fill(dropped, _UNKNOWN))
-                (-logits.log_softmax(dim=1)[:, label].mean()).backward()
-            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimiser.step()
-    recipe = f"judge:transformer|layers:{_LAYERS}|width:{_WIDTH}|steps:{steps}"
-    weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
-    save_judge(folder, {"recipe": recipe, "words": words, "styles": len(styles)}, weights)
+def number_words(words: Sequence[str]) -> dict[str, int]:
+    return {word: place for place, word in enumerate(words, FIRST_WORD)}
 
 
-def _number(words: Sequence[str]) -> dict[str, int]:
-    return {word: place for place, word in enumerate(words, _FIRST_WORD)}
-
-
-def _ids(texts: Sequence[Tokens], places: Mapping[str, int]) -> Tensor:
-    rows = [[_CLS, *(places.get(word, _UNKNOWN) for word in text)][:_LONGEST] for text in texts]
+def padded_ids(texts: Sequence[Tokens], places: Mapping[str, int]) -> NDArray[np.int64]:
+    rows = [[CLS, *(places.get(word, UNKNOWN) for word in text)][:LONGEST] for text in texts]
     width = max(map(len, rows))
-    return torch.tensor([row + [_PAD] * (width - len(row)) for row in rows])
-
-
-@contextmanager
-def _repeatable() -> Iterator[None]:
-    """One thread and one seed, leaving the caller's threads and random state as they were."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    return np.array([row + [PAD] * (width - len(row)) for row in rows], dtype=np.int64)
