@@ -99,7 +99,7 @@ def _locked(folder: Path) -> Iterator[None]:
 def _checksums(folder: Path) -> dict[str, str]:
     sums = {}
     for path in sorted(folder.rglob("*")):
-        if path.is_file() and path.name != _CHECKSUMS:
+        if path.is_file() and not path.name.startswith("."):
             with path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             sums[path.relative_to(folder).as_posix()] = digest

@@ -1,4 +1,7 @@
+import base64
+import io
 import json
+import re
 import shutil
 import sys
 import zipfile
@@ -6,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from fontTools.ttLib import TTFont
 
 import xstyle
 from xstyle.errors import InputError
@@ -13,6 +17,7 @@ from xstyle.runs.claims import judge_claims
 from xstyle.runs.experiments import Outcome
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.plan import Plan
+from xstyle.runs.report import render_report
 from xstyle.runs.tables import leaderboard
 
 
@@ -66,6 +71,15 @@ def test_the_report_is_self_contained_and_keeps_posts_as_text(finished):
     assert "Generated data" not in page
 
 
+def test_a_report_labels_generated_data_and_brings_its_chinese_glyphs(copied):
+    folder = RunFolder(copied)
+    folder.update(data={**folder.manifest["data"], "generated": True, "name": "豆瓣"})
+    page = render_report(xstyle.open_run(copied))
+    assert "Generated data" in page
+    font = base64.b64decode(re.search(r"font/woff;base64,([^)]+)", page)[1])
+    assert set(TTFont(io.BytesIO(font)).getBestCmap()) >= {ord("豆"), ord("瓣")}
+
+
 def test_repeating_a_run_starts_no_worker(copied, posts, chain, monkeypatch):
     monkeypatch.setattr("loky.ProcessPoolExecutor", None)
     before = (copied / "results.json").read_bytes()
@@ -101,6 +115,7 @@ def test_stale_or_damaged_experiments_are_not_served(copied, posts, monkeypatch)
     (copied / "models" / "persona" / "weights.safetensors").write_text("cut")
     run = xstyle.open_run(copied, corpus=posts, preset="smoke")
     assert set(run.results()["system"]) == {"copy", "retrieve", "real-text"}
+    assert run.manifest["status"] == "partial"
     monkeypatch.setattr("xstyle.cache.package_version", lambda name: "upgraded")
     assert xstyle.open_run(copied, corpus=posts, preset="smoke").results().empty
 

@@ -13,9 +13,12 @@ def lab(
         Path | None, Argument(metavar="[DIR]", help="Where to keep your copy of the notebooks.")
     ] = None,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    port: Annotated[int | None, Option(metavar="N", help="By default 8888.")] = None,
+    allow_root: Annotated[bool, Option("--allow-root", help="For containers.")] = False,
 ) -> None:
     """Open the notebooks in JupyterLab."""
     from xstyle.runs.notebooks import open_lab
 
-    if status := open_lab(folder, ("--no-browser",) if no_browser else ()):
+    flags = {"--no-browser": no_browser, f"--port={port}": port, "--allow-root": allow_root}
+    if status := open_lab(folder, [flag for flag, given in flags.items() if given]):
         raise RunError(f"JupyterLab ended with status {status}: its messages above say why")

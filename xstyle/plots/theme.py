@@ -102,16 +102,19 @@ def _drawable(character: str) -> str:
     return f":{unicodedata.name(character, f'U+{ord(character):X}').lower()}:"
 
 
-@cache
-def _font_files() -> tuple[Path, ...]:
-    """matplotlib's own font, then Noto's CJK font from mplfonts or from a conda environment."""
-    latin = Path(mpl.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+def cjk_font() -> Path | None:
+    """Noto's CJK font, from mplfonts or from a conda environment."""
     folders = [Path(sys.prefix, "fonts")]
     spec = find_spec("mplfonts")  # found, not imported: only its font is wanted
     if spec and spec.origin:
         folders.insert(0, Path(spec.origin).with_name("fonts"))
-    cjk = [path for folder in folders for path in sorted(folder.glob("NotoSansCJK[s-]*"))]
-    return (latin, *cjk[:1])
+    found = (path for folder in folders for path in sorted(folder.glob("NotoSansCJK[s-]*")))
+    return next(found, None)
+
+
+def _font_files() -> list[Path]:
+    latin = Path(mpl.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+    return [path for path in (latin, cjk_font()) if path]
 
 
 @cache

@@ -81,7 +81,12 @@ class RunFolder:
             for entry in manifest["experiments"]:
                 is_known = entry["system"] in (*SYSTEMS, *UNTRAINED)
                 key = is_known and plan.experiment(entry["system"], entry["seed"]).key
-                entry["stale"] = entry["key"] != key or not self._is_whole(entry)
+                is_stale = entry["key"] != key or not self._is_whole(entry)
+                if is_stale != entry["stale"]:
+                    entry["stale"], manifest["status"] = is_stale, "partial"
+                    (self.path / REPORT).unlink(missing_ok=True)
+            for last in ("experiments", "notebooks"):  # the long lists, after what people read
+                manifest[last] = manifest.pop(last)
             self._save(manifest)
 
     def holds(self, experiment: Experiment) -> bool:
@@ -92,21 +97,25 @@ class RunFolder:
         with self._locked():
             manifest = self.manifest
             entries = manifest["experiments"]
-            entries[:] = [old for old in entries if (old["system"], old["seed"]) != (system, seed)]
-            write_json(self.path / MANIFEST, manifest)
+            # A system's seeds share their files, so its stale ones must not stay beside this one.
+            entries[:] = [
+                old
+                for old in entries
+                if old["system"] != system or not (old["stale"] or old["seed"] == seed)
+            ]
+            self._save(manifest)
             (self.path / REPORT).unlink(missing_ok=True)
             siblings = [old for old in entries if old["system"] == system]
+            others = [old["seed"] for old in siblings]
             for kind, records in outcome.records.items():
-                self._replace_records(kind, system, seed, records)
+                self._write_records(kind, system, records, keep=others)
             entry = {"system": system, "seed": seed, "key": experiment.key, "stale": False}
             entry["records"] = {kind: len(records) for kind, records in outcome.records.items()}
-            if outcome.model:
-                seeds = [seed, *(old["seed"] for old in siblings if not old["stale"])]
-                if seed == min(seeds, key=manifest["seeds"].index):
-                    write_folder(self.path / "models" / system, outcome.model)
-                    for old in siblings:
-                        old.pop("model", None)
-                    entry["model"] = {name: len(data) for name, data in outcome.model.items()}
+            if outcome.model and seed == min([seed, *others], key=manifest["seeds"].index):
+                write_folder(self.path / "models" / system, outcome.model)
+                for old in siblings:
+                    old.pop("model", None)
+                entry["model"] = {name: len(data) for name, data in outcome.model.items()}
             entries.append({**entry, **outcome.facts})
             self._save(manifest)
 
@@ -177,8 +186,8 @@ class RunFolder:
         write_json(self.path / MANIFEST, manifest)
         write_json(self.path / RESULTS, {"format": RESULTS_FORMAT, "rows": rows})
 
-    def _replace_records(self, kind: str, system: str, seed: int | None, new: Records) -> None:
-        kept = [record for record in self.records(kind, system) if record["seed"] != seed]
+    def _write_records(self, kind: str, system: str, new: Records, keep: list[int]) -> None:
+        kept = [record for record in self.records(kind, system) if record["seed"] in keep]
         ordered = sorted([*kept, *new], key=lambda record: record["seed"] or 0)
         lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in ordered)
         write_atomically(self.path / kind / f"{system}.jsonl", encode(lines))

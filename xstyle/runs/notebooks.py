@@ -1,7 +1,9 @@
 """The notebooks that come with xstyle: where they are, and opening them in JupyterLab."""
 
+import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from xstyle.errors import InputError
@@ -25,12 +27,13 @@ def copy_notebooks(folder: Path) -> None:
             write_atomically(folder / notebook.name, notebook.read_bytes())
 
 
-def open_lab(folder: Path | None = None, options: tuple[str, ...] = ()) -> int:
+def open_lab(folder: Path | None = None, options: Sequence[str] = ()) -> int:
     """Run JupyterLab in this environment until it is shut down, and return its exit status."""
     folder = folder or (Path("notebooks") if _INSTALLED.is_dir() else notebook_folder())
     copy_notebooks(folder)
     command = [sys.executable, "-m", "jupyterlab", *options]
-    with subprocess.Popen(command, cwd=folder) as lab:
+    environment = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1"}  # our kernel before the user's
+    with subprocess.Popen(command, cwd=folder, env=environment) as lab:
         while True:
             try:
                 return lab.wait()

@@ -39,6 +39,7 @@ def run(
     """
     workers = Workers(jobs, cluster, _deadline(max_seconds))
     plan = Plan(corpus, preset, seeds=seeds, only=only, overrides=settings)
+    _check_device(plan, workers)
     folder = RunFolder(out or plan.default_folder)
 
     from xstyle.runs.chain import chain_notebooks, run_chain
@@ -69,6 +70,7 @@ def train(
     only = [find_system(system).name]
     start = _starting_model(start_from, system) if start_from else None
     plan = Plan(corpus, preset, seeds=seeds, only=only, overrides=settings, start_from=start)
+    _check_device(plan, workers)
     folder = RunFolder(out or plan.default_folder)
     folder.check(plan)
     if plan.skipped:
@@ -83,6 +85,13 @@ def train(
 
 def _deadline(max_seconds: float | None) -> float | None:
     return None if max_seconds is None else time.monotonic() + max_seconds
+
+
+def _check_device(plan: Plan, workers: Workers) -> None:
+    if plan.settings().device == "cuda" and not workers.cluster:
+        from xstyle.training.loop import resolve_device
+
+        resolve_device(plan.settings())
 
 
 def _starting_model(folder: Path | str, system: str) -> dict[str, bytes]:

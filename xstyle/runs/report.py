@@ -1,6 +1,7 @@
 """A run's one-page report: offline, without scripts, and readable on a phone."""
 
 import base64
+import io
 import random
 from importlib.resources import files
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import jinja2
 import matplotlib as mpl
 import pandas as pd
+from fontTools import subset, ttLib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
@@ -16,7 +18,7 @@ from xstyle.files import encode, write_atomically
 from xstyle.metrics.catalogue import METRICS
 from xstyle.metrics.rows import ALL, REAL_TEXT
 from xstyle.plots.results import figure_bytes, ranking, trade_off
-from xstyle.plots.theme import use_theme
+from xstyle.plots.theme import cjk_font, use_theme
 from xstyle.runs.claims import NOT_RUN, judge_claims, summarise_claims
 from xstyle.runs.folder import REPORT
 from xstyle.runs.run import Run
@@ -45,8 +47,9 @@ def render_report(run: Run, examples: bool = True) -> str:
     directions = sorted(set(results["direction"]) - {ALL})
     template = files("xstyle.runs").joinpath("report.html.jinja").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    return environment.from_string(template).render(
+    page = environment.from_string(template).render(
         manifest=run.manifest,
+        seeds=run.seeds,
         notices=run.notices,
         transfer=_scores_html(results, TRANSFER),
         personalisation=_scores_html(results, PERSONALISATION),
@@ -58,6 +61,7 @@ def render_report(run: Run, examples: bool = True) -> str:
         real_text=_table(_real_text(results)),
         metrics=_table(_glossary(results)),
     )
+    return page.replace("</style>", f"{_font_face(page)}</style>", 1)
 
 
 def report_figures(results: pd.DataFrame) -> dict[str, Figure]:
@@ -69,6 +73,24 @@ def report_figures(results: pd.DataFrame) -> dict[str, Figure]:
         if (scores["metric"] == metric).any():
             figures[metric] = ranking(scores, metric, chance)
     return figures
+
+
+def _font_face(page: str) -> str:
+    """Embed the page's Chinese characters, for readers whose machine has no font for them."""
+    wanted = {ord(character) for character in page if "\u2e80" <= character <= "\uffef"}
+    path = cjk_font()
+    if not wanted or path is None:
+        return ""
+    font = ttLib.TTFont(path, fontNumber=0, recalcTimestamp=False)
+    subsetter = subset.Subsetter(
+        subset.Options(drop_tables=["GSUB", "GPOS", "GDEF", "BASE", "DSIG"])
+    )
+    subsetter.populate(unicodes=wanted)
+    subsetter.subset(font)
+    font.flavor, buffer = "woff", io.BytesIO()
+    font.save(buffer)
+    data = base64.b64encode(buffer.getvalue()).decode()
+    return f"@font-face {{ font-family: Embedded; src: url(data:font/woff;base64,{data}); }}\n"
 
 
 def _table(frame: pd.DataFrame) -> Markup | None:

@@ -75,7 +75,10 @@ class Run:
 
     @property
     def seeds(self) -> list[int]:
-        return list(self.manifest["seeds"])
+        """The training seeds, in the order they were first asked for."""
+        present = {entry["seed"] for entry in self._folder.current()}
+        present.update(self._plan.seeds if self._plan else ())
+        return [seed for seed in self.manifest["seeds"] if seed in present]
 
     @property
     def systems(self) -> list[str]:

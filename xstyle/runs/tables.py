@@ -52,7 +52,7 @@ def leaderboard(
 
 
 def with_interval(value: float, low: float, high: float) -> str:
-    return f"{format_number(value)} [{format_number(low)}, {format_number(high)}]"
+    return f"{format_number(value)}\u00a0[{format_number(low)},\u00a0{format_number(high)}]"
 
 
 def results_text(results: pd.DataFrame) -> str:
