@@ -47,8 +47,8 @@ def ranking(scores: pd.DataFrame, metric: str, chance: float | None = None) -> F
     axes = figure.subplots()
     axes.barh(names, rows["value"], 0.65, color=[system_colour(name) for name in rows["system"]])
     axes.hlines(names, rows["low"], rows["high"], color="black", linewidth=1.2)
-    for name, value, high in zip(names, rows["value"], rows["high"], strict=True):
-        axes.text(high + 0.015, name, f"{value:.2f}", va="center", fontsize="small")
+    for place, (value, high) in enumerate(zip(rows["value"], rows["high"], strict=True)):
+        axes.text(high + 0.015, place, f"{value:.2f}", va="center", fontsize="small")
     axes.set(xlim=(0, 1.12), xticks=[0, 0.25, 0.5, 0.75, 1])
     if chance is not None:
         axes.axvline(chance, color="black", linestyle=":", linewidth=1)

@@ -109,8 +109,13 @@ class RunFolder:
             others = [old["seed"] for old in siblings]
             for kind, records in outcome.records.items():
                 self._write_records(kind, system, records, keep=others)
-            entry = {"system": system, "seed": seed, "key": experiment.key, "stale": False}
-            entry["records"] = {kind: len(records) for kind, records in outcome.records.items()}
+            entry: dict[str, Any] = {
+                "system": system,
+                "seed": seed,
+                "key": experiment.key,
+                "stale": False,
+                "records": {kind: len(records) for kind, records in outcome.records.items()},
+            }
             if outcome.model and seed == min([seed, *others], key=manifest["seeds"].index):
                 write_folder(self.path / "models" / system, outcome.model)
                 for old in siblings:
