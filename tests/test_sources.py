@@ -187,6 +187,15 @@ def test_a_source_that_is_not_there(tmp_path, monkeypatch, source, cause):
         load_corpus(source)
 
 
+def test_a_public_name_brings_its_credit_and_a_path_is_never_a_name(tmp_path, monkeypatch):
+    monkeypatch.setattr("xstyle.corpus.sources.fetch_public", lambda _: tmp_path / "fetched")
+    monkeypatch.chdir(folder(tmp_path, {"fetched/a.csv": TABLE, "yelp/a.csv": TABLE + "a,two"}))
+    public, own = load_corpus("yelp"), load_corpus("./yelp")
+    assert (len(public.posts), len(own.posts)) == (1, 2)
+    assert "Shen" in public.notices[0]
+    assert not own.notices
+
+
 def test_the_fingerprint_follows_content_and_not_place(tmp_path):
     first = source_fingerprint(folder(tmp_path / "a", BENCHMARK))
     shutil.copytree(tmp_path / "a", tmp_path / "b")

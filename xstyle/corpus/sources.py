@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from xstyle.corpus.posts import Corpus, Post
+from xstyle.corpus.public import PUBLIC_NAMES, fetch_public, public_credit
 from xstyle.corpus.readers.documents import documents_in
 from xstyle.corpus.readers.ledger import FileAccount, Ledger
 from xstyle.corpus.readers.reading import files_to_read, read_sources
@@ -51,7 +52,8 @@ def read_corpus(sources: Sources, settings: DataSettings) -> tuple[Corpus, Ledge
         files = [FileAccount(corpus.name, "generated", size, size)]
         return corpus, Ledger(corpus.posts, corpus.cross_posts, files)
     ledger = read_sources([_located(source) for source in listed], settings)
-    name, notices = corpus_name(listed), tuple(ledger.notices)
+    credits = [public_credit(name) for name in PUBLIC_NAMES if name in map(_name, listed)]
+    name, notices = corpus_name(listed), (*credits, *ledger.notices)
     return Corpus(name, ledger.posts, ledger.cross_posts, ledger.generated, None, notices), ledger
 
 
@@ -172,11 +174,8 @@ def _located(source: Any) -> Any:
     if not isinstance(source, str | os.PathLike):
         return source
     path, name = Path(source).expanduser(), _name(source)
-    if name and name.replace("-", "").replace("_", "").isalpha():
-        from xstyle.corpus.public import PUBLIC_NAMES, fetch_public
-
-        if name in PUBLIC_NAMES:
-            return fetch_public(name)
-        if not path.exists():
-            raise unknown_name("corpus or file", name, [*_PLANTED, *PUBLIC_NAMES])
+    if name and name in PUBLIC_NAMES:
+        return fetch_public(name)
+    if name and name.replace("-", "").replace("_", "").isalpha() and not path.exists():
+        raise unknown_name("corpus or file", name, [*_PLANTED, *PUBLIC_NAMES])
     return path
