@@ -97,6 +97,11 @@ def test_a_wildcard_ends_a_phrase_but_takes_no_further_word():
     assert dictionary.count([["give", "it", "a", "try"]] * 3).tolist() == [0, 0, 1.5]
 
 
+@pytest.mark.parametrize("text", ["DicTerm,a\nword,-0.5\n", "DicTerm;a\nword;-0,5\n"])
+def test_a_cell_may_hold_a_weight(tmp_path, text):
+    assert read_dictionary(saved(tmp_path, text)).terms == {"word": {"a": -0.5}}
+
+
 def test_context_rules_fall_back_with_a_notice(tmp_path):
     header = "%\n2\ta\n5\tb\n9\tc\n%\n"
     body = "sort\t<of>9/5\nfancy\t2\t(02 9)5/9\n(we) fancy*\t5\n(:\t5\n"
@@ -119,6 +124,7 @@ def test_context_rules_fall_back_with_a_notice(tmp_path):
         ("DicTerm,a\nword,nan\n", "line 2: 'nan'"),
         ("DicTerm,a\nword,,X\n", "line 2"),
         ("DicTerm,a\n,X\n", "line 2"),
+        ('DicTerm,a\n"two\nlines",X\n', "line 2"),
         (bytes(range(256)) + bytes(300), "not text"),
     ],
 )

@@ -123,6 +123,8 @@ def _dicx(file: str, lines: Lines) -> tuple[list[str], Entries]:
     names, entries = header[start + 1 :], []
     for number, line in lines[1:]:
         term, *cells = _cells(file, number, line, delimiter)[start:] or [""]
+        if delimiter == ";":  # as spreadsheets save where the decimal mark is a comma
+            cells = [cell.replace(",", ".") for cell in cells]
         filled = {column: cell for column, cell in enumerate(cells) if cell}
         if filled and (not term or not all(c < len(names) and names[c] for c in filled)):
             raise InputError(
@@ -137,9 +139,11 @@ def _dicx(file: str, lines: Lines) -> tuple[list[str], Entries]:
 
 def _cells(file: str, number: int, line: str, delimiter: str) -> list[str]:
     try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error as error:
-        raise InputError(f"{file}, line {number} is not CSV ({error}): mend the line") from None
+        raise InputError(
+            f"{file}, line {number} is not CSV ({error}): put each term on one line"
+        ) from None
     return [cell.strip() for cell in cells]
 
 

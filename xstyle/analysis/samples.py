@@ -24,7 +24,7 @@ EMOTICONS = "emoticons"
 AUTHORS = 100  # persona paper, Sec. 3.2.1
 SIZES: dict[Measure, int] = {"posts": 100, "words": 2000}  # the paper's, and ours
 PER: dict[Measure, int] = {"posts": 100, "words": 1000}
-FEWEST_AUTHORS = 8  # with fewer, not even a total separation survives the correction
+FEWEST_AUTHORS = 8  # with fewer, only a near-total separation would survive the correction
 _FEWEST_POSTS = 5
 
 

@@ -31,7 +31,7 @@ def distribution_gap(rates: Mapping[str, ArrayLike], label: str) -> Figure:
     ends, where = heights[:, gaps.argmax()], points[gaps.argmax()]
     axes.plot([where] * 2, ends, "o:", color=_FOUND, label=f"widest gap, {gaps.max():.2f}")
     axes.set(xlabel=plain(label), ylabel="share at or below", ylim=(-0.03, 1.03))
-    axes.legend(loc="lower right")
+    figure.legend(loc="outside upper center", ncols=3)
     return figure
 
 
