@@ -11,18 +11,16 @@ dependencies:
   - fasttext
   - filelock>=3.13
   - font-ttf-noto-cjk
-  - ipykernel>=7.2
-  - ipython>=9.10
+  - ipykernel>=7.4
+  - ipython>=9.17
   - ipywidgets>=8.1
   - jieba>=0.42.1
   - jinja2>=3.1
   - jupyterlab>=4.2
-  - kenlm
   - loky>=3.5
   - matplotlib-base>=3.9
   - nbformat>=5.10
   - numpy>=2
-  - opencc
   - openpyxl>=3.1
   - pandas>=2.2
   - papermill>=2.6

@@ -4,6 +4,7 @@ import colorsys
 import sys
 import unicodedata
 import zlib
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -119,8 +120,10 @@ def _font_files() -> list[Path]:
 
 @cache
 def _font_families() -> tuple[str, ...]:
-    for path in _font_files()[1:]:
-        font_manager.fontManager.addfont(path)
+    if path := cjk_font():
+        # One face stands in for every weight, or matplotlib complains of each one that it lacks.
+        face = font_manager.ttfFontProperty(font_manager.get_font(path))
+        font_manager.fontManager.ttflist += [replace(face, weight=weight) for weight in (400, 700)]
     return tuple(font_manager.get_font(path).family_name for path in _font_files())
 
 
