@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from sacrebleu.metrics import BLEU
 
+from xstyle.corpus.tokens import is_word
 from xstyle.metrics.intervals import Floats, Measure
 
 Tokens = Sequence[str]
@@ -41,9 +42,10 @@ def ref_bleu_measures(
 
 
 def overlap(one: Tokens, other: Tokens) -> float:
-    """The F1 of two texts' tokens, whatever their order."""
-    shared = (Counter(one) & Counter(other)).total()
-    return 2 * shared / (len(one) + len(other)) if shared else 0.0
+    """The F1 of two texts' words, whatever their order. Punctuation is style, not content."""
+    first, second = Counter(filter(is_word, one)), Counter(filter(is_word, other))
+    shared = (first & second).total()
+    return 2 * shared / (first.total() + second.total()) if shared else 0.0
 
 
 def _match_counts(outputs: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> Floats:

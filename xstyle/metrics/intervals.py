@@ -34,7 +34,7 @@ class Measure:
 
     @property
     def applies(self) -> NDArray[np.bool_]:
-        return ~np.isnan(self.statistics).any(axis=1)
+        return np.logical_not(np.isnan(self.statistics).any(axis=1))
 
     def scores(self, sums: Floats) -> Floats:
         with np.errstate(all="ignore"):

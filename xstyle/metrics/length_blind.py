@@ -9,6 +9,7 @@ posts cut to that length pass no more often than the same posts do whole.
 import random
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from xstyle.corpus.examples import Example
 from xstyle.metrics.storage import load_judge, save_judge
 
 Tokens = Sequence[str]
+Item = TypeVar("Item")
 Bag = list[int]  # a text's distinct known words, in the order that they first appear
 RECIPE = "judge:logistic|features:word-set|lengths:matched|bar:per-length"
 _LENGTHS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 26, 34, 45, 60)
@@ -41,7 +43,8 @@ class LengthBlindJudge:
             np.interp(len(bag), _LENGTHS, self._bars[source, target])
             for bag, source, target in zip(bags, sources, targets, strict=True)
         ]
-        return _margins(bags, self._weights)[np.arange(len(bags)), targets] > bars
+        margins = _margins(bags, self._weights)[np.arange(len(bags)), targets]
+        return (margins > bars) & [bool(bag) for bag in bags]
 
 
 def train_length_blind_judge(folder: Path, posts: Sequence[Example], styles: Sequence[str]) -> None:
@@ -63,16 +66,22 @@ def train_length_blind_judge(folder: Path, posts: Sequence[Example], styles: Seq
         for text in texts:
             # The shortest of one post from each style: the same distribution for every label.
             length = min(len(text), *(len(chance.choice(other)) for other in others))
-            start = chance.randint(0, len(text) - length)
-            rows.append(_bag(text[start : start + length], places))
+            # The middle goes. Were an end cut, closing words would mark the shorter style.
+            head = chance.randint(1, length - 1) if length > 1 else length
+            rows.append(_bag(_cut(text, length, head), places))
             labels.append(label)
-    weights = fit_linear(rows, labels, len(words))
+    weights = fit_linear(rows, labels, len(words), intercept=True)
     bars = np.array([_bars(texts, places, weights) for texts in kept_back])
     save_judge(folder, {"words": words}, {"weights": weights, "bars": bars})
 
 
 def _bag(text: Tokens, places: Mapping[str, int]) -> Bag:
     return [places[word] for word in dict.fromkeys(text) if word in places]
+
+
+def _cut(items: Sequence[Item], length: int, head: int) -> list[Item]:
+    """Keep `length` items: the first `head`, and the rest from the end."""
+    return [*items[:head], *items[len(items) - length + head :]]
 
 
 def _margins(bags: Sequence[Bag], weights: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -82,6 +91,7 @@ def _margins(bags: Sequence[Bag], weights: NDArray[np.float32]) -> NDArray[np.fl
     words = [word for bag in bags for word in bag]
     np.add.at(logits, np.repeat(np.arange(len(bags)), lengths), weights[words])
     logits /= np.sqrt(np.maximum(lengths, 1))[:, None]
+    logits += weights[-1]  # the intercept
     ranked = np.sort(logits, axis=1)
     return logits - np.where(logits == ranked[:, -1:], ranked[:, -2:-1], ranked[:, -1:])
 
@@ -97,8 +107,8 @@ def _bars(
         if len(longer) < _FEWEST_BAR_POSTS:
             break
         mistaken = (_margins(longer, weights) > 0).mean(axis=0)
-        for cut in (slice(length), slice(-length, None)):
-            margins = _margins([bag[cut] for bag in longer], weights)
+        for head in (length, length // 2, 0):  # cut the end, the middle, the start
+            margins = _margins([_cut(bag, length, head) for bag in longer], weights)
             for target, share in enumerate(mistaken):
                 bar = np.quantile(margins[:, target], 1 - share)
                 bars[target, column] = max(bars[target, column], bar)

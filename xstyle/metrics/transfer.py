@@ -101,7 +101,7 @@ class Rewrites:
         return {"habit_recovery": Measure.mean(scores, "truth:planted")}
 
     def _joint(self) -> Measures:
-        """Per output: the share of tokens kept, if it gained the style and is fluent, else 0."""
+        """Per output: the share of words kept, if it gained the style and is fluent, else 0."""
         gained = self._worded_as_target(self.outputs) & ~self._worded_as_target(self.sources)
         sound = self._faults["degenerate"].per_case() == 0
         kept = np.array(list(map(overlap, self.outputs, self.sources)))
@@ -115,5 +115,5 @@ class Rewrites:
         )
         fluent = np.zeros(len(kept), dtype=bool)
         fluent[candidates] = self._five_gram["perplexity"].per_case()[candidates] <= ceilings
-        recipe = f"style:length-blind-gain|content:token-f1|fluent:p{_FLUENT_PERCENTILE}"
+        recipe = f"style:length-blind-gain|content:word-f1|fluent:p{_FLUENT_PERCENTILE}"
         return {"joint": Measure.mean(kept * fluent, f"{recipe}|{model.recipe}")}

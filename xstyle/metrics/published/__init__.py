@@ -95,6 +95,7 @@ def _correlations(evaluator: Evaluator, path: Path) -> Iterator[tuple[str, str, 
     table = pd.read_csv(path, converters={"source": str, "output": str})
     if missing := [column for column in _RATING_COLUMNS if column not in table]:
         raise InputError(f"{path} has no `{missing[0]}` column: give {', '.join(_RATING_COLUMNS)}")
+    table["worst"] = table[list(_ASPECTS)].min(axis=1, skipna=False)
     for study, rated in table.groupby("study"):
         scores = evaluator.per_output(
             list(rated["output"]), _rated_cases(evaluator, rated), _RATED_METRICS
@@ -103,7 +104,7 @@ def _correlations(evaluator: Evaluator, path: Path) -> Iterator[tuple[str, str, 
         is_human = (rated["system"] == "Human").to_numpy() if "system" in rated else False
         for metric, values in scores.items():
             usable = np.isfinite(values) & ~np.logical_and(is_human, metric.startswith("ref_"))
-            for aspect in _ASPECTS:
+            for aspect in (*_ASPECTS, "worst"):
                 pairs = rated[[aspect]].assign(metric=values)[usable].dropna()
                 if pairs.nunique().min() > 1:
                     spearman = pairs.corr(method="spearman").iloc[0, 1]

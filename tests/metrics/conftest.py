@@ -1,0 +1,78 @@
+import random
+
+import pytest
+
+from xstyle.corpus.posts import Corpus, Post
+from xstyle.corpus.preparation import prepare
+from xstyle.corpus.settings import DataSettings
+from xstyle.metrics.evaluator import Evaluator
+from xstyle.settings import EvalSettings
+
+QUICK = EvalSettings(resamples=200, personal_cases=60, judge_steps=40)
+FILLER = [first + second for first in "bcdfghjklm" for second in ("a", "en", "ip", "ot", "ul")]
+TONES = {"neg": ("awful", "rude", "stale"), "pos": ("great", "kind", "fresh")}
+SIGN_OFFS = ["cheers", "folks", "alas", "truly", "hooray"]
+TOWNS = ["Avon", "Brook", "Crewe", "Derby", "Ely", "Frome", "Goole", "Hove"]
+
+
+def _review(chance, tone):
+    words = [*chance.sample(FILLER, 5), chance.choice(TONES[tone])]
+    return " ".join([*words, "."])
+
+
+@pytest.fixture(scope="session")
+def benchmark(tmp_path_factory):
+    """A tokenised corpus in which one word gives the tone, with two references."""
+    folder = tmp_path_factory.mktemp("reviews")
+    chance = random.Random(0)
+    for tone, other in (("neg", "pos"), ("pos", "neg")):
+        for split, size in (("train", 300), ("dev", 30), ("test", 30)):
+            lines = [_review(chance, tone) for _ in range(size)]
+            (folder / f"{split}.{tone}").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        for number in range(2):
+            swapped = [" ".join([*line.split()[:-2], TONES[other][number], "."]) for line in lines]
+            (folder / f"ref{number}.{tone}").write_text("\n".join(swapped), encoding="utf-8")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def reviews(benchmark):
+    from xstyle.runs.datasets import load_dataset
+
+    return Evaluator(load_dataset(benchmark, DataSettings()), QUICK)
+
+
+@pytest.fixture(scope="session")
+def make_evaluator():
+    """Blog posts are long and chat posts short. `voice` is what sets one author apart."""
+
+    def make(authors=15, linked=True, voice="sign-off", styles=("blog", "chat"), marked=0.8):
+        chance = random.Random(1)
+        posts = []
+        for time in range(1500):
+            author, style = chance.randrange(authors), chance.choice(styles)
+            words = chance.choices(
+                FILLER, k=chance.randint(*((18, 30) if style == "blog" else (5, 9)))
+            )
+            if chance.random() < marked:
+                words.insert(chance.randrange(len(words)), f"{style}ish")
+            if voice == "sign-off":
+                words.append(SIGN_OFFS[author % len(SIGN_OFFS)])
+            else:  # four authors to a town, so that its name is not merely rare
+                town = TOWNS[author // 4]
+                words[2:2] = [town, f"#{town}pol", str(100 + author // 4)]
+            user = f"author{author}" + ("" if linked else style)
+            posts.append(Post(" ".join(words), style, user, float(time)))
+        return Evaluator(prepare(Corpus("posts", posts), DataSettings()), QUICK)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def social(make_evaluator):
+    return make_evaluator()
+
+
+@pytest.fixture(scope="session")
+def overall():
+    return lambda rows: {row.metric: row.value for row in rows if row.direction == "all"}

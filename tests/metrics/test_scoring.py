@@ -1,0 +1,159 @@
+import gzip
+import json
+import random
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from xstyle.cli import app
+from xstyle.errors import InputError
+from xstyle.metrics.published import compute_reference, stored_reference
+from xstyle.metrics.submissions import read_submissions, template
+from xstyle.runs.scoring import score
+
+FEW = ["joint", "accuracy", "self_bleu", "ref_bleu", "empty", "bleu5_short"]
+
+
+def write(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def write_prefix(prefix, outputs):
+    for style, lines in (("neg", outputs[:30]), ("pos", outputs[30:])):
+        write(prefix.with_name(f"{prefix.name}.{style}"), lines)
+    return prefix
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, ["score", *map(str, arguments)])
+
+
+@pytest.fixture
+def good(reviews):
+    return [case.references[0] for case in reviews.cases()]
+
+
+def test_every_way_to_give_outputs_scores_alike(benchmark, reviews, good, tmp_path):
+    records = [
+        {**r, "output": text} for r, text in zip(template(reviews.cases()), good, strict=True)
+    ]
+    mixed = random.Random(0).sample(records, len(records))
+    own_ids = [
+        {"id": at, "source": r["source"], "output": r["output"]} for at, r in enumerate(mixed)
+    ]
+    zipped = tmp_path / "bare.jsonl.gz"
+    zipped.write_bytes(gzip.compress("\r\n".join(json.dumps({"output": t}) for t in good).encode()))
+    ways = {
+        "list": good,
+        "prefix": write_prefix(tmp_path / "v1.2", good),
+        "by id": write(tmp_path / "a.jsonl", map(json.dumps, mixed)),
+        "by source": write(tmp_path / "b.jsonl", map(json.dumps, own_ids)),
+        "by order": zipped,
+        "typed": [text.capitalize().replace(" .", ".") for text in good],
+    }
+    scores = score(ways, benchmark, metrics=["ref_bleu"])
+    assert {(row.system, row.value) for row in scores.rows} == {(name, 100) for name in ways}
+    assert scores.notices == [
+        "typed: the outputs were not tokenised, so they were cut like the corpus"
+    ]
+
+
+def test_each_seed_of_a_file_is_scored(benchmark, good, tmp_path):
+    lines = [{"seed": seed, "output": text * seed} for seed in (0, 1) for text in good]
+    frame = score(
+        write(tmp_path / "m.jsonl", map(json.dumps, lines)), benchmark, metrics=FEW
+    ).to_frame()
+    found = frame.query("metric == 'empty' and direction == 'all'")
+    assert found[["system", "seed", "value"]].to_numpy().tolist() == [["m", 1, 0], ["m", 0, 1]]
+
+
+def test_three_styles_take_a_file_for_each_direction(make_evaluator, tmp_path):
+    cases = make_evaluator(styles=("blog", "chat", "memo")).cases()
+    for source, target in {(case.example.style, case.target) for case in cases}:
+        ids = [
+            c.example.id + target for c in cases if (c.example.style, c.target) == (source, target)
+        ]
+        write(tmp_path / f"m.{source}.{target}", ids)
+    (found,) = read_submissions(tmp_path / "m", cases)
+    assert found.outputs == [case.example.id + case.target for case in cases]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (['{"output": "a"}'] * 59, "59 outputs, but there are 60 cases"),
+        ([], "0 outputs, but there are 60"),
+        (["plain text"], "line 1 is not a JSON object"),
+        (['{"output": "a"}', '{"output": null}'], "line 2 has no text under `output`"),
+        (['{"output": "a", "seed": []}'], "line 1 has a `seed`"),
+        (['{"id": "nobody", "output": "a"}'] * 60, "line 1 repeats a case or matches none by id"),
+    ],
+)
+def test_bad_json_lines_are_refused(benchmark, tmp_path, lines, message):
+    with pytest.raises(InputError, match=message):
+        score(write(tmp_path / "m.jsonl", lines), benchmark)
+
+
+def test_wrong_line_counts_are_refused_with_both_counts(benchmark, good, tmp_path):
+    result = command(write_prefix(tmp_path / "m", good[:-1]), "--corpus", benchmark)
+    assert result.exit_code == 2
+    assert "m.pos has 29 lines, but there are 30" in result.stderr
+    corpus = shutil.copytree(benchmark, tmp_path / "corpus")
+    write(corpus / "ref1.neg", good[:28])
+    with pytest.raises(InputError, match=r"ref1\.neg.*28.*30"):
+        score(good, corpus)
+    with pytest.raises(InputError, match=r"other\.neg is missing"):
+        score(tmp_path / "other", benchmark)
+
+
+def test_blank_last_lines_are_empty_outputs_and_counted(benchmark, good, tmp_path, overall):
+    scores = score(write_prefix(tmp_path / "m", [*good[:-3], "", "", ""]), benchmark, metrics=FEW)
+    assert overall(scores.rows)["accuracy"] == 57 / 60
+    assert "m: 3 of 60 outputs are empty, and are scored as such" in scores.notices
+    assert any("3 of 60 outputs have under five tokens" in notice for notice in scores.notices)
+
+
+def test_misplaced_outputs_get_a_warning(benchmark, good):
+    def warnings(outputs):
+        return score(outputs, benchmark, metrics=["self_bleu"]).notices
+
+    assert warnings(good) == []
+    (shifted,) = warnings([*good[:30], *good[31:], good[30]])
+    assert "pos>neg: the outputs look shuffled" in shifted
+    assert "hardly overlap" in warnings(["something else entirely ."] * 60)[0]
+
+
+def test_the_command_fills_a_template_and_orders_by_joint(benchmark, good, tmp_path):
+    records = list(
+        map(json.loads, command("--template", "--corpus", benchmark).stdout.splitlines())
+    )
+    copy = write(
+        tmp_path / "copy.jsonl", (json.dumps({**r, "output": r["source"]}) for r in records)
+    )
+    arguments = [copy, write_prefix(tmp_path / "good", good), "--corpus", benchmark]
+    arguments += ["--metrics", ",".join(FEW)]
+    lines = command(*arguments).stdout.splitlines()
+    assert [line.split()[0] for line in lines[:4]] == ["system", "good", "copy", "real-text"]
+    document = json.loads(command(*arguments, "--json").stdout)
+    assert document["format"] == 1
+    assert {row["system"] for row in document["rows"]} == {"good", "copy"}
+    assert document["judges"][0]["metric"] == "accuracy"
+    assert document["differences"]["copy"][0]["p_value"] < 0.01
+    assert "neg>pos" in command(*arguments[1:]).stdout.splitlines()[0]
+
+
+def test_metrics_are_correlated_with_each_study_apart(reviews, good, tmp_path):
+    (tmp_path / "outputs").mkdir()
+    write_prefix(tmp_path / "outputs" / "good", good)
+    lines = ["source,output,target,study,style,content,fluency"]
+    for study, (high, low) in {"fair": (5, 1), "contrary": (1, 5)}.items():
+        for case, text in zip(reviews.cases(), good, strict=True):
+            lines.append(f"{case.example.text},{text},{case.target},{study},{high},3,")
+            lines.append(f"{case.example.text},{case.example.text},{case.target},{study},{low},3,")
+    found = compute_reference(reviews, tmp_path / "outputs", write(tmp_path / "r.csv", lines))
+    accuracy = found.correlations.query("metric == 'accuracy'").set_index("study")["spearman"]
+    assert accuracy.to_dict() == pytest.approx({"fair": 1, "contrary": -1})
+    assert set(found.scores["system"]) == {"copy", "good", "real-text"}
+    assert list(stored_reference().scores) == list(found.scores)
