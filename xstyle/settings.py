@@ -26,7 +26,7 @@ class HistorySettings:
     """The `history.` settings: how the persona model reads an author's earlier posts."""
 
     posts: int = 20  # persona paper, Table 7; 0 gives the Style Transformer
-    tokens: int = 32  # read from each post: its start and its end
+    tokens: int = 24  # read from each post: its start and its end
     layers: int = 1
     # Where history enters: a gated route, a summed one, the encoder, or the decoder's start.
     entry: Literal["gate", "sum", "encoder", "start"] = "gate"
@@ -64,9 +64,10 @@ class AidSettings:
     clause_cuts: bool = True  # decoding may drop a few plain words, or whole clauses
     tied_embeddings: bool = True
     count_embeddings: bool = True  # start word vectors from co-occurrence counts
-    writable_words: int = 5000  # the copy gate carries rarer words; 0 for no limit
+    writable_words: int = 4000  # the copy gate carries rarer words; 0 for no limit
     style_noise: float = 0.9  # share of reconstructions whose input is put in another style
     cross_posts: float = 0.7  # chance that a training cross-post is rebuilt from its twin
+    history_words: bool = True  # favour the words that the history uses
     history_word_skip: bool = True
     history_word_loss: float = 0.3  # weight of predicting a post's words from its history
     author_run: int = 4  # consecutive posts drawn together, whose histories overlap
@@ -74,7 +75,8 @@ class AidSettings:
     rate_decay: bool = True
     temperature: float = 0.7
     edit_bonus: float = 0.0
-    content_weight: float = 0.5
+    anchor: float = 0.5
+    voice: float = 0.0
     policy_weight: float = 10.0
 
 

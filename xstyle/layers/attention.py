@@ -53,7 +53,7 @@ class MultiHeadAttention(nn.Module):
         return self.merge(mixed.transpose(1, 2).flatten(2))  # (B, queries, D)
 
     def start_transparent(self) -> None:
-        """Begin by passing attended vectors on unchanged, which a short run has no time to learn."""
+        """Begin by passing attended vectors on unchanged: a short run is slow to learn that."""
         nn.init.eye_(self.value.weight)
         nn.init.eye_(self.merge.weight)
 

@@ -12,12 +12,20 @@ from xstyle.layers.transformer import Shape, feed_forward
 Routing = Literal["gate", "sum", "post"]
 
 
+class WordBag(NamedTuple):
+    """Words that a history favours, padded with strength zero."""
+
+    words: Tensor  # (B, K) ids
+    strengths: Tensor  # (B, K)
+
+
 class Memory(NamedTuple):
     """All that an encoder hands to the decoder."""
 
     post: Sequences  # any leading vectors, then one vector per source token
     history: Sequences | None = None
     start: Tensor | None = None  # (B, D), in place of the start token
+    favoured: WordBag | None = None
 
 
 @dataclass

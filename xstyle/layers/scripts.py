@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 EDIT = -1  # a written word, in a run short enough to be a change of wording
 INVENT = -2  # a written word in a longer run: content that the source does not hold
-LONGEST_EDIT = 4
+LONGEST_EDIT = 5
 
 
 class Script(NamedTuple):

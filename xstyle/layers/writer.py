@@ -7,9 +7,10 @@ from torch import Tensor, nn
 
 from xstyle.layers.attention import Sequences
 from xstyle.layers.copying import CopyGate, Cursor, CutRules
-from xstyle.layers.decoder import Decoder, LayerCache, Memory
+from xstyle.layers.decoder import Decoder, LayerCache, Memory, WordBag
 from xstyle.layers.scripts import EDIT, LONGEST_EDIT
 from xstyle.layers.transformer import Embedding
+from xstyle.layers.words import WordLayer
 
 PAD, START, END, UNKNOWN = range(4)  # as in the vocabulary, which layers may not import
 _SLACK = 12  # steps allowed beyond the source's length
@@ -26,16 +27,11 @@ class Writer(nn.Module):
     """A decoder with its output layer (persona paper, Eq. 10), and perhaps a copy gate."""
 
     def __init__(
-        self, embedding: Embedding, decoder: Decoder, words: int, *, copying: bool, tied: bool
+        self, embedding: Embedding, decoder: Decoder, words: WordLayer, *, copying: bool
     ) -> None:
-        """`words` is how many of the vocabulary's commonest words it can write."""
         super().__init__()
-        width = embedding.words.shape[1]
-        self.embedding, self.decoder = embedding, decoder
-        self.own_words = None if tied else nn.Parameter(torch.randn(words, width) / width**0.5)
-        self.word_bias = nn.Parameter(torch.zeros(words))
-        self.copy_gate = CopyGate(width) if copying else None
-        self.twin_bonus = nn.Linear(width, 1) if copying else None
+        self.embedding, self.decoder, self.words = embedding, decoder, words
+        self.copy_gate = CopyGate(embedding.words.shape[1]) if copying else None
 
     def log_likelihood(
         self, memory: Memory, source: Tensor, twins: Tensor, output: Written
@@ -57,9 +53,10 @@ class Writer(nn.Module):
             scores = moves.gather(-1, chosen[..., None])[..., 0] * is_real
             is_written = is_real & (output.moves < 0)
         # The vocabulary softmax is the dearest part, so it runs only where a word is written.
-        words = self._words(states[is_written], twins.gather(1, cursor.place)[is_written])
+        rows, twins = is_written.nonzero()[:, 0], twins.gather(1, cursor.place)
+        words = self._words(memory, rows, states[is_written], twins[is_written])
         wanted = output.words[is_written]
-        wanted = wanted.masked_fill(wanted >= len(self.word_bias), UNKNOWN)
+        wanted = wanted.masked_fill(wanted >= self.words.count, UNKNOWN)
         picked = -nn.functional.nll_loss(words, wanted, reduction="none")
         return scores.index_put((is_written,), picked, accumulate=True)
 
@@ -80,12 +77,13 @@ class Writer(nn.Module):
         cursor = Cursor(torch.zeros_like(end), torch.zeros_like(end))
         is_open = torch.ones_like(end, dtype=torch.bool)
         total = torch.zeros_like(end, dtype=torch.float32)
+        every_row = torch.arange(len(source), device=source.device)
         words, moves = [], []
         for step in range(source.shape[1] + _SLACK):
             state = self._states(memory, source, caches, word, cursor, step)
             twin = twins.gather(1, cursor.place)
             if self.copy_gate is None:
-                score, word = self._best_word(state[:, 0], twin[:, 0], is_writable)
+                score, word = self._best_word(memory, every_row, state, twin, is_writable)
                 move = torch.full_like(word, EDIT)
             else:
                 scores = self.copy_gate(state, keys, cursor)[:, 0]  # (B, T + 2)
@@ -96,7 +94,7 @@ class Writer(nn.Module):
                 word, score = source.gather(1, move), scores.gather(1, move)
                 # A word's log p is at most 0, so only these rows can prefer an edit.
                 rows = (may_edit & (ranks[:, EDIT:] > rank))[:, 0].nonzero()[:, 0]
-                extra, written = self._best_word(state[rows, 0], twin[rows, 0], is_writable)
+                extra, written = self._best_word(memory, rows, state, twin, is_writable)
                 wins = (ranks[rows, EDIT:] + extra > rank[rows])[:, 0]
                 rows = rows[wins]
                 word[rows], move[rows] = written[wins], EDIT
@@ -119,10 +117,10 @@ class Writer(nn.Module):
         """
         caches = self.decoder.begin(memory)
         token = torch.full_like(memory.post.is_real[:, :1], START, dtype=torch.long)
-        scores = []
+        rows, scores = torch.arange(len(token), device=token.device), []
         for step in range(steps):
             state = self.decoder(self._inputs(memory, token, step), caches)
-            scores.append(self._words(state, None))
+            scores.append(self._words(memory, rows, state[:, 0], None)[:, None])
             token = scores[-1].exp()
         joined = torch.cat(scores, dim=1)
         is_end = joined.argmax(dim=-1) == END
@@ -152,22 +150,18 @@ class Writer(nn.Module):
         vectors = _token_vectors(memory, source)
         return Sequences(self.copy_gate.key(vectors) if self.copy_gate else vectors, source != PAD)
 
-    def _words(self, states: Tensor, twins: Tensor | None) -> Tensor:
-        count = len(self.word_bias)
-        table = self.embedding.words[:count] if self.own_words is None else self.own_words
-        logits = nn.functional.linear(states, table, self.word_bias)  # (N, words)
-        if self.twin_bonus is not None and twins is not None:
-            twins = twins[:, None] * (twins[:, None] < count)
-            logits.scatter_add_(1, twins, (self.twin_bonus(states) + 3) * (twins != PAD))
-        return logits.log_softmax(dim=-1)
+    def _words(self, memory: Memory, rows: Tensor, states: Tensor, twins: Tensor | None) -> Tensor:
+        """Log-probabilities (N, words) for states (N, D) that belong to the memory's `rows`."""
+        bag = memory.favoured and WordBag(*(part[rows] for part in memory.favoured))
+        return self.words(states, self.embedding, twins if self.copy_gate else None, bag)
 
     def _best_word(
-        self, states: Tensor, twins: Tensor, is_writable: Tensor
+        self, memory: Memory, rows: Tensor, state: Tensor, twin: Tensor, is_writable: Tensor
     ) -> tuple[Tensor, Tensor]:
-        scores = self._words(states, twins)
-        is_twin = torch.arange(scores.shape[1], device=twins.device) == twins[:, None]
-        allowed = is_writable | (is_twin & (twins[:, None] != PAD))
-        best = scores.masked_fill(~allowed, -torch.inf).max(dim=1, keepdim=True)
+        twin = twin[rows]  # (N, 1)
+        scores = self._words(memory, rows, state[rows, 0], twin[:, 0])
+        is_twin = (torch.arange(scores.shape[1], device=twin.device) == twin) & (twin != PAD)
+        best = scores.masked_fill(~(is_writable | is_twin), -torch.inf).max(dim=1, keepdim=True)
         return best.values, best.indices
 
 

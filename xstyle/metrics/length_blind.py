@@ -3,7 +3,7 @@
 It reads the set of a text's words, so repeating changes nothing. It learns from posts cut to
 the same lengths in every style, so length tells it nothing. But a cut post offers less evidence,
 and a guess is right half the time. So an output must clear a bar, set for each length such that
-posts cut to that length pass no more often than the same posts do whole.
+posts cut to that length clear it no more often than the classifier mistakes them whole.
 """
 
 import random

@@ -1,4 +1,4 @@
-"""Word vectors from counts: words used in the same places get similar vectors."""
+"""Word vectors from counts: words used in the same places get similar ones."""
 
 from collections.abc import Sequence
 
@@ -19,17 +19,31 @@ def joined(posts: Sequence[Sequence[int]]) -> NDArray[np.int64]:
     return np.fromiter((word for post in posts for word in (START, *post, END)), dtype=np.int64)
 
 
-def pair_counts(stream: NDArray[np.int64], offset: int, words: int) -> sparse.csr_matrix:
+def _pair_counts(stream: NDArray[np.int64], offset: int, words: int) -> sparse.csr_matrix:
     """How often the row's word has the column's word `offset` places on."""
     ones = np.ones(len(stream), dtype=np.float32)
     return sparse.csr_matrix((ones, (stream, np.roll(stream, -offset))), shape=(words, words))
+
+
+def frame_vectors(stream: NDArray[np.int64], words: int) -> sparse.csr_matrix:
+    """Sparse unit vectors over frames: a word's left and right neighbours, taken together.
+
+    Two words that fill the same frames can stand in for each other, as "&" and "and" do.
+    A frame that many words fill says little, and one that a single word fills says nothing.
+    """
+    _, frames = np.unique(np.roll(stream, 1) * words + np.roll(stream, -1), return_inverse=True)
+    counts = sparse.csr_matrix((np.ones(len(stream)), (stream, frames)), (words, frames.max() + 1))
+    fillers = np.bincount(counts.indices)[counts.indices]
+    counts.data = np.sqrt(counts.data / fillers) * (fillers > 1)
+    counts.eliminate_zeros()
+    return normalize(counts)
 
 
 def context_vectors(stream: NDArray[np.int64], words: int, width: int) -> NDArray[np.float32]:
     """Unit vectors (V, width): an SVD of positive mutual information with nearby words."""
     blocks = []
     for offset, weight in _OFFSETS.items():
-        counts = pair_counts(stream, offset, words)[:, :_CONTEXT_WORDS].tocoo()
+        counts = _pair_counts(stream, offset, words)[:, :_CONTEXT_WORDS].tocoo()
         rows, columns = np.asarray(counts.sum(axis=1))[:, 0], np.asarray(counts.sum(axis=0))[0]
         smoothed = columns**0.75 / (columns**0.75).sum()  # tames rare contexts
         information = np.log(counts.data / (rows[counts.row] * smoothed[counts.col]))

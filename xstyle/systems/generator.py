@@ -16,6 +16,7 @@ from xstyle.layers.decoder import Decoder, Memory, Routing
 from xstyle.layers.padding import in_row_order, padded, similar_lengths
 from xstyle.layers.scripts import Script, align
 from xstyle.layers.transformer import Embedding, Shape
+from xstyle.layers.words import WordLayer
 from xstyle.layers.writer import Writer, Written
 from xstyle.settings import Settings
 from xstyle.systems.profile import Profile
@@ -90,12 +91,12 @@ class TransformerGenerator(Generator):
         self.writer = Writer(
             Embedding(len(vocabulary), settings.model.width),
             Decoder(self.shape(), routing),
-            count,
+            WordLayer(count, settings.model.width, tied=aids.tied_embeddings),
             copying=aids.copy_gate,
-            tied=aids.tied_embeddings,
         )
         twins = [vocabulary.hashtag_twin(form) for form in vocabulary.forms]
         twin_ids = [vocabulary.encode([twin])[0] if twin else PAD for twin in twins]
+        twin_ids = [twin if twin < count else PAD for twin in twin_ids]
         # With a copy gate, facts can only be copied. Without one, they must be written.
         is_writable = [
             form in profile.plain_words if aids.copy_gate else number >= END

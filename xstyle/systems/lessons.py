@@ -1,6 +1,7 @@
 """The training split as a method sees it: random posts with their histories."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
 from random import Random
 
@@ -9,8 +10,10 @@ from numpy.typing import NDArray
 
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
+from xstyle.corpus.tokens import MENTION
+from xstyle.corpus.vocabulary import is_hashtag
 from xstyle.settings import Settings
-from xstyle.systems.contexts import context_vectors, joined
+from xstyle.systems.contexts import context_vectors, frame_vectors, joined
 from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.noise import StyleNoise
 from xstyle.systems.profile import Profile
@@ -28,9 +31,10 @@ class Lessons:
         self._settings, self._history_posts = settings, history_posts
         self._histories = dataset.histories
         self._twins: dict[str, Example] = {}
-        for one, other in dataset.pairs:
-            self._twins[self.posts[one].id] = self.posts[other]
-            self._twins[self.posts[other].id] = self.posts[one]
+        for places in dataset.pairs:
+            one, other = (self.posts[place] for place in places)
+            if MENTION not in one.tokens + other.tokens:  # no rewrite may turn one into a name
+                self._twins |= {one.id: other, other.id: one}
         runs: dict[tuple[str, object], list[Example]] = defaultdict(list)
         for post in sorted(self.posts, key=lambda post: post.start):
             runs[post.style, post.id if post.user is None else (post.user,)].append(post)
@@ -41,13 +45,20 @@ class Lessons:
     @cached_property
     def word_vectors(self) -> NDArray[np.float32]:
         vocabulary = self.profile.vocabulary
-        sample = self.posts[:: 1 + len(self.posts) // _SAMPLE]
-        stream = joined([vocabulary.encode(post.tokens) for post in sample])
-        return context_vectors(stream, len(vocabulary), self._settings.model.width)
+        vectors = context_vectors(self._stream, len(vocabulary), self._settings.model.width)
+        # The weakest direction gives way to a mark for hashtags, most too rare to show their kind.
+        vectors[:, -1] = [0.5 * is_hashtag(form) for form in vocabulary.forms]
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
 
     @cached_property
     def noise(self) -> StyleNoise:
-        return StyleNoise(self.profile, self.posts, self.word_vectors)
+        frames = frame_vectors(self._stream, len(self.profile.vocabulary))
+        return StyleNoise(self.profile, self.posts, frames)
+
+    @cached_property
+    def _stream(self) -> NDArray[np.int64]:
+        sample = self.posts[:: 1 + len(self.posts) // _SAMPLE]
+        return joined([self.profile.vocabulary.encode(post.tokens) for post in sample])
 
     def draw(self, count: int, chance: Random) -> list[Example]:
         """Posts of every style in turn, in short runs by one author, whose histories overlap."""
@@ -72,14 +83,24 @@ class Lessons:
         """Ask for the post in another style."""
         return self.item(post.tokens, post, self.other_style(post, chance))
 
-    def reconstruction(self, post: Example, chance: Random) -> Item:
-        """An item whose right answer is the post: from its cross-post, from noise, or as it is."""
-        aids, source = self._settings.aids, post.tokens
+    def any_voice(self, post: Example, chance: Random) -> Example:
+        """The post, half the time as if by another author."""
+        if chance.random() < 0.5:
+            return post
+        other = chance.choice(self.posts)
+        return replace(post, user=other.user, start=other.start)
+
+    def voice_gain(self, words: Tokens, user: str | None, style: int) -> float:
+        return self.noise.markers.typicality(words, user, self.profile.styles[style])
+
+    def reconstruction(self, post: Example, chance: Random) -> tuple[Item, Tokens]:
+        """An item and its right answer: the post from its cross-post, from noise, or as it is."""
+        aids, source, answer = self._settings.aids, post.tokens, post.tokens
         if post.id in self._twins and chance.random() < aids.cross_posts:
             source = self._twins[post.id].tokens
         elif chance.random() < aids.style_noise:
-            source = self.noise(post, self.other_style(post, chance), chance)
-        return self.item(source, post, post.style)
+            source, answer = self.noise(post, self.other_style(post, chance), chance)
+        return self.item(source, post, post.style), answer
 
     def _history(self, post: Example, style: str) -> tuple[Tokens, ...]:
         limit, authors = self._history_posts, self._histories.authors(style)

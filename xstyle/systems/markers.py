@@ -1,12 +1,13 @@
 """Which words mark a style or an author, and what another style would use in their place."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
 from xstyle.corpus.examples import Example
 from xstyle.corpus.vocabulary import SPECIALS, is_hashtag
@@ -14,28 +15,30 @@ from xstyle.systems.profile import Profile
 
 _SIGNIFICANT = 3.5  # standard errors
 _COMMON = 250  # words so frequent that how often an author uses them is habit, not topic
-_FEWEST_USES = 8
+_FEWEST_USES = 15
+_STRONG = 0.55  # excess from which a word counts as a marker
 _NEIGHBOURS = 10
-_LEAST_SIMILARITY = 0.6
-_OF_THE_BEST = 0.85
-_MOST_LEANING = 10
+_LEAST_SIMILARITY = 0.15
+_OF_THE_BEST = 0.75  # a stand-in's similarity, as a share of the best one's
+_PRIOR = 3000  # words of everyone's text, added to an author's own
 
 
 class Swap(NamedTuple):
-    """What may stand in a word's place in another style."""
+    """What becomes of a marker in another style. The two chances add up to at most 1."""
 
+    removal: float
+    replacement: float
     words: list[int]
     weights: list[float]
-    shortfall: float  # how much less the other style uses this whole family of words, 0 to 1
 
 
 class Markers:
     """Word counts by style and author, over the training split."""
 
     def __init__(
-        self, profile: Profile, train: Sequence[Example], vectors: NDArray[np.float32]
+        self, profile: Profile, train: Sequence[Example], frames: sparse.csr_matrix
     ) -> None:
-        self._vocabulary, self._vectors = profile.vocabulary, vectors
+        self._vocabulary, self._frames, self._fillers = profile.vocabulary, frames, frames.T.tocsr()
         self._counts: dict[tuple[str | None, str], Counter[str]] = defaultdict(Counter)
         for post in train:
             self._counts[None, post.style].update(post.tokens)
@@ -48,9 +51,11 @@ class Markers:
         self._is_plain = np.array([form in profile.plain_words for form in forms])
         self._is_usual = self._is_plain & (sum(uses.values()) >= _FEWEST_USES)
         is_tag = np.array([is_hashtag(form) for form in forms])
+        self._is_usual &= ~is_tag
         self._tag_rates = {style: rates[is_tag].sum() for style, rates in self._rates.items()}
         self.excess = cache(self._excess)
         self.swap = cache(self._swap)
+        self._similar = cache(self._find_similar)
 
     def _excess(self, user: str | None, style: str, other: str) -> dict[str, float]:
         """For each marker of `user` in `style`, the share of its uses that `other` would lack.
@@ -74,21 +79,59 @@ class Markers:
                 excess[word] = share
         return excess
 
-    def _swap(self, word: str, style: str, other: str) -> Swap:
-        """The word's family: its nearest neighbours by context, or itself without its #."""
-        number = self._vocabulary.encode([word])[0]
-        if is_hashtag(word):
-            twin = self._vocabulary.hashtag_twin(word)
-            return Swap(self._vocabulary.encode([twin] if twin else []), [1.0] * bool(twin), 1.0)
-        similarity = self._vectors @ self._vectors[number] * self._is_usual
+    def hashtag_share(self, word: str, style: str) -> float:
+        """How often `style` writes this word as a hashtag."""
+        counts = self._counts[None, style]
+        tagged = counts[f"#{word}"]
+        return tagged and tagged / (tagged + counts[word] + 1)
+
+    def typicality(self, words: Sequence[str], user: str | None, style: str) -> float:
+        """log of how much likelier `user` is than anyone to use these common words."""
+        if user is None or (user, style) not in self._totals:
+            return 0.0
+        own, total, gain = self._counts[user, style], self._totals[user, style], 0.0
+        for word, number in dict(zip(words, self._vocabulary.encode(words), strict=True)).items():
+            if self._is_usual[number] and (usual := self._rates[style][number]):
+                gain += math.log((own[word] / usual + _PRIOR) / (total + _PRIOR))
+        return gain
+
+    def _swap(self, word: str, user: str | None, style: str, other: str) -> Swap:
+        """Hand the word's excess to its stand-ins, as far as `other` uses them more. Drop the rest.
+
+        A weak excess is mostly topic or grammar, so one side of a swap must be a strong marker.
+        """
+        number, forms = self._vocabulary.encode([word])[0], self._vocabulary.forms
+        excess, theirs = self.excess(user, style, other)[word], self.excess(None, other, style)
+        own, total = self._counts[user, style], self._totals[user, style]
+        rates = self._rates[other]
+        similar = [
+            pair for pair in self._similar(number) if rates[pair[0]] > own[forms[pair[0]]] / total
+        ]
+        family = [
+            member
+            for member, similarity in similar
+            if similarity >= _OF_THE_BEST * similar[0][1]
+            and (
+                excess > _STRONG
+                or (
+                    theirs.get(forms[member], 0) > _STRONG and self._similar(member)[0][0] == number
+                )
+            )
+        ][:_NEIGHBOURS]
+        here = np.array([own[forms[member]] for member in (number, *family)]) / total
+        there = rates[[number, *family]]
+        wanted = (there - here)[1:]
+        replacement = min(excess, wanted.sum() / here[0])
+        removal = (excess - replacement) * (1 - there.sum() / here.sum() > _STRONG)
+        return Swap(removal, replacement, family, (wanted / there[1:]).tolist())
+
+    def _find_similar(self, number: int) -> list[tuple[int, float]]:
+        """The usual words that fill the same frames, most similar first."""
+        similarity = (self._frames[number] @ self._fillers).toarray()[0]
+        similarity *= self._is_usual * self._is_usual[number]
         similarity[number] = 0
-        nearest = np.argsort(-similarity)[:_NEIGHBOURS]
-        floor = max(_LEAST_SIMILARITY, _OF_THE_BEST * similarity[nearest[0]])
-        family = nearest[similarity[nearest] >= floor] if self._is_usual[number] else nearest[:0]
-        here, there = (self._rates[s][[number, *family]].sum() for s in (style, other))
-        leaning = self._rates[other][family] / (self._rates[style][family] + 1e-9)
-        weights = similarity[family] ** 12 * leaning.clip(1, _MOST_LEANING)
-        return Swap(family.tolist(), weights.tolist(), max(0, 1 - there / here))
+        near = np.flatnonzero(similarity >= _LEAST_SIMILARITY)
+        return sorted(zip(near.tolist(), similarity[near], strict=True), key=lambda pair: -pair[1])
 
 
 def _share_lacking(uses: int, total: int, other_uses: int, other_total: int) -> float:

@@ -2,22 +2,25 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from random import Random
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
 from xstyle.corpus.examples import Example
-from xstyle.corpus.tokens import SENTENCE_END
+from xstyle.corpus.tokens import SENTENCE_END, is_word
 from xstyle.corpus.vocabulary import END, START, is_hashtag
+from xstyle.layers.scripts import LONGEST_EDIT
 from xstyle.systems.generator import Tokens
 from xstyle.systems.markers import Markers
 from xstyle.systems.profile import Profile
 
 _LONGER = 1.3  # one style's usual length over another's, from which length is part of the style
 _SAMPLE = 60000
+_FINAL_MARKS = frozenset(".:!。：！")
+_WHOLE_ANSWERS = 0.25  # share of shortened posts whose answer keeps what was cut
 
 
 class Bigrams:
@@ -31,6 +34,10 @@ class Bigrams:
     def __call__(self, before: int, word: int) -> float:
         prior = (self._singles[word] + 0.1) / self._total
         return (self._pairs[before, word] + 10 * prior) / (self._singles[before] + 10)
+
+    def can_spare(self, before: int, word: int, after: int) -> bool:
+        """Whether the neighbours read clearly better without the word between them."""
+        return self(before, after) > 3 * self(before, word) * self(word, after)
 
 
 class Cut(NamedTuple):
@@ -50,84 +57,97 @@ class StyleNoise:
     """
 
     def __init__(
-        self, profile: Profile, train: Sequence[Example], vectors: NDArray[np.float32]
+        self, profile: Profile, train: Sequence[Example], frames: sparse.csr_matrix
     ) -> None:
         self._profile, self._vocabulary = profile, profile.vocabulary
-        self.markers = Markers(profile, train, vectors)
+        self.markers = Markers(profile, train, frames)
         self._donors: dict[tuple[str | None, str], list[Example]] = defaultdict(list)
         for post in train:
             for user in {None, post.user}:
                 self._donors[user, post.style].append(post)
+        self._ending_tokens = _FINAL_MARKS.union(filter(is_hashtag, profile.plain_words))
         self._bigrams = {}
         for style in profile.styles:
             posts = self._donors[None, style]
             sample = posts[:: 1 + len(posts) // _SAMPLE]
             self._bigrams[style] = Bigrams([self._vocabulary.encode(p.tokens) for p in sample])
 
-    def __call__(self, post: Example, other: str, chance: Random) -> Tokens:
-        """The post as it might have been written in the style `other`."""
+    def __call__(self, post: Example, other: str, chance: Random) -> tuple[Tokens, Tokens]:
+        """The post as it might have been written in the style `other`, and what to restore."""
         anyone = self._donors[None, other]
-        tokens, _ = self._reworded(post, other, chance)
-        _, borrowed = self._reworded(chance.choice(anyone), post.style, chance)
-        tokens = self._with_markers(tokens, borrowed, chance)
         ratio = self._profile.usual_length[other] / self._profile.usual_length[post.style]
         donor = chance.choice(self._donors.get((post.user, other), anyone)).tokens
+        kept = answer = post.tokens
+        if ratio < 1 / _LONGER:
+            kept, answer = _shortened(post.tokens, len(donor), chance)
+        tokens, _ = self._reworded(replace(post, tokens=kept), other, chance)
+        stranger = chance.choice(anyone)
+        tokens = self._with_markers(tokens, self._reworded(stranger, post.style, chance)[1], chance)
+        tokens = self._with_ending(tokens, stranger.tokens)
         if ratio > _LONGER:
             tokens = _lengthened(tokens, donor, chance)
-        elif ratio < 1 / _LONGER:
-            tokens = _shortened(tokens, len(donor), chance)
-        return tuple(tokens) or post.tokens
+        return tuple(tokens) or kept, answer
 
     def _reworded(self, post: Example, other: str, chance: Random) -> tuple[list[str], list[Cut]]:
         excess, fits = self.markers.excess(post.user, post.style, other), self._bigrams[other]
         ids = [START, *self._vocabulary.encode(post.tokens), END]
         tokens, cuts = [], []
         for place, word in enumerate(post.tokens):
-            if word not in excess or chance.random() >= excess[word]:
-                tokens.append(word)
-                continue
-            before, after = ids[place], ids[place + 2]
-            swap = self.markers.swap(word, post.style, other)
-            is_label = is_hashtag(word) and _stands_apart(post.tokens, place)
-            if is_label or (
-                not is_hashtag(word) and chance.random() * excess[word] < swap.shortfall
-            ):
-                # Remove only what the sentence can do without.
-                if is_label or fits(before, after) > 3 * fits(before, ids[place + 1]) * fits(
-                    ids[place + 1], after
-                ):
-                    cuts.append(Cut(before, word, END if is_label and place else after))
-                    continue
-                tokens.append(word)
-            elif swap.words:
-                weights = [
-                    weight * fits(before, rival) * fits(rival, after)
-                    for rival, weight in zip(swap.words, swap.weights, strict=True)
-                ]
-                tokens.append(self._vocabulary.forms[chance.choices(swap.words, weights)[0]])
+            before, own, after = ids[place : place + 3]
+            luck = chance.random()
+            if luck >= excess.get(word, 0):
+                is_tagged = chance.random() < self.markers.hashtag_share(word, other)
+                tokens.append(f"#{word}" if is_tagged else word)
+            elif is_hashtag(word):
+                is_label = all(map(is_hashtag, post.tokens[place:]))  # part of the ending
+                tokens.append(word if is_label else self._vocabulary.hashtag_twin(word) or word)
             else:
-                tokens.append(word)
+                swap = self.markers.swap(word, post.user, post.style, other)
+                if luck < swap.replacement:
+                    rivals = zip(swap.words, swap.weights, strict=True)
+                    weights = [w * fits(before, rival) * fits(rival, after) for rival, w in rivals]
+                    tokens.append(self._vocabulary.forms[chance.choices(swap.words, weights)[0]])
+                elif (
+                    luck < swap.replacement + swap.removal
+                    and _at_an_edge(post.tokens, place)
+                    and fits.can_spare(before, own, after)
+                ):
+                    cuts.append(Cut(before, word, after))
+                else:
+                    tokens.append(word)
         return tokens, cuts
+
+    def _with_ending(self, tokens: list[str], stranger: Tokens) -> list[str]:
+        """Trade the final marks and hashtags for a stranger's."""
+        own, theirs = self._before_ending(tokens), self._before_ending(stranger)
+        if not (own and theirs and is_word(stranger[theirs - 1])):
+            return tokens[:own] + [token for token in tokens[own:] if not is_hashtag(token)]
+        ending = stranger[theirs:]
+        if not is_word(tokens[own - 1]):  # a question mark or a quote ends it well enough
+            ending = tuple(filter(is_hashtag, ending))
+        return [*tokens[:own], *ending]
+
+    def _before_ending(self, tokens: Sequence[str]) -> int:
+        """How many tokens precede the final marks and hashtags."""
+        length = len(tokens)
+        while length and tokens[length - 1] in self._ending_tokens:
+            length -= 1
+        return length
 
     def _with_markers(self, tokens: list[str], cuts: Sequence[Cut], chance: Random) -> list[str]:
         """Put another post's removed markers wherever this post has the same neighbours."""
         for cut in cuts:
             gaps = list(pairwise([START, *self._vocabulary.encode(tokens), END]))
-            places = [
-                place
-                for place, gap in enumerate(gaps)
-                if gap == (cut.before, cut.after)
-                or gap[0] == cut.before == START
-                or gap[1] == cut.after == END
-            ]
+            places = [place for place, gap in enumerate(gaps) if gap == (cut.before, cut.after)]
             if places:
                 tokens.insert(chance.choice(places), cut.word)
         return tokens
 
 
-def _stands_apart(tokens: Tokens, place: int) -> bool:
-    """Whether a hashtag labels the post from its end, rather than serving as a word in it."""
-    return all(map(is_hashtag, tokens[place:]))
+def _at_an_edge(tokens: Tokens, place: int) -> bool:
+    """Whether a token opens or closes a clause, where interjections and emoticons stand."""
+    neighbours = tokens[max(0, place - 1) : place] + tokens[place + 1 : place + 2]
+    return sum(map(is_word, neighbours)) < 2
 
 
 def _sentences(tokens: Sequence[str]) -> list[list[str]]:
@@ -146,19 +166,24 @@ def _lengthened(tokens: list[str], donor: Tokens, chance: Random) -> list[str]:
     """Let the post take the place of one of the donor's sentences, usually the first."""
     sentences = _sentences(donor)
     place = 0 if chance.random() < 0.85 else chance.randrange(len(sentences))
-    if place + 1 < len(sentences) and tokens and not SENTENCE_END.fullmatch(tokens[-1]):
+    if place + 1 < len(sentences) and tokens and (is_word(tokens[-1]) or tokens[-1] == ":"):
         tokens = tokens[: -1 if tokens[-1] == ":" else None] + sentences[place][-1:]
     sentences[place] = tokens
     return [token for sentence in sentences for token in sentence]
 
 
-def _shortened(tokens: list[str], length: int, chance: Random) -> list[str]:
-    """Keep a run of sentences, usually from the start, that comes near `length`."""
+def _shortened(tokens: Tokens, length: int, chance: Random) -> tuple[Tokens, Tokens]:
+    """Keep a run of sentences, usually from the start, that comes near `length`.
+
+    Cut sentences cannot be restored, only guessed, and guessing is dear to train. So the
+    answer mostly keeps just a short closing phrase of them, such as "read more here".
+    """
     sentences = _sentences(tokens)
-    first = 0 if chance.random() < 0.85 else chance.randrange(len(sentences))
-    kept = sentences[first]
-    for sentence in sentences[first + 1 :]:
+    first = 0 if chance.random() < 0.7 else chance.randrange(len(sentences))
+    kept, *rest = sentences[first:]
+    closing = rest.pop() if rest and len(rest[-1]) <= LONGEST_EDIT else []
+    for sentence in rest:
         if len(kept) + len(sentence) > _LONGER * length:
             break
         kept += sentence
-    return kept
+    return tuple(kept), tokens if chance.random() < _WHOLE_ANSWERS else (*kept, *closing)

@@ -1,6 +1,7 @@
 """Training the persona model: self, style and cycle losses against a discriminator (Sec. 4.6)."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from random import Random
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ class Persona(Method):
         *("train.critic_steps", "train.critic_rate", "train.critic_updates"),
         *("train.steps", "train.rate", "train.generator_updates", "aids.samples"),
         *("train.self_weight", "train.cycle_weight", "train.style_weight"),
-        *("aids.temperature", "aids.content_weight", "aids.policy_weight"),
+        *("aids.temperature", "aids.anchor", "aids.voice", "aids.policy_weight"),
     )
 
     def __init__(self, generator: PersonaGenerator, lessons: Lessons, settings: Settings) -> None:
@@ -57,6 +58,8 @@ class Persona(Method):
         self.word_guess = nn.Linear(width, width)
         self.learners["generator"] = Learner(nn.ModuleList([generator, self.word_guess]), settings)
         self.learners["discriminator"] = Learner(self.discriminator, settings)
+        self.anchor = deepcopy(generator)  # holds the warm start's weights once that has ended
+        self.learners["anchor"] = Learner(self.anchor, settings)
         for learner in self.learners.values():
             learner.network.to(generator.device)
         if settings.aids.count_embeddings:
@@ -84,6 +87,8 @@ class Persona(Method):
         """Update the generator, then the discriminator, on the latest transfers first."""
         train, figures = self.settings.train, {}
         transfer = self.sampled_transfer if self.settings.aids.samples else self.soft_transfer
+        if step.progress == 0:
+            self.anchor.load_state_dict(self.generator.state_dict())
         made = []
         for _ in range(train.generator_updates):
             self_loss, figures = self.self_loss(self._draw(step.chance), step.chance)
@@ -101,8 +106,8 @@ class Persona(Method):
 
     def self_loss(self, posts: Sequence[Example], chance: Random) -> tuple[Tensor, Losses]:
         """Eq. 16: rebuild each post in its own style, given its author's history there."""
-        items = [self.lessons.reconstruction(post, chance) for post in posts]
-        scripts = [align(item.source, post.tokens) for item, post in zip(items, posts, strict=True)]
+        items, answers = zip(*(self.lessons.reconstruction(p, chance) for p in posts), strict=True)
+        scripts = [align(item.source, answer) for item, answer in zip(items, answers, strict=True)]
         context = self.generator.read_context(items)
         loss = -self.generator.score(items, scripts, context).mean()
         figures = {"self": loss.item()}
@@ -117,7 +122,7 @@ class Persona(Method):
         """Our addition: guess a post's words from its history alone, which teaches the
         history encoder from the first step, before the decoder has any use for it."""
         writer, words = self.generator.writer, self.generator.ids(posts)
-        count = len(writer.word_bias)
+        count = writer.words.count
         summary = self.word_guess(self.generator.histories(items, context).mean())  # (B, D)
         scores = (summary @ writer.embedding.words[:count].T).log_softmax(dim=-1)
         is_counted = (words != PAD) & (words < count)
@@ -165,30 +170,41 @@ class Persona(Method):
         below their siblings' mean become likelier, and the others less likely.
         """
         generator, train, aids = self.generator, self.settings.train, self.settings.aids
-        drawn = self.lessons.draw(max(1, train.batch // 2), chance)
-        posts = [post for post in drawn for _ in range(aids.samples)]
-        there = [
-            item for post in drawn for item in [self.lessons.outward(post, chance)] * aids.samples
-        ]
+        posts = self.lessons.draw(max(1, train.batch // 2), chance)
+        voices = [self.lessons.any_voice(post, chance) for post in posts]
+        asked = [self.lessons.outward(post, chance) for post in voices]
+        there = [item for item in asked for _ in range(aids.samples)]
         context = generator.read_context(there)
         scripts = [draft.script for draft in generator.decode(there, context, aids.temperature)]
+        likelihood = generator.score(there, scripts, context)
         outputs = self._hard([script.words for script in scripts])
         with torch.no_grad():
             classes = self._classes([item.style for item in there])
             style = nn.functional.nll_loss(self.discriminator(*outputs), classes, reduction="none")
+            drift = likelihood - self.anchor.score(there, scripts, self.anchor.read_context(there))
+        voice = style.new_tensor(
+            [
+                self.lessons.voice_gain(script.words, voices[row // aids.samples].user, item.style)
+                for row, (script, item) in enumerate(zip(scripts, there, strict=True))
+            ]
+        )
+        cost = train.style_weight * style + aids.anchor * drift - aids.voice * voice
+        cost = cost.view(-1, aids.samples)
+        policy = ((cost - cost.mean(dim=1, keepdim=True)).flatten() * likelihood).mean()
         back = [
             self.lessons.item(script.words, post, post.style)
-            for script, post in zip(scripts, posts, strict=True)
+            for script, post in zip(scripts[:: aids.samples], posts, strict=True)
         ]
-        cycle = -generator.log_likelihood(back, [post.tokens for post in posts])
-        lengths = cycle.new_tensor([len(post.tokens) + 1 for post in posts])
-        cost = train.style_weight * style + aids.content_weight * cycle.detach() / lengths
-        cost = cost.view(-1, aids.samples)
-        regret = (cost - cost.mean(dim=1, keepdim=True)).flatten()
-        policy = (regret * generator.score(there, scripts, context)).mean()
-        loss = aids.policy_weight * policy + train.cycle_weight * cycle.mean()
+        cycle = -generator.log_likelihood(back, [post.tokens for post in posts]).mean()
+        loss = aids.policy_weight * policy + train.cycle_weight * cycle
         fakes = Outputs(outputs.tokens[:: aids.samples], outputs.is_real[:: aids.samples])
-        return Transfer(fakes, loss, {"style": style.mean().item(), "cycle": cycle.mean().item()})
+        figures = {
+            "style": style.mean(),
+            "cycle": cycle,
+            "drift": drift.mean(),
+            "voice": voice.mean(),
+        }
+        return Transfer(fakes, loss, {name: value.item() for name, value in figures.items()})
 
     def _draw(self, chance: Random) -> list[Example]:
         return self.lessons.draw(self.settings.train.batch, chance)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from xstyle.corpus.vocabulary import PAD
+from xstyle.corpus.vocabulary import PAD, SPECIALS
 from xstyle.layers.attention import Sequences
-from xstyle.layers.decoder import Memory, Routing
+from xstyle.layers.decoder import Memory, Routing, WordBag
 from xstyle.layers.history import BiAttention, HistoryEncoder
 from xstyle.layers.padding import in_row_order, padded, similar_lengths
 from xstyle.layers.transformer import Encoder
@@ -17,6 +18,8 @@ from xstyle.systems.generator import Item, Tokens, TransformerGenerator
 from xstyle.systems.profile import Profile
 
 _LSTM_WASTE = 1000
+# By Zipf's law, 2,000 words of anyone's text use the word of rank r about 200 / r times.
+_USES_AT_RANK_ONE = 200
 
 
 class ReadPosts(NamedTuple):
@@ -24,6 +27,7 @@ class ReadPosts(NamedTuple):
 
     vectors: Tensor  # (1 + N, D); row 0 stands for an empty history
     rows: dict[Tokens, int]
+    ids: dict[Tokens, np.ndarray]
 
 
 class PersonaGenerator(TransformerGenerator):
@@ -73,7 +77,12 @@ class PersonaGenerator(TransformerGenerator):
             ids = self.ids([clipped[row] for row in rows])
             encoded.append(self.history_encoder(Sequences(self.embedding(ids), ids != PAD)))
         vectors = [self.no_history, in_row_order(groups, encoded)] if posts else [self.no_history]
-        return ReadPosts(torch.cat(vectors), {post: row for row, post in enumerate(posts, 1)})
+        encode = self.profile.vocabulary.encode
+        return ReadPosts(
+            torch.cat(vectors),
+            {post: row for row, post in enumerate(posts, 1)},
+            {post: np.array(encode(post), dtype=np.int64) for post in posts},
+        )
 
     def histories(self, items: Sequence[Item], read: ReadPosts) -> Sequences:
         """z_h: one vector for each of an item's earlier posts, (B, M, D)."""
@@ -88,13 +97,26 @@ class PersonaGenerator(TransformerGenerator):
         if context is None:
             return Memory(self.post_encoder(source, style_token))
         history, entry = self.histories(items, context), self.settings.history.entry
+        words = self.favoured_words(items, context) if self.settings.aids.history_words else None
         if entry == "encoder":
             leading = torch.cat([style_token, history.mean()[:, None]], dim=1)
-            return Memory(self.post_encoder(source, leading))
+            return Memory(self.post_encoder(source, leading), favoured=words)
         post = self.post_encoder(source, style_token)  # Eq. 2
         if entry == "start":
-            return Memory(post, start=history.mean())
-        return Memory(*self.bi_attention(post, history))  # Eqs. 5 to 9
+            return Memory(post, start=history.mean(), favoured=words)
+        return Memory(*self.bi_attention(post, history), favoured=words)  # Eqs. 5 to 9
+
+    def favoured_words(self, items: Sequence[Item], read: ReadPosts) -> WordBag:
+        """Our addition: log(1 + uses / expected uses) for each word in an item's history."""
+        words, uses = [], []
+        for item in items:
+            ids = np.concatenate([[PAD], *(read.ids[post] for post in item.history)])
+            found, counts = np.unique(ids * (ids < self.writer.words.count), return_counts=True)
+            words.append(found)
+            uses.append(counts)
+        ranks = padded(words, self.device)  # the vocabulary is in order of frequency
+        strengths = (padded(uses, self.device) * ranks / _USES_AT_RANK_ONE).log1p()
+        return WordBag(ranks, strengths * (ranks >= len(SPECIALS)))
 
     def _clipped(self, post: Tokens) -> Tokens:
         """A long post's opening and ending, where habits show most."""

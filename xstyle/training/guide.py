@@ -11,6 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import SGDClassifier
 
 from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.examples import Request
 from xstyle.systems.model import Model
 
 _SAMPLE = 30000
@@ -62,15 +63,45 @@ class Guide:
             content = self._bleu(outputs, [case.references[0] for case in cases])
             figures["dev ref_bleu"] = content
         figures["dev merit"] = float(np.sqrt(hits.mean() * content / 100))
-        examples = [
-            {"source": case.example.text, "target_style": case.target, "output": output}
-            for case, output in zip(cases[:_SHOWN], outputs, strict=False)
-        ]
-        return Check(figures, examples)
+        return Check(figures, _examples([case.request for case in cases], outputs))
 
     def _bleu(self, outputs: Sequence[str], references: Sequence[str]) -> float:
         ours, theirs = ([" ".join(self._tokeniser(t)) for t in ts] for ts in (outputs, references))
         return BLEU(tokenize="none", force=True).corpus_score(ours, [theirs]).score
+
+
+class AdaptationGuide:
+    """How well a model restores the dev posts from the original model's rewrites of them.
+
+    A few hundred posts, perhaps all from one platform, could train no style classifier.
+    """
+
+    def __init__(self, dataset: Dataset, cases: int, original: Model) -> None:
+        chance = Random(0)
+        self._posts = chance.sample(dataset.dev, min(cases, len(dataset.dev)))
+        there = [
+            Request(post.text, chance.choice([s for s in original.styles if s != post.style]))
+            for post in self._posts
+        ]
+        limit = original.generator.history_posts
+        self._requests = []
+        for post, answer in zip(self._posts, original.rewrite(there), strict=True):
+            history = dataset.histories.of(post.user or "", post.style, limit, before=post.start)
+            self._requests.append(Request(answer.text, post.style, tuple(p.text for p in history)))
+
+    def check(self, model: Model) -> Check:
+        """Merit is the geometric mean of the probability of each token."""
+        total = sum(model.log_likelihood(self._requests, [post.text for post in self._posts]))
+        merit = float(np.exp(total / sum(len(post.tokens) + 1 for post in self._posts)))
+        shown = self._requests[:_SHOWN]
+        return Check({"dev merit": merit}, _examples(shown, [a.text for a in model.rewrite(shown)]))
+
+
+def _examples(requests: Sequence[Request], outputs: Sequence[str]) -> list[dict[str, str]]:
+    return [
+        {"source": request.text, "target_style": request.target, "output": output}
+        for request, output in zip(requests[:_SHOWN], outputs, strict=False)
+    ]
 
 
 def _words_and_pairs(tokens: Sequence[str]) -> list[str]:

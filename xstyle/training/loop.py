@@ -22,7 +22,7 @@ from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Method, Phase, Step, method_class
 from xstyle.systems.model import Model
 from xstyle.systems.profile import Profile
-from xstyle.training.guide import Guide
+from xstyle.training.guide import AdaptationGuide, Guide
 from xstyle.training.state import TrainingState
 
 _SAVE_SECONDS = 45
@@ -70,6 +70,8 @@ def train_model(
         trainer.state.restore(checkpoint.read_bytes())
     if start_from is None and trainer.state.step <= phases[0].steps:
         trainer.run_shared(phases[0])
+    elif trainer.state.step == 0:
+        trainer.check(phases[0])  # adapting must beat the model as it came
     trainer.run(phases)
     state = trainer.state
     model.generator.load_state_dict(state.best_weights or model.generator.state_dict())
@@ -106,7 +108,12 @@ class Trainer:
     ) -> None:
         self.state = TrainingState(method.learners)
         self._model, self._method, self._dataset, self._seed = model, method, dataset, seed
-        self._guide = Guide(dataset, method.settings.train.dev_cases)
+        cases = method.settings.train.dev_cases
+        self._guide: Guide | AdaptationGuide = (
+            AdaptationGuide(dataset, cases, model)
+            if isinstance(method, Adaptation)
+            else Guide(dataset, cases)
+        )
         self._checkpoint, self._progress = checkpoint, progress
 
     def run(self, phases: list[Phase]) -> None:
@@ -164,7 +171,7 @@ class Trainer:
                 recent[name].append(value)
             state.step += 1
             if number + 1 in check_after:
-                self._check(phase)
+                self.check(phase)
             if (number + 1) % between_points and number + 1 < phase.steps:
                 continue
             means = {name: sum(values) / len(values) for name, values in recent.items()}
@@ -175,7 +182,8 @@ class Trainer:
                 write_atomically(self._checkpoint, state.to_bytes())
                 saved = time.monotonic()
 
-    def _check(self, phase: Phase) -> None:
+    def check(self, phase: Phase) -> None:
+        """Try the generator on dev, and keep its weights if they are the best so far."""
         self._model.generator.eval()
         check = self._guide.check(self._model)
         self._record(phase, check.figures)
