@@ -69,6 +69,7 @@ class Evaluator:
     def trials(self, split: Split = "test") -> list[Trial]:
         """The cases that are rewritten under ten histories."""
         if split not in self._trials:
+            self.cases(split)  # refuses an unknown split
             self._trials[split] = draw_trials(self.dataset, split, self.settings.personal_cases)
             self._note([explain_gaps(self.dataset, self._trials[split])])
         return self._trials[split]

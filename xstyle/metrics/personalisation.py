@@ -1,7 +1,7 @@
 """Whether a model writes in the voice of the history that it is given."""
 
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Protocol
 
@@ -17,6 +17,12 @@ from xstyle.metrics.judges import Judges
 from xstyle.metrics.trials import CANDIDATES, Trial
 
 Measures = dict[str, Measure]
+# The readings that score one text under all ten histories, and that text's name in a signature.
+_RESCORED = {
+    "_real": "reference-or-held-out-post",
+    "_single": "one-rewrite",
+    "_single_control": "one-decoy-rewrite",
+}
 
 
 class Rewriter(Protocol):
@@ -66,16 +72,12 @@ class Voices:
         if "literal" in families:
             scores = [[answer.log_probability for answer in some] for some in self._answers]
             found |= self._ranked("", "own-rewrites", scores)
-        if "real" in families:
-            real = self._rescored(lambda place: self._trials[place].real_post)
-            found |= self._ranked("_real", "reference-or-held-out-post", real)
-        if {"uma_single", "mrr_single"}.intersection(wanted):
-            single = self._rescored(lambda place: self._answers[place][0].text)
-            found |= self._ranked("_single", "one-rewrite", single)
-        if {"uma_single_control", "mrr_single_control"}.intersection(wanted):
-            control = self._rescored(lambda place: self._answers[place][1].text)
-            decoy_first = [[*scores[1:], *scores[:1]] for scores in control]
-            found |= self._ranked("_single_control", "one-decoy-rewrite", decoy_first)
+        suffixes = [end for end in _RESCORED if {f"uma{end}", f"mrr{end}"}.intersection(wanted)]
+        rescored = self._rescored({suffix: self._texts(suffix) for suffix in suffixes})
+        for suffix, scores in rescored.items():
+            if suffix == "_single_control":  # the first decoy stands in the author's place
+                scores = [[*some[1:], *some[:1]] for some in scores]
+            found |= self._ranked(suffix, _RESCORED[suffix], scores)
         if "steer" in families:
             found |= self._steer()
         return {name: found[name] for name in wanted if name in found}
@@ -86,18 +88,38 @@ class Voices:
         answers = iter(self._model.rewrite(requests))
         return [[next(answers) for _ in trial.authors] for trial in self._trials]
 
-    def _rescored(self, text_of: Callable[[int], str | None]) -> list[list[float]]:
-        """One text per trial under each of its histories; no scores where it does not apply."""
-        texts = [text_of(at) if trial.has_gold else None for at, trial in enumerate(self._trials)]
+    def _texts(self, suffix: str) -> Sequence[str | None]:
+        if suffix == "_real":
+            return [trial.real_post for trial in self._trials]
+        return [answers[0 if suffix == "_single" else 1].text for answers in self._answers]
+
+    def _rescored(self, texts: Mapping[str, Sequence[str | None]]) -> dict[str, list[list[float]]]:
+        """Each reading's text for a trial under its ten histories; no scores where it has none.
+
+        Reading histories is most of a model's work. So all is asked at once, and in order of
+        style and time, which puts the requests that share history posts in the same batch.
+        """
+        cases = [trial.case for trial in self._trials]
+        order = sorted(
+            range(len(cases)), key=lambda at: (cases[at].target, cases[at].example.start)
+        )
         asked = [
-            (request, text)
-            for trial, text in zip(self._trials, texts, strict=True)
+            (at, text)
+            for at in order
+            if self._trials[at].has_gold
+            for text in dict.fromkeys(column[at] for column in texts.values())
             if text is not None
-            for request in trial.requests
         ]
-        requests, targets = [request for request, _ in asked], [text for _, text in asked]
+        requests = [request for at, _ in asked for request in self._trials[at].requests]
+        targets = [text for _, text in asked for _ in range(CANDIDATES)]
         scores = iter(self._model.log_likelihood(requests, targets) if asked else ())
-        return [[] if text is None else [next(scores) for _ in range(CANDIDATES)] for text in texts]
+        found: dict[tuple[int, str | None], list[float]] = {
+            pair: [next(scores) for _ in range(CANDIDATES)] for pair in asked
+        }
+        return {
+            name: [found.get(pair, []) for pair in enumerate(column)]
+            for name, column in texts.items()
+        }
 
     def _ranked(self, suffix: str, scored: str, scores: Sequence[Sequence[float]]) -> Measures:
         credits = [

@@ -54,7 +54,10 @@ def explain_gaps(dataset: Dataset, trials: Sequence[Trial]) -> str | None:
     if not dataset.has_authors:
         return "the corpus names no authors, so personalisation is not scored"
     if not trials:
-        return "personalisation is not scored: it needs two authors with earlier posts in a style"
+        return (
+            f"personalisation is not scored: UMA and MRR rank {CANDIDATES} authors with earlier "
+            "posts in a style, `steer` needs two, and this corpus has fewer"
+        )
     if all(trial.case.voice != trial.case.example.user for trial in trials):
         return (
             "no author has posts in two styles, so rewrites borrow a voice and no history is the "
