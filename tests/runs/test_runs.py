@@ -3,6 +3,7 @@ import io
 import json
 import re
 import shutil
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -170,7 +171,8 @@ def test_no_text_leaves_out_every_post_author_and_vocabulary(copied, tmp_path):
     def telling(text):
         with zipfile.ZipFile(xstyle.pack(copied, tmp_path / "run.zip", text=text)) as archive:
             archive.extractall(tmp_path / str(text))
-        files = contents(tmp_path / str(text) / "copy").items()
+        [unpacked] = (tmp_path / str(text)).iterdir()
+        files = contents(unpacked).items()
         return {
             name.split("/")[0] for name, data in files if b"quokka" in data or b"wombat" in data
         }
@@ -178,8 +180,15 @@ def test_no_text_leaves_out_every_post_author_and_vocabulary(copied, tmp_path):
     (copied / "notes.txt").write_text("quokka")
     assert telling(True) == {"outputs", "snapshots", "models", "notebooks", "report.html"}
     assert telling(False) == set()
-    shared = xstyle.open_run(tmp_path / "False" / "copy")
+    shared = xstyle.open_run(*(tmp_path / "False").iterdir())
     assert shared.results().equals(xstyle.open_run(copied).results())
+
+
+def test_the_scoring_command_imports_no_library_that_only_building_needs():
+    code = (
+        "import sys, xstyle.runs.scoring; print(*{'sklearn', 'torch', 'pandas'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == []
 
 
 def test_a_reference_holds_just_the_scores_of_a_finished_run(copied, tmp_path, monkeypatch):

@@ -62,8 +62,9 @@ def print_summary(run: "Run") -> None:
     from xstyle.runs.tables import results_text
 
     data, models, timings = (run.manifest[name] for name in ("data", "models", "timings"))
-    print(f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}")
-    print(results_text(run.results()))
+    if len(results := run.results()):
+        print(f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}")
+        print(results_text(results))
     print(
         f"Complete in {duration(timings['seconds'])}: {models['trained']} trained, "
         f"{models['reused']} reused. Report: {run.path / REPORT}"

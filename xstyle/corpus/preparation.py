@@ -27,17 +27,21 @@ _is_word = lru_cache(_REMEMBERED)(is_word)
 Splits = dict[str, list[Example]]
 
 
-def prepare(corpus: Corpus, settings: DataSettings) -> Dataset:
-    """Prepare a corpus as the persona paper does, keeping any splits that its source fixes."""
+def prepare(corpus: Corpus, settings: DataSettings, *, adapting: bool = False) -> Dataset:
+    """Prepare a corpus as the persona paper does, keeping any splits that its source fixes.
+
+    For `adapting` a trained model, which knows the other styles already, one style is enough.
+    """
     if not corpus.posts:
         raise InputError(f"{corpus.name} has no posts: give a file with a `text` column")
     if settings.min_words < 1:
         raise InputError(f"data.min_words={settings.min_words}: choose 1 or more")
     styles = tuple(sorted({post.style for post in corpus.posts}))
-    if len(styles) < 2:
+    if len(styles) < 2 and not adapting:
         raise InputError(
             f"{corpus.name} has one style only ({styles[0]!r}): add posts from a second platform, "
-            "or give these posts to `xstyle transfer --history`"
+            "adapt a trained model with `xstyle train SYSTEM --from MODEL`, or give these posts "
+            "to `xstyle transfer --history`"
         )
     is_split = all(post.split for post in corpus.posts)
     notices = corpus.notices
@@ -182,7 +186,7 @@ def _drawn_splits(
     units = _held_out_candidates(corpus, examples, chance)
     splits: Splits = {"test": [], "dev": []}
     taken: set[str] = set()
-    for split in splits.values():
+    for split in splits.values() if len(styles) > 1 else [splits["dev"]]:
         left = dict(room)
         for unit in units:
             if not any(left.values()):
@@ -260,6 +264,8 @@ def _require_enough(
 
 def _require_every_style(name: str, splits: Splits, styles: Sequence[str]) -> None:
     for split, examples in splits.items():
+        if split == "test" and len(styles) == 1:  # there is nothing to score
+            continue
         for style in sorted(set(styles) - {example.style for example in examples}):
             raise InputError(
                 f"{name} leaves no {style!r} post for the {split} split: add distinct posts, "

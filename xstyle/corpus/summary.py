@@ -61,7 +61,7 @@ def describe(sources: Sources, settings: DataSettings | None = None) -> Summary:
         warnings += shortages(dataset)
     except InputError as error:
         if corpus.posts:
-            warnings.append(f"Nothing can be trained on these posts alone. {error}.")
+            warnings.append(f"No new model can be trained on these posts. {error}.")
     platforms, cues = _platforms(corpus.posts)
     platforms_of = Counter(user for user, _ in {(post.user, post.style) for post in corpus.posts})
     del platforms_of[None]
@@ -97,11 +97,14 @@ def describe(sources: Sources, settings: DataSettings | None = None) -> Summary:
     return Summary(corpus, ledger, facts)
 
 
-def shortages(dataset: Dataset) -> list[str]:
+def shortages(dataset: Dataset, *, adapting: bool = False) -> list[str]:
     """Warnings to show before training, where there is too little to learn from or to score."""
-    found = []
+    found: list[str] = []
+    if len(dataset.styles) == 1:  # only ever adapted to, and never scored
+        return found
     sizes = Counter(example.style for example in dataset.train)
-    if few := [f"{sizes[s]:,} on {s}" for s in dataset.styles if sizes[s] < _ENOUGH_TRAINING]:
+    few = [f"{sizes[s]:,} on {s}" for s in dataset.styles if sizes[s] < _ENOUGH_TRAINING]
+    if few and not adapting:
         found.append(
             f"Few training posts ({', '.join(few)}): below {_ENOUGH_TRAINING:,} a platform, expect "
             "a new model mostly to copy. Adapt a trained one with `xstyle train --from MODEL`."

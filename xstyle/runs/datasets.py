@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 
 from xstyle.cache import cached_files, stage_key
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.preparation import prepare
 from xstyle.corpus.settings import DataSettings
 from xstyle.corpus.sources import Sources, corpus_name, load_corpus, source_fingerprint
 
@@ -16,19 +15,23 @@ def load_dataset(sources: Sources, settings: DataSettings) -> Dataset:
     return Dataset.from_files(dataset_files(sources, settings))
 
 
-def dataset_files(sources: Sources, settings: DataSettings) -> dict[str, bytes]:
-    return cached_files(
-        STAGE,
-        dataset_key(sources, settings),
-        lambda: prepare(load_corpus(sources, settings), settings).to_files(),
-    )
+def dataset_files(
+    sources: Sources, settings: DataSettings, *, adapting: bool = False
+) -> dict[str, bytes]:
+    def make() -> dict[str, bytes]:
+        from xstyle.corpus.preparation import prepare  # with scikit-learn, seconds to import
+
+        return prepare(load_corpus(sources, settings), settings, adapting=adapting).to_files()
+
+    return cached_files(STAGE, dataset_key(sources, settings, adapting=adapting), make)
 
 
-def dataset_key(sources: Sources, settings: DataSettings) -> str:
+def dataset_key(sources: Sources, settings: DataSettings, *, adapting: bool = False) -> str:
     inputs = {
         "content": source_fingerprint(sources, settings),  # covers the accounts table too
         "name": corpus_name(sources),
         "settings": asdict(replace(settings, accounts="")),
+        "adapting": adapting,
     }
     modules = ["xstyle.corpus.sources", "xstyle.corpus.preparation"]
     return stage_key(inputs, modules, ["jieba", "regex"])

@@ -28,6 +28,10 @@ REVISION = 1  # raise it when this module changes what a stage holds
 _LOG = "training-log.json"
 _TRAINING_PACKAGES = ("torch", "numpy", "scikit-learn", "sacrebleu", "jieba", "regex")
 _SCORING_PACKAGES = (*_TRAINING_PACKAGES, "scipy", "kenlm", "fasttext", "fasttext-community")
+_ONE_STYLE = (
+    "there are no scores, as the posts are in one style: the judges learn from two, and UMA and "
+    "MRR need ten authors"
+)
 
 Files = Mapping[str, bytes]
 Records = list[dict[str, Any]]
@@ -114,6 +118,7 @@ class _Stages:
     def outcome(self) -> Outcome:
         records: dict[str, Records] = {}
         facts: dict[str, Any] = {}
+        notices: list[str] = []
         if self.is_trained:
             checkpoint = stage_folder("checkpoints") / self.keys.model
             checkpoint.parent.mkdir(parents=True, exist_ok=True)
@@ -123,12 +128,18 @@ class _Stages:
             for kind in ("curves", "snapshots"):
                 records[kind] = [{"seed": self.seed, **record} for record in log[kind]]
             facts.update(device=self.device, chosen_step=log["chosen_step"])
-        texts: list[str] = []
-        if self.system != REAL_TEXT:
-            texts = self._json_stage("outputs", self._decode)
-            records["outputs"] = self._output_records(texts)
-        records["scores"], facts["notices"] = self._json_stage("scores", lambda: self._score(texts))
-        facts.update(seconds=self.seconds, worker_peak_megabytes=_peak_megabytes())
+            if self.experiment.start_from:
+                notices.append(_adaptation_notice(log))
+        if len(self.dataset.styles) == 1:
+            notices.append(_ONE_STYLE)
+        else:
+            texts: list[str] = []
+            if self.system != REAL_TEXT:
+                texts = self._json_stage("outputs", self._decode)
+                records["outputs"] = self._output_records(texts)
+            records["scores"], remarks = self._json_stage("scores", lambda: self._score(texts))
+            notices += remarks
+        facts.update(notices=notices, seconds=self.seconds, worker_peak_megabytes=_peak_megabytes())
         return Outcome(records, self.model_files or None, facts)
 
     @cached_property
@@ -202,6 +213,16 @@ class _Stages:
         if self.is_trained:
             rows += evaluator.score_personalisation(self.model, system=self.system, seed=self.seed)
         return [row.to_record() for row in rows], evaluator.notices
+
+
+def _adaptation_notice(log: Mapping[str, Any]) -> str:
+    merits = {row["step"]: row["value"] for row in log["curves"] if row["name"] == "dev merit"}
+    if not log["chosen_step"]:
+        return "adapting did not help on the dev posts, so the stored model has its old weights"
+    return (
+        "adapting raised the probability per token of the dev posts, given their rewrites, from "
+        f"{merits[0]:.3f} to {merits[log['chosen_step']]:.3f}"
+    )
 
 
 def _claim_device(settings: Settings) -> str:

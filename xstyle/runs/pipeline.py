@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError
@@ -16,6 +16,9 @@ from xstyle.runs.report import write_report
 from xstyle.runs.run import Run, compute
 from xstyle.runs.workers import Workers
 from xstyle.systems.table import find_system
+
+if TYPE_CHECKING:
+    from xstyle.systems.model import Model
 
 
 def run(
@@ -68,11 +71,16 @@ def train(
     """Train and score one system without notebooks. `start_from` is a model folder to adapt."""
     workers = Workers(jobs, cluster, _deadline(max_seconds))
     only = [find_system(system).name]
-    start = _starting_model(start_from, system) if start_from else None
+    original = _starting_model(start_from, system) if start_from else None
+    start = original.to_files() if original else None
     plan = Plan(corpus, preset, seeds=seeds, only=only, overrides=settings, start_from=start)
     _check_device(plan, workers)
     folder = RunFolder(out or plan.default_folder)
     folder.check(plan)
+    if original:
+        from xstyle.systems.adaptation import check_adaptable
+
+        check_adaptable(original.generator.profile, plan.dataset)
     if plan.skipped:
         raise InputError(
             f"{system} reads authors' histories, and {plan.dataset.name} names no authors: add a "
@@ -94,7 +102,7 @@ def _check_device(plan: Plan, workers: Workers) -> None:
         resolve_device(plan.settings())
 
 
-def _starting_model(folder: Path | str, system: str) -> dict[str, bytes]:
+def _starting_model(folder: Path | str, system: str) -> "Model":
     from xstyle.runs.models import load_model
 
     model = load_model(folder)
@@ -102,7 +110,7 @@ def _starting_model(folder: Path | str, system: str) -> dict[str, bytes]:
         raise InputError(
             f"{folder} is a {model.system} model, not {system}: run `xstyle train {model.system}`"
         )
-    return model.to_files()
+    return model
 
 
 def _compute_and_report(folder: RunFolder, plan: Plan, workers: Workers, fresh: bool) -> None:
@@ -124,10 +132,15 @@ def _compute_and_report(folder: RunFolder, plan: Plan, workers: Workers, fresh: 
 
 def _introduce(folder: RunFolder, plan: Plan) -> None:
     data = folder.manifest["data"]
-    sizes = ", ".join(f"{count:,} {split}" for split, count in data["posts"].items())
+    sizes = ", ".join(f"{count:,} {split}" for split, count in data["posts"].items() if count)
     kind = "generated posts" if data["generated"] else "posts"
     say(f"{data['name']}: {sizes} {kind}. Preset {plan.preset}, into {folder.path}")
     for notice in plan.dataset.notices:
         say(notice)
+    if not data["generated"]:
+        from xstyle.corpus.summary import shortages
+
+        for warning in shortages(plan.dataset, adapting=bool(plan.start_from)):
+            say(f"Warning: {warning}")
     if plan.skipped:
         say(f"Skipping {', '.join(plan.skipped)}: {data['name']} names no authors.")

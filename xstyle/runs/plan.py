@@ -69,7 +69,7 @@ class Plan:
 
     @cached_property
     def dataset_key(self) -> str:
-        return dataset_key(self.corpus, self._reading)
+        return dataset_key(self.corpus, self._reading, adapting=bool(self.start_from))
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -77,7 +77,7 @@ class Plan:
 
     @cached_property
     def _dataset_files(self) -> Files:
-        return dataset_files(self.corpus, self._reading)
+        return dataset_files(self.corpus, self._reading, adapting=bool(self.start_from))
 
     @property
     def skipped(self) -> list[str]:
@@ -98,7 +98,7 @@ class Plan:
         """The judges first, as every score waits for them. The quick controls fill the last gap."""
         judges, *controls = (self.experiment(name, None) for name in UNTRAINED)
         trained = [self.experiment(name, seed) for seed in self.seeds for name in systems]
-        return [judges, *trained, *controls]
+        return [judges, *trained, *controls] if len(self.dataset.styles) > 1 else trained
 
 
 def parse_names(names: Names) -> list[str]:

@@ -1,35 +1,42 @@
 """Copies of a run for others: one archive, or its scores as a reference."""
 
 import io
+import shutil
+import tempfile
 import zipfile
 from pathlib import Path
 
+from xstyle.corpus.public import PUBLIC_NAMES
 from xstyle.errors import InputError
-from xstyle.files import encode, write_atomically
-from xstyle.runs.folder import CONTENTS, MANIFEST, REPORT, RESULTS, RunFolder
+from xstyle.files import encode, write_atomically, write_json
+from xstyle.runs.folder import CONTENTS, MANIFEST, REPORT, RESULTS, Manifest, RunFolder
 from xstyle.runs.report import render_report
 from xstyle.runs.run import Run
 
 # A list of what is safe, not of what is not, so that a new kind of file stays out by default.
 _WITHOUT_TEXT = (MANIFEST, RESULTS, "scores", "curves")
+_NAMING_SETTINGS = ("data.user", "data.accounts", "data.columns")
+_WITHHELD = "withheld"
 
 
 def pack(run: Path | str, out: Path | str | None = None, *, text: bool = True) -> Path:
-    """Zip a run. Without `text`, it holds no post, vocabulary, weights or executed notebook."""
+    """Zip a run. Without `text`, it holds no post, vocabulary, weights or executed notebook,
+    and no name of an author or of a corpus's file, which is often an account's number."""
     folder = RunFolder(run)
-    opened = Run(folder)
-    name = folder.path.resolve().name
-    target = Path(out or f"{name}{'' if text else '-no-text'}.zip")
-    if target.exists() and not (target.is_file() and zipfile.is_zipfile(target)):
-        raise InputError(f"{target} exists and is no archive: give --out a name ending in .zip")
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for path in _files(folder.path, CONTENTS if text else _WITHOUT_TEXT):
-            if path.name != REPORT:
-                archive.write(path, f"{name}/{path.relative_to(folder.path).as_posix()}")
-        archive.writestr(f"{name}/{REPORT}", encode(render_report(opened, examples=text)))
-    write_atomically(target, buffer.getvalue())
-    return target
+    if text:
+        return _archive(folder, folder.path.resolve().name, out, text)
+    manifest, name = _without_accounts(folder.manifest), folder.path.resolve().name
+    data = manifest["data"]
+    is_built_in = data["name"].replace("_", "-") in (*PUBLIC_NAMES, "planted", "planted-en")
+    if not is_built_in:
+        data["name"], name = "private corpus", f"run-{data['checksum'][:8]}"
+    with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:
+        for path in _files(folder.path, _WITHOUT_TEXT):
+            copy = scratch / path.relative_to(folder.path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+        write_json(Path(scratch, MANIFEST), manifest)
+        return _archive(RunFolder(scratch), name, out, text)
 
 
 def accept(run: Path | str, out: Path | str | None = None) -> Path:
@@ -41,9 +48,31 @@ def accept(run: Path | str, out: Path | str | None = None) -> Path:
     target = Path(out or Path("runs", "reference", manifest["data"]["name"]))
     if target.is_file() or any((target / name).exists() for name in ("models", "outputs")):
         raise InputError(f"{target} is not a reference: choose another folder with --out")
-    for name in (RESULTS, MANIFEST):
-        write_atomically(target / name, (folder.path / name).read_bytes())
+    write_atomically(target / RESULTS, (folder.path / RESULTS).read_bytes())
+    write_json(target / MANIFEST, _without_accounts(manifest))
     return target
+
+
+def _archive(folder: RunFolder, name: str, out: Path | str | None, text: bool) -> Path:
+    opened = Run(folder)
+    target = Path(out or f"{name}{'' if text else '-no-text'}.zip")
+    if target.exists() and not (target.is_file() and zipfile.is_zipfile(target)):
+        raise InputError(f"{target} exists and is no archive: give --out a name ending in .zip")
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path in _files(folder.path, CONTENTS):
+            if path.name != REPORT:
+                archive.write(path, f"{name}/{path.relative_to(folder.path).as_posix()}")
+        archive.writestr(f"{name}/{REPORT}", encode(render_report(opened, examples=text)))
+    write_atomically(target, buffer.getvalue())
+    return target
+
+
+def _without_accounts(manifest: Manifest) -> Manifest:
+    """Blank the reading options that can name a person."""
+    for settings in (manifest["settings"], manifest["identity"]["overrides"]):
+        settings.update({name: _WITHHELD for name in _NAMING_SETTINGS if settings.get(name)})
+    return manifest
 
 
 def _files(folder: Path, names: tuple[str, ...]) -> list[Path]:

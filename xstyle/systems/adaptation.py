@@ -2,16 +2,34 @@
 
 from copy import deepcopy
 
+from xstyle.corpus.dataset import Dataset
+from xstyle.errors import InputError
 from xstyle.settings import Settings
 from xstyle.systems.generator import Generator
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Losses, Method, Phase, Step
+from xstyle.systems.profile import Profile
+
+
+def check_adaptable(profile: Profile, dataset: Dataset) -> None:
+    """Refuse posts in a language or a style that the model never learnt."""
+    if (profile.segmentation == "jieba") != (dataset.segmentation == "jieba"):
+        raise InputError(
+            "the model and the posts are in different languages: choose a model trained on "
+            f"{'Chinese' if dataset.segmentation == 'jieba' else 'the language of the posts'}"
+        )
+    for style in sorted(set(dataset.styles) - set(profile.styles)):
+        raise InputError(
+            f"the model knows the styles {', '.join(profile.styles)}, not {style!r}: choose "
+            "another model, or give the posts one of those as their platform"
+        )
 
 
 class Adaptation(Method):
     """Back-translation: the model as it came rewrites a post, and learns to restore the post.
 
-    So few posts give no trustworthy word counts for noise, and no discriminator.
+    So few posts give no trustworthy word counts for noise, and no discriminator. It also
+    rehearses the rewrites themselves, or a style with no posts here would drift to the one with.
     """
 
     def __init__(self, generator: Generator, lessons: Lessons, settings: Settings) -> None:
@@ -25,10 +43,10 @@ class Adaptation(Method):
         lessons, train = self.lessons, self.settings.train
         posts = lessons.draw(train.batch, step.chance)
         there = [lessons.outward(post, step.chance) for post in posts]
-        back = [
-            lessons.item(draft.script.words, post, post.style)
-            for draft, post in zip(self._original.generate(there), posts, strict=True)
-        ]
-        loss = -self.generator.log_likelihood(back, [post.tokens for post in posts]).mean()
-        self.learners["generator"].descend(loss, train.rate, step)
-        return {"cycle": loss.item()}
+        drafts = [draft.script.words for draft in self._original.generate(there)]
+        pairs = zip(drafts, posts, strict=True)
+        back = [lessons.item(draft, post, post.style) for draft, post in pairs]
+        cycle = -self.generator.log_likelihood(back, [post.tokens for post in posts]).mean()
+        rehearsal = -self.generator.log_likelihood(there, drafts).mean()
+        self.learners["generator"].descend(cycle + rehearsal, train.rate, step)
+        return {"cycle": cycle.item(), "rehearsal": rehearsal.item()}

@@ -17,7 +17,7 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.errors import InputError
 from xstyle.files import write_atomically
 from xstyle.settings import Settings
-from xstyle.systems.adaptation import Adaptation
+from xstyle.systems.adaptation import Adaptation, check_adaptable
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Method, Phase, Step, method_class
 from xstyle.systems.model import Model
@@ -207,14 +207,8 @@ def _within_budget(phases: list[Phase], dataset: Dataset, settings: Settings) ->
 def _copy_to_adapt(original: Model, system: str, dataset: Dataset) -> Model:
     if original.system != system:
         raise InputError(f"--from names a {original.system} model: train {original.system}")
-    for style in sorted(set(dataset.styles) - set(original.styles)):
-        raise InputError(
-            f"the model knows the styles {', '.join(original.styles)}, not {style!r}: "
-            "label the posts with one of those"
-        )
+    check_adaptable(original.generator.profile, dataset)
     model = Model.from_files(original.to_files())
     profile = model.generator.profile
-    if (profile.segmentation == "jieba") != (dataset.segmentation == "jieba"):
-        raise InputError("the model and the posts are in different languages: choose another model")
     model.generator.profile = replace(profile, corpus=f"{profile.corpus}, then {dataset.name}")
     return model
