@@ -6,6 +6,7 @@ from xstyle.errors import InputError
 from xstyle.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from xstyle.corpus.sources import read_history as read_history
     from xstyle.corpus.summary import describe as describe
     from xstyle.runs.exports import export as export
     from xstyle.runs.models import load_model as load_model
@@ -24,6 +25,7 @@ _HOMES = {
     "load_model": "xstyle.runs.models",
     "open_run": "xstyle.runs.run",
     "pack": "xstyle.runs.sharing",
+    "read_history": "xstyle.corpus.sources",
     "run": "xstyle.runs.pipeline",
     "score": "xstyle.runs.scoring",
     "train": "xstyle.runs.pipeline",

@@ -34,7 +34,8 @@ def metric_panels(
         if metric.startswith("perplexity"):
             axes.set(xscale="log", xlim=(1, None), title=f"{metric} (lower is better)")
         else:
-            axes.set_xlim(0, 102 if "bleu" in metric else 1.02)
+            top = 100 if "bleu" in metric else 1
+            axes.set(xlim=(0, 1.02 * top), xticks=[0, top / 2, top])
         if chance and metric in chance:
             axes.axvline(chance[metric], color="black", linestyle=":", linewidth=1)
     for axes in panels[len(shown) :]:
@@ -105,7 +106,7 @@ def correlation_maps(correlations: pd.DataFrame) -> Figure:
     """Spearman's correlation of each metric with each rated aspect, one map per study."""
     metrics, aspects = correlations["metric"].unique(), correlations["aspect"].unique()
     studies = correlations.groupby("study")
-    size = (3.2 + 2.2 * studies.ngroups, 1 + 0.28 * len(metrics))
+    size = (3.2 + 2.7 * studies.ngroups, 1 + 0.28 * len(metrics))
     figure = Figure(figsize=size, layout="constrained")
     panels = figure.subplots(1, studies.ngroups, sharey=True, squeeze=False)[0]
     for axes, (study, rows) in zip(panels, studies, strict=True):
