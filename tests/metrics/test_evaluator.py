@@ -112,7 +112,7 @@ def test_the_smallest_corpus_is_scored_with_notices(overall):
     assert list(overall(evaluator.score(sources(evaluator), system="x", metrics=names))) == names
     assert evaluator.score_personalisation(Parrot(), system="x", seed=0) == []
     assert "fallback discounts" in evaluator.notices[0]
-    assert "two authors" in evaluator.notices[1]
+    assert "UMA and MRR rank 10 authors" in evaluator.notices[1]
 
 
 def test_bad_requests_are_refused(reviews):

@@ -44,7 +44,8 @@ def test_one_platform_gives_a_model_and_says_why_there_are_no_scores(one_platfor
     result, out = one_platform
     assert result.exit_code == 0, result.stderr
     assert "no scores, as the posts are in one style" in result.stderr
-    assert "no scores" in (out / "report.html").read_text(encoding="utf-8")
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert "no scores" in page and "Each direction" not in page
     assert "Warning" not in result.stderr
     run = xstyle.open_run(out)
     assert run.results().empty

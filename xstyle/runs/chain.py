@@ -109,7 +109,7 @@ class _OwnKernel(AsyncKernelManager):
     def kernel_spec(self) -> KernelSpec:
         options = [
             "--InteractiveShell.system_raise_on_error=True",  # a failing `!command` fails its cell
-            "--IPKernelApp.log_level=ERROR",
+            "--IPKernelApp.log_level=CRITICAL",  # or the interrupt that ends it is at times logged
         ]
         return KernelSpec(**get_kernel_dict(options), env={CHAIN_VARIABLE: "1"})
 
