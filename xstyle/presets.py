@@ -1,10 +1,11 @@
 """The presets, each stated as its differences from the default settings."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 from xstyle.errors import unknown_name
-from xstyle.settings import Settings
+from xstyle.settings import AidSettings, Settings
 from xstyle.systems.table import find_system
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -14,7 +15,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.warm_steps": 20,
         "train.critic_steps": 4,
         "train.steps": 4,
-        "train.checks": 2,
+        "train.adapt_steps": 8,
+        "train.checks": 1,
         "train.dev_cases": 20,
         "train.batch": 16,
         "model.width": 32,
@@ -25,8 +27,59 @@ PRESETS: dict[str, dict[str, Any]] = {
         "eval.judge_steps": 20,
     },
     "laptop": {},
-    "full": {},
-    "paper": {},
+    "full": {
+        "model.width": 128,
+        "model.heads": 4,
+        "model.layers": 3,
+        "model.feed_forward": 256,
+        "model.critic_layers": 2,
+        "history.tokens": 48,
+        "train.warm_steps": 12000,
+        "train.critic_steps": 3000,
+        "train.steps": 1500,
+        "train.batch": 48,
+        "train.warm_rate": 2e-3,
+        "train.rate": 1e-3,
+        "train.checks": 8,
+        "train.dev_cases": 1000,
+        "aids.writable_words": 0,
+        "eval.personal_cases": 2000,
+    },
+    "paper": {
+        "model.width": 256,  # persona paper, Sec. 5.1
+        "model.heads": 4,
+        "model.layers": 3,
+        "model.critic_layers": 3,
+        "model.feed_forward": 1024,  # from here on the paper is silent: the Style Transformer's
+        "history.layers": 3,
+        "history.tokens": 100,
+        "train.warm_steps": 500,
+        "train.critic_steps": 0,
+        "train.steps": 20000,  # our choice: its code never stops
+        "train.critic_updates": 10,
+        "train.generator_updates": 5,
+        "train.batch": 128,
+        "train.warm_rate": 1e-4,
+        "train.rate": 1e-4,
+        "train.critic_rate": 1e-4,
+        "train.checks": 100,
+        "train.dev_cases": 2000,
+        "eval.personal_cases": 2000,
+        **{f"aids.{aid.name}": 0 for aid in fields(AidSettings)},
+        "aids.author_run": 1,
+    },
+}
+# The planted corpora are far easier than real posts, so a class can train every system.
+_ON_GENERATED: dict[str, dict[str, Any]] = {
+    "laptop": {
+        "train.warm_steps": 240,
+        "train.critic_steps": 150,
+        "train.steps": 16,
+        "train.rate": 1e-3,
+        "train.checks": 2,
+        "train.dev_cases": 100,
+        "eval.personal_cases": 200,
+    }
 }
 
 
@@ -41,4 +94,5 @@ def resolve_settings(
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
     variant = find_system(system).variant if system else {}
-    return Settings().updated({**PRESETS[preset], **variant, **(overrides or {})}).checked()
+    budget = {**PRESETS[preset], **(_ON_GENERATED.get(preset, {}) if generated else {})}
+    return Settings().updated({**budget, **variant, **(overrides or {})}).checked()

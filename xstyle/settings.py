@@ -38,22 +38,23 @@ class HistorySettings:
 class TrainSettings:
     """The `train.` settings: the budget, in steps, and the losses."""
 
-    warm_steps: int = 3000  # of reconstruction alone
-    critic_steps: int = 300  # of the discriminator alone, on real posts
-    steps: int = 200  # adversarial rounds
+    warm_steps: int = 800  # of reconstruction alone
+    critic_steps: int = 800  # of the discriminator alone, on real posts
+    steps: int = 140  # adversarial rounds
     adapt_steps: int = 200  # in place of the three, when starting from a trained model
     max_epochs: int = 30  # a small corpus gets proportionally fewer steps
-    batch: int = 32
-    warm_rate: float = 3e-3
-    rate: float = 3e-4
+    batch: int = 24
+    warm_rate: float = 5e-3
+    rate: float = 3e-3
+    adapt_rate: float = 3e-4
     critic_rate: float = 1e-3
     critic_updates: int = 1  # per adversarial round
     generator_updates: int = 1
     self_weight: float = 0.25  # the three weights are the Style Transformer's
     cycle_weight: float = 0.5
     style_weight: float = 1.0
-    checks: int = 4  # dev checks in each phase
-    dev_cases: int = 300
+    checks: int = 3  # dev checks in each phase
+    dev_cases: int = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,8 @@ class AidSettings:
     """The `aids.` settings: our additions, which let the papers' models learn on a CPU."""
 
     copy_gate: bool = True
-    clause_cuts: bool = True  # decoding may drop a few plain words, or whole clauses
+    edit_rules: bool = True  # decoding writes freely, and cuts, only between clauses
+    stand_ins: bool = True  # the copy gate may replace a word with one that fills its frames
     tied_embeddings: bool = True
     count_embeddings: bool = True  # start word vectors from co-occurrence counts
     writable_words: int = 4000  # the copy gate carries rarer words; 0 for no limit
@@ -69,15 +71,37 @@ class AidSettings:
     cross_posts: float = 0.7  # chance that a training cross-post is rebuilt from its twin
     history_words: bool = True  # favour the words that the history uses
     history_word_skip: bool = True
-    history_word_loss: float = 0.3  # weight of predicting a post's words from its history
-    author_run: int = 4  # consecutive posts drawn together, whose histories overlap
-    samples: int = 3  # rewrites per post for the policy gradient; 0 for soft decoding
+    link_flag: bool = True  # tell the encoder that the post has a link
+    author_run: int = 8  # consecutive posts drawn together, whose histories overlap
     rate_decay: bool = True
-    temperature: float = 0.7
-    edit_bonus: float = 0.0
-    anchor: float = 0.5
-    voice: float = 0.0
-    policy_weight: float = 10.0
+    excerpts: float = 0.7  # share of the real posts that the discriminator sees cut short
+    realism: float = 0.05  # how much search fears the class of fakes; 1 gives Eq. 17
+    search_weight: float = 5.0  # of imitating the rewrite that search found
+    edit_price: float = 0.03  # what an edit must save in style loss
+    voice_reward: float = 0.12  # weight of words that the history favours
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineSettings:
+    """The `baseline.` settings: the four recurrent baselines of the persona paper's Table 4."""
+
+    budget: float = 3.0  # steps for each of train.warm_steps
+    rate: float = 3e-3
+    state: int = 192  # of the GRUs in delete-*; the two others take parts of it
+    embedding: int = 64
+    words: int = 4000  # rarer ones are unknown, and are put back from the input
+    stack_start: bool = True  # first weights that already copy, roughly
+    sampled_softmax: bool = True  # train over each batch's own words
+    code: float = 2.6  # cross-alignment, multi-decoder: units for each token of a usual post
+    dropout: float = 0.2  # cross-alignment: of the word vectors that the encoder reads
+    shuffle: int = 1  # cross-alignment: places that an input word may move
+    filters: int = 16  # cross-alignment: of each width, in a discriminator
+    alignment_rate: float = 5e-4  # cross-alignment: after its warm start
+    alignment_weight: float = 0.5  # cross-alignment
+    entropy_weight: float = 20.0  # multi-decoder
+    salience: float = 15.0  # delete-*: Li et al.'s threshold for Yelp
+    markers: int = 4000  # delete-*: of each style, at most
+    decoder_vote: float = 5.0  # delete-and-retrieve: in choosing an output, to the n-grams' 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +109,7 @@ class EvalSettings:
     """The `eval.` settings: what scoring may cost."""
 
     resamples: int = 1000  # of the bootstrap
-    personal_cases: int = 1000  # test cases rewritten under ten histories
+    personal_cases: int = 500  # test cases rewritten under ten histories
     judge_steps: int = 600  # of the Transformer judge
 
 
@@ -98,6 +122,7 @@ class Settings:
     history: HistorySettings = field(default_factory=HistorySettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     aids: AidSettings = field(default_factory=AidSettings)
+    baseline: BaselineSettings = field(default_factory=BaselineSettings)
     eval: EvalSettings = field(default_factory=EvalSettings)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int = 1  # per experiment, whatever the number of jobs
@@ -120,7 +145,7 @@ class Settings:
             if name not in known:
                 raise unknown_name("setting", name, known)
             section, _, key = name.rpartition(".")
-            owner = getattr(settings, section) if section else settings
+            owner: Any = getattr(settings, section) if section else settings
             owner = replace(owner, **{key: _parse(name, value, get_type_hints(type(owner))[key])})
             settings = replace(settings, **{section: owner}) if section else owner
         return settings
@@ -134,14 +159,11 @@ class Settings:
         for name in _SHARES:
             if flat[name] > 1:
                 raise InputError(f"{name}={flat[name]}: choose a share from 0 to 1")
+        if self.baseline.dropout >= 1:
+            raise InputError(f"baseline.dropout={self.baseline.dropout}: choose a share below 1")
         if model.width % model.heads or model.width % 2:
             raise InputError(
                 f"model.width={model.width}: choose an even multiple of model.heads={model.heads}"
-            )
-        if self.aids.samples == 1 or bool(self.aids.samples) != self.aids.copy_gate:
-            raise InputError(
-                f"aids.samples={self.aids.samples}: choose 2 or more with aids.copy_gate=true, "
-                "and 0 (soft decoding) with aids.copy_gate=false"
             )
         return self
 
@@ -151,9 +173,10 @@ _AT_LEAST_ONE = (
     *("history.tokens", "history.layers", "aids.author_run", "threads"),
     *("train.batch", "train.max_epochs", "train.checks", "train.dev_cases"),
     *("data.held_out", "data.max_words", "data.planted_authors", "data.planted_posts"),
+    *(f"baseline.{name}" for name in ("state", "embedding", "words", "filters", "markers")),
     *("eval.resamples", "eval.personal_cases"),
 )
-_SHARES = ("data.habits", "aids.style_noise", "aids.cross_posts")
+_SHARES = ("data.habits", "aids.style_noise", "aids.cross_posts", "aids.excerpts")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 

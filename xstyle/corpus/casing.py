@@ -69,6 +69,8 @@ def recase(
     """Spell the generated words, and mend the capitals of those that gained or lost a start."""
     capitalises = not chinese and _capitalises(source)
     own = {piece.form: piece.text for piece in source if shows_spelling(piece)}
+    for form, text in list(own.items()):  # a word keeps its spelling when it gains or loses a #
+        own.setdefault(*((form[1:], text[1:]) if form[0] == "#" else (f"#{form}", f"#{text}")))
     curly = any("’" in piece.text for piece in source)
     for place, (piece, begins) in enumerate(
         zip(pieces, sentence_starts(pieces, blanks), strict=True)
@@ -124,5 +126,5 @@ def _capitalises(source: Sequence[Piece]) -> bool:
     words = [piece for piece in source if piece.text[0].isalpha() and piece.form != LINK]
     firsts = [piece.text for piece in words if piece.began_sentence]
     if not firsts:
-        return any(not piece.text.islower() for piece in words)
+        return any(piece.text != piece.text.lower() for piece in source if piece.form != LINK)
     return 2 * sum(not text.islower() for text in firsts) >= len(firsts)

@@ -81,6 +81,7 @@ def _with_links(pieces: list[Piece], source: list[Piece]) -> list[Piece]:
     if all(piece.form != LINK for piece in source):
         return pieces
     now = {piece.place: place for place, piece in reversed(list(enumerate(pieces)))}
+    last_kept = max((place for place in now if place is not None), default=0)
     slots: dict[int, list[Piece]] = defaultdict(list)
     links: list[Piece] = []
     left: Piece | None = None
@@ -90,7 +91,7 @@ def _with_links(pieces: list[Piece], source: list[Piece]) -> list[Piece]:
             continue
         if left is None:
             slot = 0 if right is None or right.place in now else len(pieces)
-        elif left.place in now and (right is not None or left.form in ":："):
+        elif left.place in now and ((left.place or 0) < last_kept or left.form in ":："):
             slot = now[left.place] + 1
         else:
             slot = len(pieces) if right is None else now.get(right.place, len(pieces))

@@ -125,6 +125,10 @@ def choose_segmentation(texts: Iterable[str]) -> Segmentation:
     return "jieba" if has_han and 4 * sum(has_han) >= len(has_han) else "words"
 
 
+def has_link(text: str) -> bool:
+    return bool(_LINK.search(text))
+
+
 def is_word(token: str) -> bool:
     """Whether a token holds a letter or digit, unlike punctuation and emoji."""
     return bool(_IS_WORD.search(token))

@@ -26,7 +26,7 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.forms)
 
-    def __contains__(self, word: str) -> bool:
+    def __contains__(self, word: object) -> bool:
         return word in self._ids
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
@@ -34,9 +34,9 @@ class Vocabulary:
         return [known(token) or _unknown(token) for token in tokens]
 
     def hashtag_twin(self, word: str) -> str | None:
-        """`#jobs` for `jobs` and the reverse, where both are known."""
+        """`#jobs` for `jobs` and the reverse, where both are known and no figure is at stake."""
         twin = word.strip("#") if is_hashtag(word) else f"#{word}"
-        return twin if twin in self else None
+        return twin if twin in self and not any(map(str.isdigit, word)) else None
 
 
 def is_hashtag(token: str) -> bool:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 
-def padded(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+def padded(rows: Sequence[Sequence[int] | np.ndarray], device: torch.device) -> Tensor:
     """Stack rows into (B, T), filling with zeros."""
     table = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
     for number, row in enumerate(rows):

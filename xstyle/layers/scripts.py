@@ -1,16 +1,17 @@
 """An output told as moves over its source: copy that token, or write this word."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
 EDIT = -1  # a written word, in a run short enough to be a change of wording
-INVENT = -2  # a written word in a longer run: content that the source does not hold
-LONGEST_EDIT = 5
+REPLACE = -2  # a stand-in for the next source token, which it uses up
+INVENT = -3  # a written word in a longer run: content that the source does not hold
+LONGEST_EDIT = 9
 
 
 class Script(NamedTuple):
-    """The output's words. For each, the source place it is copied from, EDIT or INVENT."""
+    """The output's words. For each, the source place it is copied from, or a negative move."""
 
     words: tuple[str, ...]
     moves: tuple[int, ...]
@@ -33,3 +34,17 @@ def align(source: Sequence[str], output: Sequence[str]) -> Script:
         moves += range(place, place + size)
         cursor = place + size
     return Script(tuple(output), tuple(moves))
+
+
+def with_replacements(
+    source: Sequence[str], script: Script, is_stand_in: Callable[[str, str], bool]
+) -> Script:
+    """Retell as REPLACE each edit that stands in for the source token that it displaces."""
+    moves, cursor = list(script.moves), 0
+    copied = set(moves)
+    for step, word in enumerate(script.words):
+        if moves[step] >= 0:
+            cursor = moves[step] + 1
+        elif cursor < len(source) and cursor not in copied and is_stand_in(source[cursor], word):
+            moves[step], cursor = REPLACE, cursor + 1
+    return Script(script.words, tuple(moves))

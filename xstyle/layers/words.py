@@ -1,4 +1,4 @@
-"""The output layer: a decoder state to a distribution over words."""
+"""The output layers: a decoder state to a distribution over words."""
 
 import torch
 from torch import Tensor, nn
@@ -6,13 +6,14 @@ from torch import Tensor, nn
 from xstyle.layers.decoder import WordBag
 from xstyle.layers.transformer import Embedding
 
+STAND_INS = 10  # for each word: its twin (`#jobs` for `jobs`), then words that fill its frames
+
 
 class WordLayer(nn.Module):
     """A softmax over the vocabulary's `count` commonest words.
 
-    Our addition: two kinds of word get a bonus, whose size the state decides. One is the
-    twin of the source word at the cursor (`#jobs` for `jobs`). The other is each word
-    that the history uses more than most people do.
+    Our addition: each word that the history uses more than most people do gets a bonus,
+    whose size the state decides.
     """
 
     def __init__(self, count: int, width: int, *, tied: bool) -> None:
@@ -20,19 +21,36 @@ class WordLayer(nn.Module):
         self.count = count
         self.table = None if tied else nn.Parameter(torch.randn(count, width) / width**0.5)
         self.bias = nn.Parameter(torch.zeros(count))
-        self.bonus = nn.Linear(width, 2)
-        nn.init.zeros_(self.bonus.weight)
-        self.bonus.bias.data = torch.tensor([6.0, 1.0])
+        self.bonus = _bonus(width)
 
-    def forward(
-        self, states: Tensor, embedding: Embedding, twins: Tensor | None, favoured: WordBag | None
-    ) -> Tensor:
-        """Log-probabilities (N, count) for states (N, D). A twin (N,) of 0 stands for none."""
+    def forward(self, states: Tensor, embedding: Embedding, favoured: WordBag | None) -> Tensor:
+        """Log-probabilities (N, count) for states (N, D)."""
         table = embedding.words[: self.count] if self.table is None else self.table
         logits = nn.functional.linear(states, table, self.bias)
-        bonus = self.bonus(states)  # (N, 2)
-        if twins is not None:
-            logits.scatter_add_(1, twins[:, None], bonus[:, :1] * (twins[:, None] != 0))
         if favoured is not None:
-            logits.scatter_add_(1, favoured.words, bonus[:, 1:] * favoured.strengths)
+            logits.scatter_add_(1, favoured.words, self.bonus(states) * favoured.strengths)
         return logits.log_softmax(dim=-1)
+
+
+class StandInLayer(nn.Module):
+    """A softmax over the few words that may replace the source word at the cursor."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.rank = nn.Linear(width, STAND_INS)
+        self.bonus = _bonus(width)
+
+    def forward(
+        self, states: Tensor, embedding: Embedding, words: Tensor, strengths: Tensor
+    ) -> Tensor:
+        """Log-probabilities (N, K) for states (N, D), over ids (N, K) in which 0 is no word."""
+        fit = (embedding(words) @ states[..., None])[..., 0] / states.shape[-1] ** 0.5
+        logits = fit + self.rank(states) + self.bonus(states) * strengths
+        return logits.masked_fill(words == 0, -torch.inf).log_softmax(dim=-1)
+
+
+def _bonus(width: int) -> nn.Linear:
+    layer = nn.Linear(width, 1)
+    nn.init.zeros_(layer.weight)
+    nn.init.ones_(layer.bias)
+    return layer

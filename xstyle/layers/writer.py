@@ -1,114 +1,72 @@
 """From an encoder's memory to words: scoring an output, and decoding one."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from xstyle.layers.attention import Sequences
-from xstyle.layers.copying import CopyGate, Cursor, CutRules
-from xstyle.layers.decoder import Decoder, LayerCache, Memory, WordBag
-from xstyle.layers.scripts import EDIT, LONGEST_EDIT
+from xstyle.layers.copying import CopyGate, Cursor, EditRules
+from xstyle.layers.decoder import Decoder, Memory, WordBag
+from xstyle.layers.scripts import EDIT, INVENT, LONGEST_EDIT, REPLACE
 from xstyle.layers.transformer import Embedding
-from xstyle.layers.words import WordLayer
+from xstyle.layers.words import StandInLayer, WordLayer
 
 PAD, START, END, UNKNOWN = range(4)  # as in the vocabulary, which layers may not import
-_SLACK = 12  # steps allowed beyond the source's length
+_LEAST_LIKELY = math.log(0.2)  # of a word, given its move: less is a guess, and copying is safer
+_SLACK = 14  # steps allowed beyond the source's length
+
+
+class Source(NamedTuple):
+    """Posts that end in END and are padded with PAD."""
+
+    words: Tensor  # (B, T)
+    stand_ins: Tensor  # (B, T, K): the words that may replace each, or PAD
+
+    @property
+    def end(self) -> Tensor:
+        """The place of each end mark: (B, 1)."""
+        return (self.words != PAD).sum(dim=1, keepdim=True) - 1
 
 
 class Written(NamedTuple):
     """Outputs that end in END and are padded with PAD."""
 
     words: Tensor  # (B, S)
-    moves: Tensor  # (B, S): a source place, EDIT or INVENT
+    moves: Tensor  # (B, S): a source place, EDIT, REPLACE or INVENT
 
 
 class Writer(nn.Module):
-    """A decoder with its output layer (persona paper, Eq. 10), and perhaps a copy gate."""
+    """A decoder and its output layer, as in the papers (persona paper, Eq. 10)."""
 
-    def __init__(
-        self, embedding: Embedding, decoder: Decoder, words: WordLayer, *, copying: bool
-    ) -> None:
+    def __init__(self, embedding: Embedding, decoder: Decoder, words: WordLayer) -> None:
         super().__init__()
         self.embedding, self.decoder, self.words = embedding, decoder, words
-        self.copy_gate = CopyGate(embedding.words.shape[1]) if copying else None
 
-    def log_likelihood(
-        self, memory: Memory, source: Tensor, twins: Tensor, output: Written
-    ) -> Tensor:
-        """log p of each output token under teacher forcing: (B, S), zero at padding.
-
-        `twins` (B, T) holds each source word with its # added or removed, or PAD.
-        """
-        previous = nn.functional.pad(output.words[:, :-1], (1, 0), value=START)
-        cursor = Cursor.before(output.moves[:, :-1])
-        cursor = cursor._replace(place=torch.minimum(cursor.place, _end(source)))
-        states = self._states(memory, source, self.decoder.begin(memory), previous, cursor, 0)
-        is_real = output.words != PAD
-        scores = torch.zeros_like(states[..., 0])
-        is_written = is_real
-        if self.copy_gate is not None:
-            moves = self.copy_gate(states, self._keys(memory, source), cursor)  # (B, S, T + 2)
-            chosen = output.moves.masked_fill(~is_real, EDIT) % moves.shape[-1]
-            scores = moves.gather(-1, chosen[..., None])[..., 0] * is_real
-            is_written = is_real & (output.moves < 0)
-        # The vocabulary softmax is the dearest part, so it runs only where a word is written.
-        rows, twins = is_written.nonzero()[:, 0], twins.gather(1, cursor.place)
-        words = self._words(memory, rows, states[is_written], twins[is_written])
-        wanted = output.words[is_written]
-        wanted = wanted.masked_fill(wanted >= self.words.count, UNKNOWN)
-        picked = -nn.functional.nll_loss(words, wanted, reduction="none")
-        return scores.index_put((is_written,), picked, accumulate=True)
+    def log_likelihood(self, memory: Memory, source: Source, output: Written) -> Tensor:
+        """log p of each output token under teacher forcing: (B, S), zero at padding."""
+        states = self.decoder(self._forced_inputs(memory, output), self.decoder.begin(memory))
+        return self._word_scores(memory, states, output.words, output.words != PAD)
 
     @torch.no_grad()
     def decode(
-        self,
-        memory: Memory,
-        source: Tensor,
-        twins: Tensor,
-        is_writable: Tensor,
-        rules: CutRules | None,
-        temperature: float = 0.0,
-        edit_bonus: float = 0.0,
+        self, memory: Memory, source: Source, is_writable: Tensor, rules: EditRules | None
     ) -> tuple[Written, Tensor]:
-        """Write greedily, or sample the moves. Return the outputs and their log p (B,)."""
-        caches, keys, end = self.decoder.begin(memory), self._keys(memory, source), _end(source)
-        word = torch.full_like(end, START)  # (B, 1)
-        cursor = Cursor(torch.zeros_like(end), torch.zeros_like(end))
-        is_open = torch.ones_like(end, dtype=torch.bool)
-        total = torch.zeros_like(end, dtype=torch.float32)
-        every_row = torch.arange(len(source), device=source.device)
-        words, moves = [], []
-        for step in range(source.shape[1] + _SLACK):
-            state = self._states(memory, source, caches, word, cursor, step)
-            twin = twins.gather(1, cursor.place)
-            if self.copy_gate is None:
-                score, word = self._best_word(memory, every_row, state, twin, is_writable)
-                move = torch.full_like(word, EDIT)
-            else:
-                scores = self.copy_gate(state, keys, cursor)[:, 0]  # (B, T + 2)
-                ranks = _ranks(scores, cursor, rules, temperature, edit_bonus)
-                # Once only copying the rest still fits the steps left, stop editing.
-                may_edit = is_open & (step - cursor.place < _SLACK - 1)
-                rank, move = ranks[:, :-2].max(dim=1, keepdim=True)
-                word, score = source.gather(1, move), scores.gather(1, move)
-                # A word's log p is at most 0, so only these rows can prefer an edit.
-                rows = (may_edit & (ranks[:, EDIT:] > rank))[:, 0].nonzero()[:, 0]
-                extra, written = self._best_word(memory, rows, state, twin, is_writable)
-                wins = (ranks[rows, EDIT:] + extra > rank[rows])[:, 0]
-                rows = rows[wins]
-                word[rows], move[rows] = written[wins], EDIT
-                score[rows] = scores[rows, EDIT:] + extra[wins]
-                place = torch.where(move < 0, cursor.place, torch.minimum(move + 1, end))
-                cursor = Cursor(place, (cursor.run + 1) * (move < 0))
-            word = word * is_open
-            total += score * is_open
-            words.append(word)
-            moves.append(move)
-            is_open = is_open & (word != END) & (step + 1 < end + _SLACK + 1)
-            if not is_open.any():
-                break
-        return Written(torch.cat(words, dim=1), torch.cat(moves, dim=1)), total[:, 0]
+        """Write greedily. Return the outputs and their log p (B,)."""
+        caches, end = self.decoder.begin(memory), source.end
+        word, is_open = torch.full_like(end, START), torch.ones_like(end, dtype=torch.bool)
+        rows, scores = torch.arange(len(end), device=end.device), []
+        words: list[Tensor] = []
+        while is_open.any():
+            state = self.decoder(self._inputs(memory, word, len(words)), caches)[:, 0]
+            every = self._words(memory, rows, state).masked_fill(~is_writable, -torch.inf)
+            score, word = every.max(dim=1, keepdim=True)
+            words.append(word * is_open)
+            scores.append(score * is_open)
+            is_open = is_open & (word != END) & (len(words) <= end + _SLACK)
+        joined = torch.cat(words, dim=1)
+        return Written(joined, torch.full_like(joined, EDIT)), torch.cat(scores, dim=1).sum(dim=1)
 
     def decode_soft(self, memory: Memory, steps: int) -> tuple[Tensor, Tensor]:
         """Feed each step's whole distribution to the next, so that gradients pass through.
@@ -120,7 +78,7 @@ class Writer(nn.Module):
         rows, scores = torch.arange(len(token), device=token.device), []
         for step in range(steps):
             state = self.decoder(self._inputs(memory, token, step), caches)
-            scores.append(self._words(memory, rows, state[:, 0], None)[:, None])
+            scores.append(self._words(memory, rows, state[:, 0])[:, None])
             token = scores[-1].exp()
         joined = torch.cat(scores, dim=1)
         is_end = joined.argmax(dim=-1) == END
@@ -132,57 +90,148 @@ class Writer(nn.Module):
             return torch.cat([memory.start[:, None], inputs[:, 1:]], dim=1)
         return inputs
 
-    def _states(
-        self,
-        memory: Memory,
-        source: Tensor,
-        caches: list[LayerCache],
-        previous: Tensor,
-        cursor: Cursor,
-        step: int,
-    ) -> Tensor:
-        inputs = self._inputs(memory, previous, step)
-        if self.copy_gate is not None:
-            inputs = inputs + self.copy_gate.hint(_token_vectors(memory, source), cursor)
-        return self.decoder(inputs, caches)
+    def _forced_inputs(self, memory: Memory, output: Written) -> Tensor:
+        return self._inputs(memory, nn.functional.pad(output.words[:, :-1], (1, 0), value=START), 0)
 
-    def _keys(self, memory: Memory, source: Tensor) -> Sequences:
-        vectors = _token_vectors(memory, source)
-        return Sequences(self.copy_gate.key(vectors) if self.copy_gate else vectors, source != PAD)
-
-    def _words(self, memory: Memory, rows: Tensor, states: Tensor, twins: Tensor | None) -> Tensor:
+    def _words(self, memory: Memory, rows: Tensor, states: Tensor) -> Tensor:
         """Log-probabilities (N, words) for states (N, D) that belong to the memory's `rows`."""
         bag = memory.favoured and WordBag(*(part[rows] for part in memory.favoured))
-        return self.words(states, self.embedding, twins if self.copy_gate else None, bag)
+        return self.words(states, self.embedding, bag)
+
+    def _word_scores(self, memory: Memory, states: Tensor, words: Tensor, where: Tensor) -> Tensor:
+        """log p of `words` (B, S). The softmax is the dearest part, so it runs only `where`."""
+        every = self._words(memory, where.nonzero()[:, 0], states[where])
+        wanted = words[where].masked_fill(words[where] >= self.words.count, UNKNOWN)
+        picked = -nn.functional.nll_loss(every, wanted, reduction="none")
+        return torch.zeros_like(states[..., 0]).index_put((where,), picked)
+
+
+class Reading(NamedTuple):
+    """What the copy gate needs of each source token, worked out once."""
+
+    hints: Tensor  # (B, T, D)
+    keys: Sequences
+    can_replace: Tensor  # (B, T)
+    strengths: Tensor  # (B, T, K): how much the history favours each stand-in
+
+
+class CopyingWriter(Writer):
+    """The same decoder behind a copy gate: p(token) = p(move) * p(word | move)."""
+
+    def __init__(self, embedding: Embedding, decoder: Decoder, words: WordLayer) -> None:
+        super().__init__(embedding, decoder, words)
+        width = embedding.words.shape[1]
+        self.copy_gate, self.stand_in = CopyGate(width), StandInLayer(width)
+
+    def log_likelihood(self, memory: Memory, source: Source, output: Written) -> Tensor:
+        reading, is_real = self._read(memory, source), output.words != PAD
+        cursor = Cursor.before(output.moves[:, :-1])
+        cursor = cursor._replace(place=torch.minimum(cursor.place, source.end))
+        inputs = self._forced_inputs(memory, output) + self._hint(reading, cursor)
+        states = self.decoder(inputs, self.decoder.begin(memory))
+        moves = self.copy_gate(states, reading.keys, cursor, reading.can_replace)  # (B, S, T + 3)
+        chosen = output.moves.masked_fill(~is_real, EDIT) % moves.shape[-1]
+        scores = moves.gather(-1, chosen[..., None])[..., 0] * is_real
+        is_replaced = output.moves == REPLACE
+        at = is_replaced.nonzero()[:, 0], cursor.place[is_replaced]
+        rivals = source.stand_ins[at]  # (N, K)
+        every = self.stand_in(states[is_replaced], self.embedding, rivals, reading.strengths[at])
+        picked = every[rivals == output.words[is_replaced][:, None]]
+        scores = scores.index_put((is_replaced,), picked, accumulate=True)
+        is_written = (output.moves == EDIT) | (output.moves == INVENT)
+        return scores + self._word_scores(memory, states, output.words, is_written)
+
+    @torch.no_grad()
+    def decode(
+        self, memory: Memory, source: Source, is_writable: Tensor, rules: EditRules | None
+    ) -> tuple[Written, Tensor]:
+        """At each step take the likeliest allowed move, then its word. INVENT is never allowed."""
+        caches, reading, end = self.decoder.begin(memory), self._read(memory, source), source.end
+        word, is_open = torch.full_like(end, START), torch.ones_like(end, dtype=torch.bool)
+        cursor = Cursor(torch.zeros_like(end), torch.zeros_like(end))
+        words, total = [word], torch.zeros_like(end, dtype=torch.float32)
+        moves: list[Tensor] = []
+        while is_open.any():
+            step = len(moves)
+            state = self.decoder(
+                self._inputs(memory, word, step) + self._hint(reading, cursor), caches
+            )
+            scores = self.copy_gate(state, reading.keys, cursor, reading.can_replace)[:, 0]
+            # Once only copying the rest still fits the steps left, stop writing.
+            may_write = is_open & (cursor.run < LONGEST_EDIT) & (step - cursor.place < _SLACK)
+            if rules is not None:
+                scores[:, :INVENT].masked_fill_(~rules.may_copy(cursor), -torch.inf)
+                may_write &= rules.may_write(cursor)
+            rank, move = scores[:, :INVENT].max(dim=1, keepdim=True)
+            word, score = source.words.gather(1, move), rank.clone()
+            for kind, is_allowed in ((REPLACE, is_open), (EDIT, may_write)):
+                rows = (is_allowed & (scores[:, kind, None] > rank))[:, 0].nonzero()[:, 0]
+                if not len(rows):
+                    continue
+                if kind == REPLACE:
+                    extra, written = self._best_stand_in(reading, source, cursor, rows, state)
+                else:
+                    recent = torch.cat(words[-LONGEST_EDIT:], dim=1)
+                    extra, written = self._best_word(
+                        memory, is_writable, recent, cursor, rows, state
+                    )
+                wins = (extra > _LEAST_LIKELY)[:, 0]
+                rows, extra = rows[wins], extra[wins]
+                word[rows], move[rows], rank[rows] = written[wins], kind, scores[rows, kind, None]
+                score[rows] = rank[rows] + extra
+            words.append(word * is_open)
+            moves.append(move)
+            total += score * is_open
+            cursor = cursor.after(move)
+            cursor = cursor._replace(place=torch.minimum(cursor.place, end))
+            is_open = is_open & (word != END)
+        return Written(torch.cat(words[1:], dim=1), torch.cat(moves, dim=1)), total[:, 0]
+
+    def _read(self, memory: Memory, source: Source) -> Reading:
+        vectors = memory.post.vectors[:, -source.words.shape[1] :]
+        every = torch.cat([source.words[..., None], source.stand_ins], dim=-1)  # (B, T, 1 + K)
+        strengths = torch.zeros_like(every, dtype=vectors.dtype)
+        if memory.favoured is not None:
+            table = vectors.new_zeros(len(every), self.words.count + 1).scatter(1, *memory.favoured)
+            places = every.flatten(1).clamp(max=self.words.count)
+            strengths = table.gather(1, places).view_as(every)
+        exists = source.stand_ins != PAD
+        own, twin, others = strengths[..., 0], strengths[..., 1], strengths[..., 2:]
+        cues = (exists[..., 0], exists[..., 1], own, twin, others.amax(dim=-1))
+        return Reading(
+            self.copy_gate.hints(vectors, torch.stack(cues, dim=-1)),
+            Sequences(self.copy_gate.key(vectors), source.words != PAD),
+            exists.any(dim=-1),
+            strengths[..., 1:],
+        )
+
+    def _hint(self, reading: Reading, cursor: Cursor) -> Tensor:
+        """Tell the decoder which source token is next: (B, S, D)."""
+        rows = torch.arange(len(cursor.place), device=cursor.place.device)[:, None]
+        return reading.hints[rows, cursor.place] + self.copy_gate.run(cursor.run)
+
+    def _best_stand_in(
+        self, reading: Reading, source: Source, cursor: Cursor, rows: Tensor, state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        at = rows, cursor.place[rows, 0]
+        rivals = source.stand_ins[at]
+        every = self.stand_in(state[rows, 0], self.embedding, rivals, reading.strengths[at])
+        score, column = every.max(dim=1, keepdim=True)
+        return score, rivals.gather(1, column)
 
     def _best_word(
-        self, memory: Memory, rows: Tensor, state: Tensor, twin: Tensor, is_writable: Tensor
+        self,
+        memory: Memory,
+        is_writable: Tensor,
+        recent: Tensor,
+        cursor: Cursor,
+        rows: Tensor,
+        state: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        twin = twin[rows]  # (N, 1)
-        scores = self._words(memory, rows, state[rows, 0], twin[:, 0])
-        is_twin = (torch.arange(scores.shape[1], device=twin.device) == twin) & (twin != PAD)
-        best = scores.masked_fill(~(is_writable | is_twin), -torch.inf).max(dim=1, keepdim=True)
-        return best.values, best.indices
-
-
-def _ranks(
-    scores: Tensor, cursor: Cursor, rules: CutRules | None, temperature: float, edit_bonus: float
-) -> Tensor:
-    """The moves' scores as decoding sees them, with forbidden moves at minus infinity."""
-    ranks = scores.clone()
-    if temperature:
-        ranks -= temperature * torch.empty_like(ranks).exponential_().log()  # Gumbel noise
-    ranks[:, EDIT:] += edit_bonus * (cursor.run == 0)
-    ranks[:, EDIT:].masked_fill_(cursor.run >= LONGEST_EDIT, -torch.inf)
-    if rules is not None:
-        ranks[:, :-2].masked_fill_(~rules.allowed(cursor.place), -torch.inf)
-    return ranks
-
-
-def _token_vectors(memory: Memory, source: Tensor) -> Tensor:
-    return memory.post.vectors[:, -source.shape[1] :]
-
-
-def _end(source: Tensor) -> Tensor:
-    """The place of each source's end mark: (B, 1)."""
-    return (source != PAD).sum(dim=1, keepdim=True) - 1
+        """The likeliest word that repeats neither the last one nor any of this run's but its first,
+        which is often a stop that will come again."""
+        ago = torch.arange(recent.shape[1], 0, -1, device=recent.device)
+        is_taken = (ago < cursor.run[rows].clamp(min=2)) & (recent[rows] < self.words.count)
+        every = self._words(memory, rows, state[rows, 0]).masked_fill(~is_writable, -torch.inf)
+        score, word = every.scatter(1, recent[rows] * is_taken, -torch.inf).max(dim=1, keepdim=True)
+        return score, word

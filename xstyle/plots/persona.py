@@ -67,6 +67,19 @@ def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:
     return figure
 
 
+def word_bars(words: pd.DataFrame, count: int = 12) -> Figure:
+    """The history's leading words, by each of the two ways in which they reach the decoder."""
+    figure = Figure(figsize=(7, 1 + 0.24 * count), layout="constrained")
+    labels = {"attended": "share of the attention", "favoured": "strength of the output bonus"}
+    for axes, (column, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
+        top = words[column].nlargest(count).iloc[::-1]
+        axes.barh(range(len(top)), top, color=_HISTORY)
+        axes.set_yticks(range(len(top)), map(plain, top.index))
+        axes.set(xlabel=label, title=f"History words {column}")
+        axes.grid(axis="y", visible=False)
+    return figure
+
+
 def gate_bars(steps: pd.DataFrame) -> Figure:
     """The history route's share at each output token."""
     figure = Figure(figsize=(max(5, 1.5 + 0.26 * len(steps)), 3.2), layout="constrained")

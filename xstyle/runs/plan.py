@@ -43,7 +43,7 @@ class Plan:
         if self.overrides.get("data.accounts"):
             # Its content counts, through the corpus's checksum. Its path must not be stored.
             self.overrides["data.accounts"] = Path(self.overrides["data.accounts"]).name
-        self._wanted = _wanted_systems(only, preset)
+        self._wanted = _wanted_systems(only, everything=preset == "smoke" or self._generated)
         for system in self._wanted:
             self.settings(system)
 
@@ -107,10 +107,9 @@ def parse_names(names: Names) -> list[str]:
     return list(dict.fromkeys(part.strip() for part in parts if part.strip()))
 
 
-def _wanted_systems(only: Names | None, preset: str) -> list[str]:
+def _wanted_systems(only: Names | None, *, everything: bool) -> list[str]:
     if only is None:
-        everything = preset == "smoke"
-        return [name for name, system in SYSTEMS.items() if everything or system.in_default_chain]
+        return [name for name, system in SYSTEMS.items() if everything or system.is_main]
     return [find_system(name).name for name in parse_names(only) if name not in CONTROLS]
 
 

@@ -48,5 +48,5 @@ class Adaptation(Method):
         back = [lessons.item(draft, post, post.style) for draft, post in pairs]
         cycle = -self.generator.log_likelihood(back, [post.tokens for post in posts]).mean()
         rehearsal = -self.generator.log_likelihood(there, drafts).mean()
-        self.learners["generator"].descend(cycle + rehearsal, train.rate, step)
+        self.learners["generator"].descend(cycle + rehearsal, train.adapt_rate, step)
         return {"cycle": cycle.item(), "rehearsal": rehearsal.item()}

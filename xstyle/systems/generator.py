@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from xstyle.corpus.tokens import SENTENCE_END
 from xstyle.corpus.vocabulary import END, PAD, SPECIALS, UNKNOWN, is_hashtag
 from xstyle.layers.attention import Sequences
-from xstyle.layers.copying import CutRules
+from xstyle.layers.copying import EditRules
 from xstyle.layers.decoder import Decoder, Memory, Routing
 from xstyle.layers.padding import in_row_order, padded, similar_lengths
-from xstyle.layers.scripts import Script, align
+from xstyle.layers.scripts import Script, align, with_replacements
 from xstyle.layers.transformer import Embedding, Shape
-from xstyle.layers.words import WordLayer
-from xstyle.layers.writer import Writer, Written
+from xstyle.layers.words import STAND_INS, WordLayer
+from xstyle.layers.writer import CopyingWriter, Source, Writer, Written
 from xstyle.settings import Settings
 from xstyle.systems.profile import Profile
 
@@ -33,6 +33,7 @@ class Item(NamedTuple):
     source: Tokens
     style: int  # the style to write in
     history: tuple[Tokens, ...] = ()
+    has_link: bool = False  # links are no tokens, but a post may point to one
 
 
 class Draft(NamedTuple):
@@ -79,7 +80,7 @@ class Generator(nn.Module, ABC):
 class TransformerGenerator(Generator):
     """An encoder of the method's own, before a Transformer decoder."""
 
-    twins: Tensor
+    stand_ins: Tensor
     is_writable: Tensor
 
     def __init__(self, profile: Profile, settings: Settings, routing: Routing) -> None:
@@ -88,22 +89,19 @@ class TransformerGenerator(Generator):
         count = len(vocabulary)
         if aids.copy_gate and aids.writable_words:
             count = min(count, len(SPECIALS) + aids.writable_words)
-        self.writer = Writer(
+        self.writer = (CopyingWriter if aids.copy_gate else Writer)(
             Embedding(len(vocabulary), settings.model.width),
             Decoder(self.shape(), routing),
             WordLayer(count, settings.model.width, tied=aids.tied_embeddings),
-            copying=aids.copy_gate,
         )
-        twins = [vocabulary.hashtag_twin(form) for form in vocabulary.forms]
-        twin_ids = [vocabulary.encode([twin])[0] if twin else PAD for twin in twins]
-        twin_ids = [twin if twin < count else PAD for twin in twin_ids]
         # With a copy gate, facts can only be copied. Without one, they must be written.
         is_writable = [
             form in profile.plain_words if aids.copy_gate else number >= END
             for number, form in enumerate(vocabulary.forms[:count])
         ]
-        self.register_buffer("twins", torch.tensor(twin_ids), persistent=False)
         self.register_buffer("is_writable", torch.tensor(is_writable), persistent=False)
+        table = torch.zeros(len(profile.styles), len(vocabulary), STAND_INS, dtype=torch.int32)
+        self.register_buffer("stand_ins", table)  # the method fills it from the training posts
 
     @property
     def embedding(self) -> Embedding:
@@ -130,10 +128,10 @@ class TransformerGenerator(Generator):
         lengths = [max(len(item.source), len(script.words)) for item, script in pairs]
         groups, scores = [], []
         for rows, source, memory in self._memories(items, lengths, context, _SCORING_WASTE):
-            moves = [[*scripts[row].moves, len(items[row].source)] for row in rows]
+            moves = [self._moves(*pairs[row]) for row in rows]
             words = self.ids([scripts[row].words for row in rows])
             output = Written(words, padded(moves, self.device))
-            per_token = self.writer.log_likelihood(memory, source, self.twins[source], output)
+            per_token = self.writer.log_likelihood(memory, source, output)
             groups.append(rows)
             scores.append(per_token.sum(dim=1))
         return in_row_order(groups, scores)
@@ -143,21 +141,13 @@ class TransformerGenerator(Generator):
             return self.decode(items, self.read_context(items))
 
     @torch.no_grad()
-    def decode(self, items: Sequence[Item], context: Any, temperature: float = 0.0) -> list[Draft]:
-        """Decode greedily or, above temperature zero, sample the moves."""
+    def decode(self, items: Sequence[Item], context: Any) -> list[Draft]:
+        """Decode greedily."""
         drafts = {}
         lengths = [len(item.source) for item in items]
         for rows, source, memory in self._memories(items, lengths, context, _DECODING_WASTE):
-            rules = self._cut_rules([items[row] for row in rows])
-            written, scores = self.writer.decode(
-                memory,
-                source,
-                self.twins[source],
-                self.is_writable,
-                rules,
-                temperature,
-                self.settings.aids.edit_bonus,
-            )
+            rules = self._edit_rules([items[row] for row in rows])
+            written, scores = self.writer.decode(memory, source, self.is_writable, rules)
             outputs = zip(written.words.tolist(), written.moves.tolist(), scores, strict=True)
             for row, (words, moves, score) in zip(rows, outputs, strict=True):
                 drafts[row] = Draft(self._script(items[row].source, words, moves), float(score))
@@ -165,11 +155,23 @@ class TransformerGenerator(Generator):
 
     def _memories(
         self, items: Sequence[Item], lengths: Sequence[int], context: Any, waste: int
-    ) -> Iterator[tuple[list[int], Tensor, Memory]]:
+    ) -> Iterator[tuple[list[int], Source, Memory]]:
         for rows in similar_lengths(lengths, waste):
-            source = self.ids([items[row].source for row in rows])
-            memory = self.encode(self.embed(source), [items[row] for row in rows], context)
-            yield rows, source, memory
+            group = [items[row] for row in rows]
+            ids = self.ids([item.source for item in group])
+            styles = torch.tensor([[item.style] for item in group], device=self.device)
+            source = Source(ids, self.stand_ins[styles, ids].long())
+            yield rows, source, self.encode(self.embed(ids), group, context)
+
+    def _moves(self, item: Item, script: Script) -> list[int]:
+        """The script's moves as the copy gate makes them, down to copying the end mark."""
+        encode, table = self.profile.vocabulary.encode, self.stand_ins[item.style].cpu().numpy()
+
+        def is_stand_in(displaced: str, word: str) -> bool:
+            old, new = encode([displaced, word])
+            return new in table[old].tolist()
+
+        return [*with_replacements(item.source, script, is_stand_in).moves, len(item.source)]
 
     def _script(self, source: Tokens, words: list[int], moves: list[int]) -> Script:
         length = next((step for step, word in enumerate(words) if word < UNKNOWN), len(words))
@@ -180,15 +182,15 @@ class TransformerGenerator(Generator):
             tuple(moves[:length]),
         )
 
-    def _cut_rules(self, items: Sequence[Item]) -> CutRules | None:
-        if not self.settings.aids.clause_cuts:
+    def _edit_rules(self, items: Sequence[Item]) -> EditRules | None:
+        if not self.settings.aids.edit_rules:
             return None
         profile = self.profile
         facts = [[*(word not in profile.plain_words for word in item.source), 0] for item in items]
         is_long = [
             len(item.source) > profile.usual_length[profile.styles[item.style]] for item in items
         ]
-        return CutRules(
+        return EditRules(
             padded([_boundaries(item.source) for item in items], self.device).bool(),
             padded(facts, self.device).bool(),
             torch.tensor(is_long, device=self.device),

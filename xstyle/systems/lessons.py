@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 from random import Random
 
 import numpy as np
@@ -10,11 +11,15 @@ from numpy.typing import NDArray
 
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
-from xstyle.corpus.tokens import MENTION
+from xstyle.corpus.tokens import MENTION, has_link
 from xstyle.corpus.vocabulary import is_hashtag
 from xstyle.settings import Settings
+from xstyle.systems.bigrams import Bigrams
 from xstyle.systems.contexts import context_vectors, frame_vectors, joined
+from xstyle.systems.edits import Proposals
+from xstyle.systems.endings import Endings, sentences
 from xstyle.systems.generator import Item, Tokens
+from xstyle.systems.markers import Markers
 from xstyle.systems.noise import StyleNoise
 from xstyle.systems.profile import Profile
 
@@ -51,14 +56,34 @@ class Lessons:
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
 
     @cached_property
-    def noise(self) -> StyleNoise:
+    def markers(self) -> Markers:
         frames = frame_vectors(self._stream, len(self.profile.vocabulary))
-        return StyleNoise(self.profile, self.posts, frames)
+        return Markers(self.profile, self.posts, frames)
+
+    @cached_property
+    def noise(self) -> StyleNoise:
+        return StyleNoise(self.profile, self.posts, self.markers, self._bigrams)
+
+    @cached_property
+    def proposals(self) -> Proposals:
+        endings = Endings(self.profile, self.posts)
+        return Proposals(self.profile, self.markers, endings, self._bigrams)
+
+    @cached_property
+    def _bigrams(self) -> dict[str, Bigrams]:
+        encode, sample = self.profile.vocabulary.encode, self._sample
+        return {
+            style: Bigrams([encode(post.tokens) for post in sample if post.style == style])
+            for style in self.profile.styles
+        }
+
+    @property
+    def _sample(self) -> list[Example]:
+        return self.posts[:: 1 + len(self.posts) // _SAMPLE]
 
     @cached_property
     def _stream(self) -> NDArray[np.int64]:
-        sample = self.posts[:: 1 + len(self.posts) // _SAMPLE]
-        return joined([self.profile.vocabulary.encode(post.tokens) for post in sample])
+        return joined([self.profile.vocabulary.encode(post.tokens) for post in self._sample])
 
     def draw(self, count: int, chance: Random) -> list[Example]:
         """Posts of every style in turn, in short runs by one author, whose histories overlap."""
@@ -77,7 +102,8 @@ class Lessons:
 
     def item(self, source: Tokens, post: Example, style: str) -> Item:
         """Ask for `source` in `style`, with what the post's author had written there before it."""
-        return Item(source, self.profile.style_number(style), self._history(post, style))
+        number, history = self.profile.style_number(style), self._history(post, style)
+        return Item(source, number, history, has_link(post.text))
 
     def outward(self, post: Example, chance: Random) -> Item:
         """Ask for the post in another style."""
@@ -90,8 +116,13 @@ class Lessons:
         other = chance.choice(self.posts)
         return replace(post, user=other.user, start=other.start)
 
-    def voice_gain(self, words: Tokens, user: str | None, style: int) -> float:
-        return self.noise.markers.typicality(words, user, self.profile.styles[style])
+    def excerpt(self, post: Example, chance: Random) -> Tokens:
+        """The post or, at times, its first sentences, so that length alone cannot give it away."""
+        if chance.random() >= self._settings.aids.excerpts:
+            return post.tokens
+        shortest = min(self.profile.usual_length.values())
+        ends = accumulate(map(len, sentences(post.tokens)))
+        return post.tokens[: next((end for end in ends if end > 0.6 * shortest), None)]
 
     def reconstruction(self, post: Example, chance: Random) -> tuple[Item, Tokens]:
         """An item and its right answer: the post from its cross-post, from noise, or as it is."""

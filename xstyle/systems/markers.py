@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -20,7 +20,13 @@ _STRONG = 0.55  # excess from which a word counts as a marker
 _NEIGHBOURS = 10
 _LEAST_SIMILARITY = 0.15
 _OF_THE_BEST = 0.75  # a stand-in's similarity, as a share of the best one's
-_PRIOR = 3000  # words of everyone's text, added to an author's own
+_PRIOR = 300  # words of everyone's text, added to a history
+_LEAST_HASHTAG_SHARE = 0.03  # of a word's uses in a style
+_RAREST = 1e-3  # a rarer word counts as this common, or one chance use would make a habit
+_ABBREVIATION = 4  # how much more similar a word counts to its short form
+_SUFFIXES = frozenset(
+    {"s", "es", "ed", "er", "ly", "al", "ing", "'s", "'m", "'d", "'re", "'ve", "'ll"}
+)
 
 
 class Swap(NamedTuple):
@@ -63,6 +69,8 @@ class Markers:
         An author is compared with themself in the other style, so that their topics cancel.
         """
         excess = dict(self.excess(None, style, other)) if user is not None else {}
+        if (user, style) not in self._totals:
+            return excess
         own, total = self._counts[user, style], self._totals[user, style]
         elsewhere = self._counts.get((user, other), self._counts[None, other])
         their_total = self._totals.get((user, other), self._totals[None, other])
@@ -79,21 +87,36 @@ class Markers:
                 excess[word] = share
         return excess
 
+    def authors(self, style: str) -> list[str]:
+        return sorted(user for user, where in self._totals if user and where == style)
+
     def hashtag_share(self, word: str, style: str) -> float:
         """How often `style` writes this word as a hashtag."""
         counts = self._counts[None, style]
         tagged = counts[f"#{word}"]
         return tagged and tagged / (tagged + counts[word] + 1)
 
-    def typicality(self, words: Sequence[str], user: str | None, style: str) -> float:
-        """log of how much likelier `user` is than anyone to use these common words."""
-        if user is None or (user, style) not in self._totals:
-            return 0.0
-        own, total, gain = self._counts[user, style], self._totals[user, style], 0.0
-        for word, number in dict(zip(words, self._vocabulary.encode(words), strict=True)).items():
-            if self._is_usual[number] and (usual := self._rates[style][number]):
-                gain += math.log((own[word] / usual + _PRIOR) / (total + _PRIOR))
-        return gain
+    def twin(self, word: str, style: str) -> str | None:
+        """The word with a hash sign added or taken away, if `style` would write it so."""
+        twin = self._vocabulary.hashtag_twin(word)
+        if twin is None or not is_hashtag(word):
+            return twin if self.hashtag_share(word, style) > _LEAST_HASHTAG_SHARE else None
+        is_sparing = self._tag_rates[style] < max(self._tag_rates.values())
+        return twin if is_sparing and self.hashtag_share(twin, style) < 0.3 else None
+
+    def typicality(self, words: Iterable[str], history: Counter[str], style: str) -> float:
+        """log of how much likelier a history's author is than anyone to use these words."""
+        rates = self._rates[style][self._vocabulary.encode(words := list(words))]
+        total = history.total() + _PRIOR
+        return sum(
+            math.log((history[word] / max(rate, _RAREST) + _PRIOR) / total)
+            for word, rate in zip(words, rates, strict=True)
+        )
+
+    def are_closest(self, word: str, other: str) -> bool:
+        """Whether each of two words is the other's likeliest stand-in."""
+        one, two = self._vocabulary.encode([word, other])
+        return [n for n, _ in self._similar(one)[:1] + self._similar(two)[:1]] == [two, one]
 
     def _swap(self, word: str, user: str | None, style: str, other: str) -> Swap:
         """Hand the word's excess to its stand-ins, as far as `other` uses them more. Drop the rest.
@@ -102,6 +125,8 @@ class Markers:
         """
         number, forms = self._vocabulary.encode([word])[0], self._vocabulary.forms
         excess, theirs = self.excess(user, style, other)[word], self.excess(None, other, style)
+        if (user, style) not in self._totals or not self._counts[user, style][word]:
+            return Swap(0, 0, [], [])
         own, total = self._counts[user, style], self._totals[user, style]
         rates = self._rates[other]
         similar = [
@@ -130,8 +155,22 @@ class Markers:
         similarity = (self._frames[number] @ self._fillers).toarray()[0]
         similarity *= self._is_usual * self._is_usual[number]
         similarity[number] = 0
+        forms = self._vocabulary.forms
+        for other in np.flatnonzero(similarity >= _LEAST_SIMILARITY / _ABBREVIATION):
+            if abbreviates(*sorted((forms[number], forms[other]), key=len)):
+                similarity[other] *= _ABBREVIATION
         near = np.flatnonzero(similarity >= _LEAST_SIMILARITY)
         return sorted(zip(near.tolist(), similarity[near], strict=True), key=lambda pair: -pair[1])
+
+
+def abbreviates(short: str, word: str) -> bool:
+    """Whether `short` is `word` with letters left out, as `mtg` and `gov't` are, but not `vet`
+    from `vets`: an ending of a few letters is grammar."""
+    letters, rest = [letter for letter in short if letter.isalpha()], iter(word)
+    is_stem = word.startswith(short) and word[len(short) :] in _SUFFIXES
+    if is_stem or not short.isascii() or short[0] != word[0] or len(word) < len(letters) + 2:
+        return False
+    return all(letter in rest for letter in letters)
 
 
 def _share_lacking(uses: int, total: int, other_uses: int, other_total: int) -> float:

@@ -14,6 +14,7 @@ import torch
 from xstyle.corpus.examples import Answer, Request
 from xstyle.corpus.rewrite import Rewrite
 from xstyle.corpus.surface import OutputToken, attach, join_parts, restore, split_long
+from xstyle.corpus.tokens import has_link
 from xstyle.errors import InputError
 from xstyle.files import read_folder
 from xstyle.settings import Settings
@@ -25,6 +26,7 @@ FORMAT = 1
 _FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 _CHUNK = 1024  # requests at once: bounds memory
 _LONGEST_PART = 128  # tokens
+History = Iterable[str] | None
 
 
 class Model:
@@ -46,21 +48,21 @@ class Model:
     def uses_history(self) -> bool:
         return self.generator.history_posts > 0
 
-    def transfer(self, text: str, to: str, history: Iterable[str] = ()) -> Rewrite:
+    def transfer(self, text: str, to: str, history: History = ()) -> Rewrite:
         """Rewrite `text` in the style `to`, in the voice of `history` (oldest post first)."""
         return Rewrite(next(self.transfer_lines([text], to, history)), text)
 
-    def transfer_lines(
-        self, lines: Iterable[str], to: str, history: Iterable[str] = ()
-    ) -> Iterator[str]:
+    def transfer_lines(self, lines: Iterable[str], to: str, history: History = ()) -> Iterator[str]:
         """Rewrite each line as a post, a chunk at a time. A long one is rewritten in parts."""
         profile = self.generator.profile
         profile.style_number(to)
-        posts = tuple(history.splitlines() if isinstance(history, str) else history)
+        if isinstance(history, str | os.PathLike):
+            raise InputError("a history is a list of posts: read a file with xstyle.read_history")
+        posts = tuple(map(_text, () if history is None else history))
         posts = tuple(post for post in posts if self._tokens(post))[-self.generator.history_posts :]
         longest, lines = min(profile.longest, _LONGEST_PART), iter(lines)
         while chunk := list(islice(lines, _CHUNK)):
-            split = [split_long(line, profile.tokeniser, longest) for line in chunk]
+            split = [split_long(_text(line), profile.tokeniser, longest) for line in chunk]
             answers = iter(self.rewrite([Request(p, to, posts) for parts in split for p in parts]))
             for parts in split:
                 yield join_parts((next(answers).text for _ in parts), profile.tokeniser)
@@ -98,7 +100,7 @@ class Model:
         limit = self.generator.history_posts
         history = tuple(map(self._tokens, request.history[-limit:])) if limit else ()
         style = self.generator.profile.style_number(request.target)
-        return Item(self._tokens(request.text), style, history)
+        return Item(self._tokens(request.text), style, history, has_link(request.text))
 
     def _tokenise(self, text: str) -> Tokens:
         return tuple(token.form for token in self.generator.profile.tokeniser.spans(text))
@@ -151,6 +153,12 @@ class Model:
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Model":
         return cls.from_files(read_folder(Path(folder)), str(folder))
+
+
+def _text(post: object) -> str:
+    if not isinstance(post, str):
+        raise InputError(f"a post must be text, not {post!r}: drop empty cells, or convert them")
+    return post
 
 
 def _is_the_models(setting: str) -> bool:

@@ -1,43 +1,24 @@
 """Noise that roughly puts a post in another style, so that undoing it teaches transfer."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from random import Random
 from typing import NamedTuple
 
-from scipy import sparse
-
 from xstyle.corpus.examples import Example
-from xstyle.corpus.tokens import SENTENCE_END, is_word
+from xstyle.corpus.tokens import is_word
 from xstyle.corpus.vocabulary import END, START, is_hashtag
 from xstyle.layers.scripts import LONGEST_EDIT
+from xstyle.systems.bigrams import Bigrams
+from xstyle.systems.endings import FINAL_MARKS, sentences
 from xstyle.systems.generator import Tokens
 from xstyle.systems.markers import Markers
 from xstyle.systems.profile import Profile
 
-_LONGER = 1.3  # one style's usual length over another's, from which length is part of the style
-_SAMPLE = 60000
-_FINAL_MARKS = frozenset(".:!。：！")
+LONGER = 1.3  # one style's usual length over another's, from which length is part of the style
 _WHOLE_ANSWERS = 0.25  # share of shortened posts whose answer keeps what was cut
-
-
-class Bigrams:
-    """An interpolated bigram model of one style, to see which word fits a gap."""
-
-    def __init__(self, posts: Sequence[Sequence[int]]) -> None:
-        self._pairs = Counter(pair for post in posts for pair in pairwise((START, *post, END)))
-        self._singles = Counter(word for post in posts for word in (START, *post, END))
-        self._total = self._singles.total()
-
-    def __call__(self, before: int, word: int) -> float:
-        prior = (self._singles[word] + 0.1) / self._total
-        return (self._pairs[before, word] + 10 * prior) / (self._singles[before] + 10)
-
-    def can_spare(self, before: int, word: int, after: int) -> bool:
-        """Whether the neighbours read clearly better without the word between them."""
-        return self(before, after) > 3 * self(before, word) * self(word, after)
 
 
 class Cut(NamedTuple):
@@ -57,20 +38,19 @@ class StyleNoise:
     """
 
     def __init__(
-        self, profile: Profile, train: Sequence[Example], frames: sparse.csr_matrix
+        self,
+        profile: Profile,
+        train: Sequence[Example],
+        markers: Markers,
+        bigrams: Mapping[str, Bigrams],
     ) -> None:
         self._profile, self._vocabulary = profile, profile.vocabulary
-        self.markers = Markers(profile, train, frames)
+        self.markers, self._bigrams = markers, bigrams
         self._donors: dict[tuple[str | None, str], list[Example]] = defaultdict(list)
         for post in train:
             for user in {None, post.user}:
                 self._donors[user, post.style].append(post)
-        self._ending_tokens = _FINAL_MARKS.union(filter(is_hashtag, profile.plain_words))
-        self._bigrams = {}
-        for style in profile.styles:
-            posts = self._donors[None, style]
-            sample = posts[:: 1 + len(posts) // _SAMPLE]
-            self._bigrams[style] = Bigrams([self._vocabulary.encode(p.tokens) for p in sample])
+        self._ending_tokens = FINAL_MARKS.union(filter(is_hashtag, profile.plain_words))
 
     def __call__(self, post: Example, other: str, chance: Random) -> tuple[Tokens, Tokens]:
         """The post as it might have been written in the style `other`, and what to restore."""
@@ -78,13 +58,13 @@ class StyleNoise:
         ratio = self._profile.usual_length[other] / self._profile.usual_length[post.style]
         donor = chance.choice(self._donors.get((post.user, other), anyone)).tokens
         kept = answer = post.tokens
-        if ratio < 1 / _LONGER:
+        if ratio < 1 / LONGER:
             kept, answer = _shortened(post.tokens, len(donor), chance)
         tokens, _ = self._reworded(replace(post, tokens=kept), other, chance)
         stranger = chance.choice(anyone)
         tokens = self._with_markers(tokens, self._reworded(stranger, post.style, chance)[1], chance)
         tokens = self._with_ending(tokens, stranger.tokens)
-        if ratio > _LONGER:
+        if ratio > LONGER:
             tokens = _lengthened(tokens, donor, chance)
         return tuple(tokens) or kept, answer
 
@@ -150,26 +130,14 @@ def _at_an_edge(tokens: Tokens, place: int) -> bool:
     return sum(map(is_word, neighbours)) < 2
 
 
-def _sentences(tokens: Sequence[str]) -> list[list[str]]:
-    sentences: list[list[str]] = [[]]
-    for before, token in pairwise(["", *tokens]):
-        is_trailer = token in '"”)' or is_hashtag(token)
-        has_ended = any(SENTENCE_END.fullmatch(last) for last in sentences[-1][-2:])
-        is_closed = SENTENCE_END.fullmatch(before) or (before in '"”)' and has_ended)
-        if is_closed and not is_trailer and len(sentences[-1]) > 3:
-            sentences.append([])
-        sentences[-1].append(token)
-    return sentences
-
-
 def _lengthened(tokens: list[str], donor: Tokens, chance: Random) -> list[str]:
     """Let the post take the place of one of the donor's sentences, usually the first."""
-    sentences = _sentences(donor)
-    place = 0 if chance.random() < 0.85 else chance.randrange(len(sentences))
-    if place + 1 < len(sentences) and tokens and (is_word(tokens[-1]) or tokens[-1] == ":"):
-        tokens = tokens[: -1 if tokens[-1] == ":" else None] + sentences[place][-1:]
-    sentences[place] = tokens
-    return [token for sentence in sentences for token in sentence]
+    parts = sentences(donor)
+    place = 0 if chance.random() < 0.85 else chance.randrange(len(parts))
+    if place + 1 < len(parts) and tokens and (is_word(tokens[-1]) or tokens[-1] == ":"):
+        tokens = tokens[: -1 if tokens[-1] == ":" else None] + parts[place][-1:]
+    parts[place] = tokens
+    return [token for sentence in parts for token in sentence]
 
 
 def _shortened(tokens: Tokens, length: int, chance: Random) -> tuple[Tokens, Tokens]:
@@ -178,12 +146,12 @@ def _shortened(tokens: Tokens, length: int, chance: Random) -> tuple[Tokens, Tok
     Cut sentences cannot be restored, only guessed, and guessing is dear to train. So the
     answer mostly keeps just a short closing phrase of them, such as "read more here".
     """
-    sentences = _sentences(tokens)
-    first = 0 if chance.random() < 0.7 else chance.randrange(len(sentences))
-    kept, *rest = sentences[first:]
+    parts = sentences(tokens)
+    first = 0 if chance.random() < 0.7 else chance.randrange(len(parts))
+    kept, *rest = parts[first:]
     closing = rest.pop() if rest and len(rest[-1]) <= LONGEST_EDIT else []
     for sentence in rest:
-        if len(kept) + len(sentence) > _LONGER * length:
+        if len(kept) + len(sentence) > LONGER * length:
             break
         kept += sentence
     return tuple(kept), tokens if chance.random() < _WHOLE_ANSWERS else (*kept, *closing)

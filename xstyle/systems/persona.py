@@ -1,8 +1,9 @@
 """Training the persona model: self, style and cycle losses against a discriminator (Sec. 4.6)."""
 
 from collections.abc import Sequence
-from copy import deepcopy
+from functools import partial
 from random import Random
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -11,16 +12,19 @@ from torch import Tensor, nn
 from xstyle.corpus.examples import Example
 from xstyle.corpus.vocabulary import PAD
 from xstyle.layers.attention import Sequences
+from xstyle.layers.padding import in_row_order, similar_lengths
 from xstyle.layers.scripts import align
 from xstyle.layers.transformer import Classifier
 from xstyle.settings import Settings
 from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Learner, Losses, Method, Phase, Step
-from xstyle.systems.persona_generator import PersonaGenerator, ReadPosts
+from xstyle.systems.persona_generator import PersonaGenerator
+from xstyle.systems.search import Search
 
 FAKE = 0  # the discriminator's class for transfers; style s is class 1 + s
 _SOFT_SLACK = 4
+_WASTE = 300  # padded tokens that cost as much as another batch
 
 
 class Outputs(NamedTuple):
@@ -44,24 +48,34 @@ class Persona(Method):
     generator_class = PersonaGenerator
     later_settings = (
         *("train.critic_steps", "train.critic_rate", "train.critic_updates"),
-        *("train.steps", "train.rate", "train.generator_updates", "aids.samples"),
+        *(
+            "train.steps",
+            "train.rate",
+            "train.adapt_steps",
+            "train.adapt_rate",
+            "train.generator_updates",
+        ),
         *("train.self_weight", "train.cycle_weight", "train.style_weight"),
-        *("aids.temperature", "aids.anchor", "aids.voice", "aids.policy_weight"),
+        *(
+            "aids.excerpts",
+            "aids.realism",
+            "aids.search_weight",
+            "aids.edit_price",
+            "aids.voice_reward",
+        ),
     )
 
     def __init__(self, generator: PersonaGenerator, lessons: Lessons, settings: Settings) -> None:
         super().__init__(generator, lessons, settings)
-        profile, width = generator.profile, settings.model.width
+        profile = generator.profile
         self.generator = generator
         shape = generator.shape(settings.model.critic_layers)
         self.discriminator = Classifier(len(profile.vocabulary), 1 + len(profile.styles), shape)
-        self.word_guess = nn.Linear(width, width)
-        self.learners["generator"] = Learner(nn.ModuleList([generator, self.word_guess]), settings)
         self.learners["discriminator"] = Learner(self.discriminator, settings)
-        self.anchor = deepcopy(generator)  # holds the warm start's weights once that has ended
-        self.learners["anchor"] = Learner(self.anchor, settings)
         for learner in self.learners.values():
             learner.network.to(generator.device)
+        if settings.aids.copy_gate and settings.aids.stand_ins:
+            generator.stand_ins.copy_(torch.from_numpy(lessons.proposals.stand_in_table()))
         if settings.aids.count_embeddings:
             vectors = torch.from_numpy(lessons.word_vectors).to(generator.device)
             for embedding in (generator.embedding, self.discriminator.embedding):
@@ -85,10 +99,9 @@ class Persona(Method):
 
     def adversarial_round(self, step: Step) -> Losses:
         """Update the generator, then the discriminator, on the latest transfers first."""
-        train, figures = self.settings.train, {}
-        transfer = self.sampled_transfer if self.settings.aids.samples else self.soft_transfer
-        if step.progress == 0:
-            self.anchor.load_state_dict(self.generator.state_dict())
+        train = self.settings.train
+        figures: Losses = {}
+        transfer = self.searched_transfer if self.settings.aids.copy_gate else self.soft_transfer
         made = []
         for _ in range(train.generator_updates):
             self_loss, figures = self.self_loss(self._draw(step.chance), step.chance)
@@ -108,31 +121,15 @@ class Persona(Method):
         """Eq. 16: rebuild each post in its own style, given its author's history there."""
         items, answers = zip(*(self.lessons.reconstruction(p, chance) for p in posts), strict=True)
         scripts = [align(item.source, answer) for item, answer in zip(items, answers, strict=True)]
-        context = self.generator.read_context(items)
-        loss = -self.generator.score(items, scripts, context).mean()
-        figures = {"self": loss.item()}
-        if context is not None and (weight := self.settings.aids.history_word_loss):
-            guess = self.history_word_loss(items, [post.tokens for post in posts], context)
-            loss, figures["history words"] = loss + weight * guess, guess.item()
-        return loss, figures
-
-    def history_word_loss(
-        self, items: Sequence[Item], posts: Sequence[Tokens], context: ReadPosts
-    ) -> Tensor:
-        """Our addition: guess a post's words from its history alone, which teaches the
-        history encoder from the first step, before the decoder has any use for it."""
-        writer, words = self.generator.writer, self.generator.ids(posts)
-        count = writer.words.count
-        summary = self.word_guess(self.generator.histories(items, context).mean())  # (B, D)
-        scores = (summary @ writer.embedding.words[:count].T).log_softmax(dim=-1)
-        is_counted = (words != PAD) & (words < count)
-        return -(scores.gather(1, words * is_counted) * is_counted).sum(dim=1).mean()
+        loss = -self.generator.score(items, scripts, self.generator.read_context(items)).mean()
+        return loss, {"self": loss.item()}
 
     def discriminator_step(self, fakes: Outputs | None, step: Step) -> Losses:
         """Eq. 15: real posts and reconstructions belong to their style, transfers to FAKE."""
         posts = self._draw(step.chance)
         classes = self._classes([self.lessons.profile.style_number(post.style) for post in posts])
-        batches = [(self._hard([post.tokens for post in posts]), classes)]
+        real = [self.lessons.excerpt(post, step.chance) for post in posts]
+        batches = [(self._hard(real), classes)]
         if fakes is not None:
             batches.append((fakes, classes.new_full((len(fakes.tokens),), FAKE)))
         if fakes is not None and not self.settings.aids.copy_gate:
@@ -163,48 +160,41 @@ class Persona(Method):
         loss = train.style_weight * style + train.cycle_weight * cycle
         return Transfer(outputs, loss, {"style": style.item(), "cycle": cycle.item()})
 
-    def sampled_transfer(self, chance: Random) -> Transfer:
-        """Eqs. 17 and 18 by policy gradient, since a deletion has no soft form.
+    def searched_transfer(self, chance: Random) -> Transfer:
+        """Eqs. 17 and 18 for a generator with a copy gate, whose cuts have no soft form.
 
-        Each post is rewritten several times. Rewrites whose style and cycle losses are
-        below their siblings' mean become likelier, and the others less likely.
+        Search finds edits that lower the style loss, and the generator learns to make them.
         """
         generator, train, aids = self.generator, self.settings.train, self.settings.aids
-        posts = self.lessons.draw(max(1, train.batch // 2), chance)
+        posts = self._draw(chance)
         voices = [self.lessons.any_voice(post, chance) for post in posts]
-        asked = [self.lessons.outward(post, chance) for post in voices]
-        there = [item for item in asked for _ in range(aids.samples)]
+        there = [self.lessons.outward(post, chance) for post in voices]
         context = generator.read_context(there)
-        scripts = [draft.script for draft in generator.decode(there, context, aids.temperature)]
-        likelihood = generator.score(there, scripts, context)
-        outputs = self._hard([script.words for script in scripts])
-        with torch.no_grad():
-            classes = self._classes([item.style for item in there])
-            style = nn.functional.nll_loss(self.discriminator(*outputs), classes, reduction="none")
-            drift = likelihood - self.anchor.score(there, scripts, self.anchor.read_context(there))
-        voice = style.new_tensor(
-            [
-                self.lessons.voice_gain(script.words, voices[row // aids.samples].user, item.style)
-                for row, (script, item) in enumerate(zip(scripts, there, strict=True))
-            ]
-        )
-        cost = train.style_weight * style + aids.anchor * drift - aids.voice * voice
-        cost = cost.view(-1, aids.samples)
-        policy = ((cost - cost.mean(dim=1, keepdim=True)).flatten() * likelihood).mean()
-        back = [
-            self.lessons.item(script.words, post, post.style)
-            for script, post in zip(scripts[:: aids.samples], posts, strict=True)
-        ]
-        cycle = -generator.log_likelihood(back, [post.tokens for post in posts]).mean()
-        loss = aids.policy_weight * policy + train.cycle_weight * cycle
-        fakes = Outputs(outputs.tokens[:: aids.samples], outputs.is_real[:: aids.samples])
-        figures = {
-            "style": style.mean(),
-            "cycle": cycle,
-            "drift": drift.mean(),
-            "voice": voice.mean(),
-        }
-        return Transfer(fakes, loss, {name: value.item() for name, value in figures.items()})
+        drafts = [draft.script for draft in generator.decode(there, context)]
+        judge = partial(self.style_losses, realism=aids.realism)
+        found = Search(self.lessons, aids, judge)(there, voices, drafts)
+        scripts = [align(item.source, words) for item, words in zip(there, found, strict=True)]
+        imitation = -generator.score(there, scripts, context).mean()
+        outputs = [draft.words for draft in drafts]
+        few = list(zip(outputs, posts, strict=True))[: 1 + len(posts) // 3]
+        back = [self.lessons.item(output, post, post.style) for output, post in few]
+        cycle = -generator.log_likelihood(back, [post.tokens for _, post in few]).mean()  # Eq. 18
+        style = self.style_losses(outputs, [item.style for item in there])  # Eq. 17
+        loss = train.style_weight * aids.search_weight * imitation + train.cycle_weight * cycle
+        figures = {"style": fmean(style), "cycle": cycle.item(), "imitation": imitation.item()}
+        return Transfer(self._hard(outputs), loss, figures)
+
+    @torch.no_grad()
+    def style_losses(
+        self, posts: Sequence[Tokens], styles: Sequence[int], realism: float = 1.0
+    ) -> list[float]:
+        """Eq. 17 for each post, as -log p(style | real) - realism * log p(real)."""
+        groups = list(similar_lengths([len(post) for post in posts], _WASTE))
+        parts = [self.discriminator(*self._hard([posts[row] for row in rows])) for rows in groups]
+        scores = in_row_order(groups, parts)
+        wanted = scores.gather(1, self._classes(styles)[:, None])[:, 0]
+        real = scores[:, FAKE + 1 :].logsumexp(dim=1)
+        return (real - wanted - realism * real).tolist()
 
     def _draw(self, chance: Random) -> list[Example]:
         return self.lessons.draw(self.settings.train.batch, chance)

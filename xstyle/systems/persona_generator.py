@@ -45,6 +45,7 @@ class PersonaGenerator(TransformerGenerator):
             routing = "gate" if history.entry == "gate" else "sum"
         super().__init__(profile, settings, routing)
         self.style_tokens = nn.Embedding(len(profile.styles), width)
+        self.link = nn.Parameter(torch.randn(width) / 2) if settings.aids.link_flag else None
         self.post_encoder = Encoder(self.shape())
         if not history.posts:
             return
@@ -70,16 +71,16 @@ class PersonaGenerator(TransformerGenerator):
         if not self.history_posts:
             return None
         posts = list(dict.fromkeys(post for item in items for post in item.history))
-        clipped = [self._clipped(post) for post in posts]
+        clipped = [self.clipped(post) for post in posts]
         groups = list(similar_lengths([len(post) for post in clipped], _LSTM_WASTE, most=512))
         encoded = []
         for rows in groups:
             ids = self.ids([clipped[row] for row in rows])
             encoded.append(self.history_encoder(Sequences(self.embedding(ids), ids != PAD)))
-        vectors = [self.no_history, in_row_order(groups, encoded)] if posts else [self.no_history]
+        vectors = [in_row_order(groups, encoded)] if posts else []
         encode = self.profile.vocabulary.encode
         return ReadPosts(
-            torch.cat(vectors),
+            torch.cat([self.no_history, *vectors]),
             {post: row for row, post in enumerate(posts, 1)},
             {post: np.array(encode(post), dtype=np.int64) for post in posts},
         )
@@ -94,6 +95,9 @@ class PersonaGenerator(TransformerGenerator):
     def encode(self, source: Sequences, items: Sequence[Item], context: ReadPosts | None) -> Memory:
         styles = torch.tensor([[item.style] for item in items], device=self.device)
         style_token = self.style_tokens(styles)  # (B, 1, D)
+        if self.link is not None:
+            has_link = torch.tensor([[[item.has_link]] for item in items], device=self.device)
+            source = source._replace(vectors=source.vectors + has_link * self.link)
         if context is None:
             return Memory(self.post_encoder(source, style_token))
         history, entry = self.histories(items, context), self.settings.history.entry
@@ -104,7 +108,8 @@ class PersonaGenerator(TransformerGenerator):
         post = self.post_encoder(source, style_token)  # Eq. 2
         if entry == "start":
             return Memory(post, start=history.mean(), favoured=words)
-        return Memory(*self.bi_attention(post, history), favoured=words)  # Eqs. 5 to 9
+        post, history = self.bi_attention(post, history)  # Eqs. 5 to 9
+        return Memory(post, history, favoured=words)
 
     def favoured_words(self, items: Sequence[Item], read: ReadPosts) -> WordBag:
         """Our addition: log(1 + uses / expected uses) for each word in an item's history."""
@@ -118,7 +123,7 @@ class PersonaGenerator(TransformerGenerator):
         strengths = (padded(uses, self.device) * ranks / _USES_AT_RANK_ONE).log1p()
         return WordBag(ranks, strengths * (ranks >= len(SPECIALS)))
 
-    def _clipped(self, post: Tokens) -> Tokens:
+    def clipped(self, post: Tokens) -> Tokens:
         """A long post's opening and ending, where habits show most."""
         limit = self.settings.history.tokens
         if len(post) <= limit:

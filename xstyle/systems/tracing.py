@@ -1,16 +1,20 @@
-"""What the persona model looked at while it wrote one rewrite."""
+"""One rewrite under study: in other voices, and from inside the persona model."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
+from random import Random
 from typing import Any, NamedTuple
 
 import pandas as pd
 import torch
 from torch import Tensor
 
+from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError
 from xstyle.layers.attention import MultiHeadAttention
+from xstyle.systems.generator import Item
 from xstyle.systems.model import Model
 from xstyle.systems.persona_generator import PersonaGenerator
 
@@ -22,7 +26,28 @@ class Trace(NamedTuple):
 
     steps: pd.DataFrame  # per output token: token, is_copied, history_share (1 - alpha)
     attention: pd.DataFrame  # output tokens down, history posts across; rows sum to 1
-    favoured: pd.Series  # how strongly the history favours each word, strongest first
+    words: pd.DataFrame  # per history word: `attended` through its posts, and `favoured`
+
+
+def voices(model: Model, dataset: Dataset, case: Case, authors: int) -> pd.DataFrame:
+    """One post rewritten under its author's history, and under those of others drawn by lot."""
+    others = [name for name in dataset.histories.authors(case.target) if name != case.voice]
+    histories = {case.voice: case.history} | {
+        name: dataset.histories.of(name, case.target, model.generator.history_posts)
+        for name in Random(0).sample(others, min(authors - 1, len(others)))
+    }
+    rows = [
+        {
+            "author": name,
+            "their latest post": history[-1].text if history else "",
+            "source": case.example.text,
+            "output": str(
+                model.transfer(case.example.text, case.target, [p.text for p in history])
+            ),
+        }
+        for name, history in histories.items()
+    ]
+    return pd.DataFrame(rows)
 
 
 @torch.no_grad()
@@ -56,10 +81,27 @@ def trace(model: Model, request: Request) -> Trace:
         "history_share": (1 - torch.stack(alphas).mean(dim=(0, 2))).tolist(),
     }
     posts = list(request.history[-len(item.history) :])
+    attention = pd.DataFrame(torch.stack(weights).mean(dim=0).tolist(), tokens, posts)
     bag, forms = generator.favoured_words([item], context), generator.profile.vocabulary.forms
     favoured = pd.Series(bag.strengths[0].tolist(), [forms[word] for word in bag.words[0]])
-    return Trace(
-        pd.DataFrame(steps),
-        pd.DataFrame(torch.stack(weights).mean(dim=0).tolist(), tokens, posts),
-        favoured[favoured > 0].sort_values(ascending=False),
-    )
+    words = _attended_words(generator, item, attention.mean().tolist()).to_frame("attended")
+    return Trace(pd.DataFrame(steps), attention, words.assign(favoured=favoured).fillna(0))
+
+
+def _attended_words(generator: PersonaGenerator, item: Item, weights: list[float]) -> pd.Series:
+    """Share each post's attention among its words, as the history encoder's word gate does."""
+    gate = generator.history_encoder.word_gate
+    shares: dict[str, float] = defaultdict(float)
+    gates: list[Tensor] = []
+    for post, weight in zip(item.history, weights, strict=True):
+        words = generator.clipped(post)
+        gates.append(torch.zeros(len(words)))
+        with ExitStack() as hooks:
+            if gate is not None:
+                record = gate.register_forward_hook(lambda _, __, out: gates.append(out[0, :-1, 0]))
+                hooks.enter_context(record)
+            generator.read_context([item._replace(history=(post,))])
+        opened = gates[-1].sigmoid()
+        for word, share in zip(words, (opened / opened.sum()).tolist(), strict=True):
+            shares[word] += weight * share
+    return pd.Series(shares).sort_values(ascending=False)

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 from xstyle.layers.attention import MultiHeadAttention, Sequences
-from xstyle.layers.copying import Cursor, CutRules
+from xstyle.layers.copying import Cursor, EditRules
 from xstyle.layers.decoder import Decoder, Memory, RoutingGate
 from xstyle.layers.history import BiAttention, HistoryEncoder
 from xstyle.layers.padding import in_row_order, similar_lengths
-from xstyle.layers.scripts import EDIT, INVENT, align
+from xstyle.layers.scripts import EDIT, INVENT, LONGEST_EDIT, REPLACE, align, with_replacements
 from xstyle.layers.transformer import Shape
 
 posts = st.lists(st.sampled_from("abcdefg"), max_size=25)
@@ -78,10 +78,20 @@ def test_cached_steps_equal_one_pass(routing):
 
 def test_a_script_tells_edits_from_invention():
     assert align(["tea", "and", "cake"], ["tea", "&", "cake", "#yum"]).moves == (0, EDIT, 2, EDIT)
-    assert align(["hi", "all"], ["hi", "all", *"abcdef"]).moves == (0, 1, *[INVENT] * 6)
-    assert (
-        align([*"abcdef", "the", *"ghijkl"], [*"mnopqr", "the", *"stuvwx"]).moves == (INVENT,) * 13
-    )
+    assert align(["hi", "all"], ["hi", "all", *"abcdefghij"]).moves == (0, 1, *[INVENT] * 10)
+    one, other = [*"a" * 10, "the", *"b" * 10], [*"c" * 10, "the", *"d" * 10]
+    assert align(one, other).moves == (INVENT,) * 21
+
+
+def test_a_stand_in_replaces_only_a_word_that_goes():
+    def moves(source, output):
+        source, output = source.split(), output.split()
+        return with_replacements(source, align(source, output), lambda *pair: pair == ("and", "&"))[
+            1
+        ]
+
+    assert moves("tea and cake", "tea & cake") == (0, REPLACE, 2)
+    assert moves("tea and cake", "tea & and cake") == (0, EDIT, 1, 2)
 
 
 @given(posts, posts)
@@ -95,9 +105,9 @@ def test_a_script_copies_forwards_and_spells_the_output(source, output):
 
 
 def test_the_cursor_follows_the_moves():
-    cursor = Cursor.before(torch.tensor([[0, EDIT, EDIT, 3, INVENT, 4]]))
-    assert cursor.place.tolist() == [[0, 1, 1, 1, 4, 4, 5]]
-    assert cursor.run.tolist() == [[0, 0, 1, 2, 0, 6, 0]]
+    cursor = Cursor.before(torch.tensor([[0, EDIT, EDIT, 3, INVENT, 4, REPLACE, EDIT, REPLACE, 8]]))
+    assert cursor.place.tolist() == [[0, 1, 1, 1, 4, 4, 5, 6, 6, 7, 9]]
+    assert cursor.run.tolist() == [[0, 0, 1, 2, 0, LONGEST_EDIT + 1, 0, 0, 1, 0, 0]]
 
 
 def test_a_fact_goes_only_with_its_whole_clause_from_a_long_post():
@@ -106,8 +116,8 @@ def test_a_fact_goes_only_with_its_whole_clause_from_a_long_post():
     edges = [1, 0, 0, 1, 1, 0, 0, 0, 1, 1]
 
     def reachable(place, is_long):
-        rules = CutRules(*(torch.tensor([part]).bool() for part in (edges, facts, is_long)))
-        allowed = rules.allowed(torch.tensor([[place]]))[0].tolist()
+        rules = EditRules(*(torch.tensor([part]).bool() for part in (edges, facts, is_long)))
+        allowed = rules.may_copy(Cursor(torch.tensor([[place]]), torch.tensor([[0]])))[0].tolist()
         return [token for token in range(place, 10) if allowed[token]]
 
     assert reachable(1, is_long=True) == [1, 2]

@@ -1,0 +1,103 @@
+"""Lowering the style loss by trying edits, where no gradient reaches: a cut has no soft form."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from xstyle.corpus.examples import Example
+from xstyle.layers.scripts import Script
+from xstyle.settings import AidSettings
+from xstyle.systems.edits import Edit, Proposals, edited, edits_of
+from xstyle.systems.generator import Item, Tokens
+from xstyle.systems.lessons import Lessons
+
+StyleLoss = Callable[[Sequence[Tokens], Sequence[int]], list[float]]
+_MOST_REWORDINGS = 12
+
+
+class _Attempt:
+    """One post's search so far. It starts from the generator's own small, fitting edits."""
+
+    def __init__(self, item: Item, post: Example, draft: Script, proposals: Proposals) -> None:
+        self.item, self.post = item, post
+        self.kept = proposals.excerpt(item)
+        self.history_words = Counter(word for earlier in item.history for word in earlier)
+        self.edits = [
+            edit
+            for edit in edits_of(item.source, draft)
+            if edit.stop <= len(self.kept) and proposals.trusts(item, edit)
+        ]
+
+    def with_edits(self, *more: Edit) -> list[Edit]:
+        return [*(edit for edit in self.edits if not any(map(edit.touches, more))), *more]
+
+    def words(self, *more: Edit) -> Tokens:
+        return edited(self.kept, self.with_edits(*more))
+
+
+class Search:
+    """Finds a rewrite for the generator to imitate, in greedy passes: cut, reword, end.
+
+    A change is made if the style loss that it saves, plus a reward for words that the
+    history uses more than most people do, is worth its price.
+    """
+
+    def __init__(self, lessons: Lessons, aids: AidSettings, style_loss: StyleLoss) -> None:
+        self._lessons, self._aids, self._style_loss = lessons, aids, style_loss
+        self._proposals = lessons.proposals
+
+    def __call__(
+        self, items: Sequence[Item], posts: Sequence[Example], drafts: Sequence[Script]
+    ) -> list[Tokens]:
+        """`posts` tell whose voice each item is in, and the style of its source."""
+        attempts = [
+            _Attempt(*asked, self._proposals) for asked in zip(items, posts, drafts, strict=True)
+        ]
+        for attempt, gains in zip(attempts, self._gains(attempts, self._rewordings), strict=True):
+            for edit in reversed(gains):  # the best comes last, and so displaces its rivals
+                attempt.edits = attempt.with_edits(edit)
+        endings = self._gains(attempts, self._endings)
+        return [attempt.words(*gains[:1]) for attempt, gains in zip(attempts, endings, strict=True)]
+
+    def _rewordings(self, attempt: _Attempt) -> list[Edit]:
+        item, post, kept = attempt.item, attempt.post, attempt.kept
+        undoing = [edit._replace(words=kept[edit.start : edit.stop]) for edit in attempt.edits]
+        body = self._proposals.endings.start(kept)
+        new = [e for e in self._proposals.rewordings(item, post.style, post.user) if e.stop <= body]
+        return [e for e in dict.fromkeys(undoing + new) if e not in attempt.edits][
+            :_MOST_REWORDINGS
+        ]
+
+    def _endings(self, attempt: _Attempt) -> list[Edit]:
+        item, kept, endings = attempt.item, attempt.kept, self._proposals.endings
+        style = self._lessons.profile.styles[item.style]
+        options = endings.options(kept, item, style, attempt.post.user)
+        return [Edit(endings.start(kept), len(kept) + 1, ending) for ending in options]
+
+    def _gains(
+        self, attempts: Sequence[_Attempt], propose: Callable[[_Attempt], list[Edit]]
+    ) -> list[list[Edit]]:
+        """For each attempt, those of the proposed edits that are worth making, best first."""
+        options = [propose(attempt) for attempt in attempts]
+        texts = [
+            [attempt.words(), *map(attempt.words, edits)] if edits else []
+            for attempt, edits in zip(attempts, options, strict=True)
+        ]
+        styles = [a.item.style for a, some in zip(attempts, texts, strict=True) for _ in some]
+        losses = iter(
+            self._style_loss([t for some in texts for t in some], styles) if styles else ()
+        )
+        gains = []
+        for attempt, edits, some in zip(attempts, options, texts, strict=True):
+            costs = [next(losses) + self._price(attempt, some[0], text) for text in some]
+            ranked = sorted(zip(costs[1:], edits, strict=True))
+            gains.append([edit for cost, edit in ranked if cost < costs[0]])
+        return gains
+
+    def _price(self, attempt: _Attempt, before: Tokens, after: Tokens) -> float:
+        old, new = Counter(before), Counter(after)
+        style, uses = self._lessons.profile.styles[attempt.item.style], attempt.history_words
+        gained, lost = (
+            self._lessons.markers.typicality(words, uses, style) for words in (new - old, old - new)
+        )
+        size = max((new - old).total(), (old - new).total()) ** 0.5
+        return self._aids.edit_price * size - self._aids.voice_reward * (gained - lost)
