@@ -18,7 +18,7 @@ class System:
     method: str  # "module:Class", imported only when needed, so that checking a name is quick
     variant: Mapping[str, Any] = field(default_factory=dict)
     needs_authors: bool = False
-    in_default_chain: bool = True
+    is_main: bool = False  # trained on a real corpus when no system is named
 
 
 def _persona(suffix: str, summary: str, **history: Any) -> System:
@@ -29,8 +29,12 @@ def _persona(suffix: str, summary: str, **history: Any) -> System:
         "xstyle.systems.persona:Persona",
         {f"history.{name}": value for name, value in history.items()},
         needs_authors=True,
-        in_default_chain=not history,
+        is_main=not history,
     )
+
+
+def _baseline(name: str, summary: str, method: str) -> System:
+    return System(name, summary, f"xstyle.systems.baselines.{method}")
 
 
 _ROWS = (
@@ -40,6 +44,7 @@ _ROWS = (
         "the multi-class Style Transformer, which is the persona model without history",
         "xstyle.systems.persona:Persona",
         {"history.posts": 0},
+        is_main=True,
     ),
     _persona("-s", "mean history as an extra encoder token", entry="encoder"),
     _persona("-t", "mean history as the decoder's start token", entry="start"),
@@ -48,6 +53,26 @@ _ROWS = (
     _persona("-no-history-aware", "history does not attend to the post", history_aware=False),
     _persona("-no-bi-attention", "neither attends", post_aware=False, history_aware=False),
     *(_persona(f"-history-{n}", f"histories of {n} posts", posts=n) for n in (5, 10, 15)),
+    _baseline(
+        "cross-alignment",
+        "one decoder, whose hidden states must pass for the target style's",
+        "cross_alignment:CrossAlignment",
+    ),
+    _baseline(
+        "multi-decoder",
+        "a code that hides the style, and one decoder for each style",
+        "multi_decoder:MultiDecoder",
+    ),
+    _baseline(
+        "delete-only",
+        "delete the style's markers, and rebuild under the target's label",
+        "deletion:DeleteOnly",
+    ),
+    _baseline(
+        "delete-and-retrieve",
+        "delete the style's markers, and rebuild with those of similar target posts",
+        "deletion:DeleteAndRetrieve",
+    ),
 )
 SYSTEMS = {system.name: system for system in _ROWS}
 
