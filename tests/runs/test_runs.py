@@ -202,6 +202,19 @@ def test_a_reference_holds_just_the_scores_of_a_finished_run(copied, tmp_path, m
         xstyle.accept(copied)
 
 
+def test_a_reference_can_gather_systems_from_several_runs(copied, tmp_path):
+    reference = xstyle.accept(copied, tmp_path / "reference")
+    whole = RunFolder(copied).rows()
+    rest = [row for row in whole if row["system"] != "persona"]
+    (copied / "results.json").write_text(json.dumps({"format": 1, "rows": rest}))
+    added = RunFolder(xstyle.accept(copied, reference, add=True)).rows()
+    assert sorted(map(str, added)) == sorted(map(str, whole))
+    assert RunFolder(xstyle.accept(copied, reference)).rows() == rest
+    RunFolder(copied).update(identity={**RunFolder(copied).manifest["identity"], "preset": "full"})
+    with pytest.raises(InputError, match="other settings"):
+        xstyle.accept(copied, reference, add=True)
+
+
 def test_export_writes_tables_and_figures(finished, tmp_path):
     written = {path.name for path in xstyle.export(finished.path, tmp_path)}
     assert {"transfer.tex", "trade-off.pdf", "trade-off.png", "outputs-persona.csv"} <= written

@@ -26,9 +26,12 @@ def accept(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="By default runs/reference/<corpus>.")
     ] = None,
+    add: Annotated[
+        bool, Option("--add", help="Keep the reference's rows of the systems that RUN lacks.")
+    ] = False,
 ) -> None:
     """Keep a run's scores and manifest, without any text, as a reference."""
-    print(xstyle.accept(run, out))
+    print(xstyle.accept(run, out, add=add))
 
 
 def export(

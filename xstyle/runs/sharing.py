@@ -9,7 +9,15 @@ from pathlib import Path
 from xstyle.corpus.public import PUBLIC_NAMES
 from xstyle.errors import InputError
 from xstyle.files import encode, write_atomically, write_json
-from xstyle.runs.folder import CONTENTS, MANIFEST, REPORT, RESULTS, Manifest, RunFolder
+from xstyle.runs.folder import (
+    CONTENTS,
+    MANIFEST,
+    REPORT,
+    RESULTS,
+    RESULTS_FORMAT,
+    Manifest,
+    RunFolder,
+)
 from xstyle.runs.report import render_report
 from xstyle.runs.run import Run
 
@@ -39,8 +47,11 @@ def pack(run: Path | str, out: Path | str | None = None, *, text: bool = True) -
         return _archive(RunFolder(scratch), name, out, text)
 
 
-def accept(run: Path | str, out: Path | str | None = None) -> Path:
-    """Copy a finished run's scores and manifest, which hold no text, to `runs/reference/NAME`."""
+def accept(run: Path | str, out: Path | str | None = None, *, add: bool = False) -> Path:
+    """Copy a finished run's scores and manifest, which hold no text, to `runs/reference/NAME`.
+
+    With `add`, the reference keeps its rows of the systems that this run lacks.
+    """
     folder = RunFolder(run)
     manifest = folder.manifest
     if manifest["status"] != "complete":
@@ -48,8 +59,19 @@ def accept(run: Path | str, out: Path | str | None = None) -> Path:
     target = Path(out or Path("runs", "reference", manifest["data"]["name"]))
     if target.is_file() or any((target / name).exists() for name in ("models", "outputs")):
         raise InputError(f"{target} is not a reference: choose another folder with --out")
-    write_atomically(target / RESULTS, (folder.path / RESULTS).read_bytes())
-    write_json(target / MANIFEST, _without_accounts(manifest))
+    rows, manifest = folder.rows(), _without_accounts(manifest)
+    if add and (target / MANIFEST).exists():
+        earlier, systems = RunFolder(target), {row["system"] for row in rows}
+        if earlier.manifest["identity"] != manifest["identity"]:
+            raise InputError(f"{target} has another corpus or other settings: leave out --add")
+        rows += [row for row in earlier.rows() if row["system"] not in systems]
+        kept = [entry for entry in earlier.current() if entry["system"] not in systems]
+        manifest["experiments"] = [
+            entry for entry in folder.current() if entry["system"] in systems
+        ] + kept
+        manifest["seeds"] = list(dict.fromkeys([*manifest["seeds"], *earlier.manifest["seeds"]]))
+    write_json(target / RESULTS, {"format": RESULTS_FORMAT, "rows": rows})
+    write_json(target / MANIFEST, manifest)
     return target
 
 
