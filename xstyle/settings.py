@@ -92,7 +92,7 @@ class BaselineSettings:
     words: int = 4000  # rarer ones are unknown, and are put back from the input
     stack_start: bool = True  # first weights that already copy, roughly
     sampled_softmax: bool = True  # train over each batch's own words
-    code: float = 2.6  # cross-alignment, multi-decoder: units for each token of a usual post
+    code: float = 2.8  # cross-alignment, multi-decoder: units for each token of a usual post
     dropout: float = 0.2  # cross-alignment: of the word vectors that the encoder reads
     shuffle: int = 1  # cross-alignment: places that an input word may move
     filters: int = 16  # cross-alignment: of each width, in a discriminator
@@ -101,7 +101,7 @@ class BaselineSettings:
     entropy_weight: float = 20.0  # multi-decoder
     salience: float = 15.0  # delete-*: Li et al.'s threshold for Yelp
     markers: int = 4000  # delete-*: of each style, at most
-    decoder_vote: float = 5.0  # delete-and-retrieve: in choosing an output, to the n-grams' 1
+    decoder_vote: float = 8.0  # delete-and-retrieve: in choosing an output, to the n-grams' 1
 
 
 @dataclass(frozen=True, kw_only=True)

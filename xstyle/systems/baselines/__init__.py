@@ -1,0 +1,1 @@
+"""The four recurrent baselines of the persona paper's Table 4."""
