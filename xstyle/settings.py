@@ -76,9 +76,9 @@ class AidSettings:
     rate_decay: bool = True
     excerpts: float = 0.7  # share of the real posts that the discriminator sees cut short
     realism: float = 0.05  # how much search fears the class of fakes; 1 gives Eq. 17
-    search_weight: float = 5.0  # of imitating the rewrite that search found
-    edit_price: float = 0.03  # what an edit must save in style loss
-    voice_reward: float = 0.12  # weight of words that the history favours
+    search_weight: float = 8.0  # of imitating the rewrite that search found
+    edit_price: float = 0.02  # what an edit must save in style loss
+    voice_reward: float = 0.2  # weight of words that the history favours
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,9 +20,8 @@ _STRONG = 0.55  # excess from which a word counts as a marker
 _NEIGHBOURS = 10
 _LEAST_SIMILARITY = 0.15
 _OF_THE_BEST = 0.75  # a stand-in's similarity, as a share of the best one's
-_PRIOR = 300  # words of everyone's text, added to a history
+_PRIOR_USES = 2  # so that a rare word's absence from a history, or one use, says little
 _LEAST_HASHTAG_SHARE = 0.03  # of a word's uses in a style
-_RAREST = 1e-3  # a rarer word counts as this common, or one chance use would make a habit
 _ABBREVIATION = 4  # how much more similar a word counts to its short form
 _SUFFIXES = frozenset(
     {"s", "es", "ed", "er", "ly", "al", "ing", "'s", "'m", "'d", "'re", "'ve", "'ll"}
@@ -105,12 +104,12 @@ class Markers:
         return twin if is_sparing and self.hashtag_share(twin, style) < 0.3 else None
 
     def typicality(self, words: Iterable[str], history: Counter[str], style: str) -> float:
-        """log of how much likelier a history's author is than anyone to use these words."""
-        rates = self._rates[style][self._vocabulary.encode(words := list(words))]
-        total = history.total() + _PRIOR
+        """The sum over words of log(uses in a history / the uses expected of anyone)."""
+        words, total = list(words), history.total()
+        expected = total * self._rates[style][self._vocabulary.encode(words)]
         return sum(
-            math.log((history[word] / max(rate, _RAREST) + _PRIOR) / total)
-            for word, rate in zip(words, rates, strict=True)
+            math.log((history[word] + _PRIOR_USES) / (usual + _PRIOR_USES))
+            for word, usual in zip(words, expected, strict=True)
         )
 
     def are_closest(self, word: str, other: str) -> bool:
