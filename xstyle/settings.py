@@ -75,6 +75,8 @@ class AidSettings:
     author_run: int = 8  # consecutive posts drawn together, whose histories overlap
     rate_decay: bool = True
     excerpts: float = 0.7  # share of the real posts that the discriminator sees cut short
+    cut_long: bool = True  # search keeps only the first sentences of an overlong post
+    other_voices: float = 0.5  # share of transfers made in the voice of an author drawn by lot
     realism: float = 0.05  # how much search fears the class of fakes; 1 gives Eq. 17
     search_weight: float = 8.0  # of imitating the rewrite that search found
     edit_price: float = 0.02  # what an edit must save in style loss
@@ -161,6 +163,11 @@ class Settings:
                 raise InputError(f"{name}={flat[name]}: choose a share from 0 to 1")
         if self.baseline.dropout >= 1:
             raise InputError(f"baseline.dropout={self.baseline.dropout}: choose a share below 1")
+        if self.history.posts > _LONGEST_HISTORY:
+            raise InputError(
+                f"history.posts={self.history.posts}: choose {_LONGEST_HISTORY} or fewer, "
+                "as dev and test cases carry no more"
+            )
         if model.width % model.heads or model.width % 2:
             raise InputError(
                 f"model.width={model.width}: choose an even multiple of model.heads={model.heads}"
@@ -176,7 +183,14 @@ _AT_LEAST_ONE = (
     *(f"baseline.{name}" for name in ("state", "embedding", "words", "filters", "markers")),
     *("eval.resamples", "eval.personal_cases"),
 )
-_SHARES = ("data.habits", "aids.style_noise", "aids.cross_posts", "aids.excerpts")
+_SHARES = (
+    "data.habits",
+    "aids.style_noise",
+    "aids.cross_posts",
+    "aids.excerpts",
+    "aids.other_voices",
+)
+_LONGEST_HISTORY = 20
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 

@@ -9,7 +9,15 @@ from xstyle.layers.copying import Cursor, EditRules
 from xstyle.layers.decoder import Decoder, Memory, RoutingGate
 from xstyle.layers.history import BiAttention, HistoryEncoder
 from xstyle.layers.padding import in_row_order, similar_lengths
-from xstyle.layers.scripts import EDIT, INVENT, LONGEST_EDIT, REPLACE, align, with_replacements
+from xstyle.layers.scripts import (
+    EDIT,
+    INVENT,
+    LONGEST_EDIT,
+    REPLACE,
+    Script,
+    align,
+    with_replacements,
+)
 from xstyle.layers.transformer import Shape
 
 posts = st.lists(st.sampled_from("abcdefg"), max_size=25)
@@ -92,6 +100,9 @@ def test_a_stand_in_replaces_only_a_word_that_goes():
 
     assert moves("tea and cake", "tea & cake") == (0, REPLACE, 2)
     assert moves("tea and cake", "tea & and cake") == (0, EDIT, 1, 2)
+    decoded = Script(("&", "&", "cake"), (EDIT, REPLACE, 2))
+    retold = with_replacements(["and", "tea", "cake"], decoded, lambda old, _: old == "and")
+    assert retold.moves == (REPLACE, EDIT, 2)
 
 
 @given(posts, posts)

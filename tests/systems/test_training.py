@@ -156,6 +156,7 @@ def test_a_loss_that_is_no_number_stops_training(planted, monkeypatch):
         ({"aids.copy_gate": "maybe"}, "true or false"),
         ({"history.entry": "door"}, "gate"),
         ({"model.heads": 5}, "multiple"),
+        ({"history.posts": 30}, "20 or fewer"),
         ({"aids.style_noise": 2}, "0 to 1"),
     ],
 )

@@ -40,7 +40,7 @@ def with_replacements(
     source: Sequence[str], script: Script, is_stand_in: Callable[[str, str], bool]
 ) -> Script:
     """Retell as REPLACE each edit that stands in for the source token that it displaces."""
-    moves, cursor = list(script.moves), 0
+    moves, cursor = [EDIT if move == REPLACE else move for move in script.moves], 0
     copied = set(moves)
     for step, word in enumerate(script.words):
         if moves[step] >= 0:

@@ -12,8 +12,8 @@ STAND_INS = 10  # for each word: its twin (`#jobs` for `jobs`), then words that 
 class WordLayer(nn.Module):
     """A softmax over the vocabulary's `count` commonest words.
 
-    Our addition: each word that the history uses more than most people do gets a bonus,
-    whose size the state decides.
+    Our addition: each word of the history gets a bonus that grows with its uses there and
+    its rarity elsewhere. The state decides the bonus's scale.
     """
 
     def __init__(self, count: int, width: int, *, tied: bool) -> None:

@@ -71,11 +71,12 @@ def word_bars(words: pd.DataFrame, count: int = 12) -> Figure:
     """The history's leading words, by each of the two ways in which they reach the decoder."""
     figure = Figure(figsize=(7, 1 + 0.24 * count), layout="constrained")
     labels = {"attended": "share of the attention", "favoured": "strength of the output bonus"}
-    for axes, (column, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
+    panels = figure.subplots(1, len(words.columns), squeeze=False)[0]
+    for axes, column in zip(panels, words.columns, strict=True):
         top = words[column].nlargest(count).iloc[::-1]
         axes.barh(range(len(top)), top, color=_HISTORY)
         axes.set_yticks(range(len(top)), map(plain, top.index))
-        axes.set(xlabel=label, title=f"History words {column}")
+        axes.set(xlabel=labels[column], title=f"History words {column}")
         axes.grid(axis="y", visible=False)
     return figure
 

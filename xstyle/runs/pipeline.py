@@ -142,5 +142,9 @@ def _introduce(folder: RunFolder, plan: Plan) -> None:
 
         for warning in shortages(plan.dataset, adapting=bool(plan.start_from)):
             say(f"Warning: {warning}")
+    for system in plan.systems:
+        for name, value in find_system(system).variant.items():
+            if plan.overrides.get(name, value) != value:
+                say(f"Warning: {system} means {name}={value}. With yours, its row is misnamed.")
     if plan.skipped:
         say(f"Skipping {', '.join(plan.skipped)}: {data['name']} names no authors.")

@@ -110,8 +110,8 @@ class Lessons:
         return self.item(post.tokens, post, self.other_style(post, chance))
 
     def any_voice(self, post: Example, chance: Random) -> Example:
-        """The post, half the time as if by another author."""
-        if chance.random() < 0.5:
+        """The post, at times as if by another author, so that the source cannot tell the voice."""
+        if chance.random() < 1 - self._settings.aids.other_voices:
             return post
         other = chance.choice(self.posts)
         return replace(post, user=other.user, start=other.start)

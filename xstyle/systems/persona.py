@@ -58,6 +58,8 @@ class Persona(Method):
         *("train.self_weight", "train.cycle_weight", "train.style_weight"),
         *(
             "aids.excerpts",
+            "aids.cut_long",
+            "aids.other_voices",
             "aids.realism",
             "aids.search_weight",
             "aids.edit_price",

@@ -112,7 +112,7 @@ class PersonaGenerator(TransformerGenerator):
         return Memory(post, history, favoured=words)
 
     def favoured_words(self, items: Sequence[Item], read: ReadPosts) -> WordBag:
-        """Our addition: log(1 + uses / expected uses) for each word in an item's history."""
+        """Our addition: log(1 + uses * rarity) for each word in an item's history."""
         words, uses = [], []
         for item in items:
             ids = np.concatenate([[PAD], *(read.ids[post] for post in item.history)])

@@ -17,9 +17,11 @@ _MOST_REWORDINGS = 12
 class _Attempt:
     """One post's search so far. It starts from the generator's own small, fitting edits."""
 
-    def __init__(self, item: Item, post: Example, draft: Script, proposals: Proposals) -> None:
+    def __init__(
+        self, item: Item, post: Example, draft: Script, proposals: Proposals, cut: bool
+    ) -> None:
         self.item, self.post = item, post
-        self.kept = proposals.excerpt(item)
+        self.kept = proposals.excerpt(item) if cut else item.source
         self.history_words = Counter(word for earlier in item.history for word in earlier)
         self.edits = [
             edit
@@ -35,10 +37,11 @@ class _Attempt:
 
 
 class Search:
-    """Finds a rewrite for the generator to imitate, in greedy passes: cut, reword, end.
+    """Finds a rewrite for the generator to imitate, in two greedy passes: words, then ending.
 
-    A change is made if the style loss that it saves, plus a reward for words that the
-    history uses more than most people do, is worth its price.
+    An overlong post is first cut, by rule. Any other change is made if the style loss that it
+    saves, plus a reward for words that the history uses more than most people do, is worth its
+    price.
     """
 
     def __init__(self, lessons: Lessons, aids: AidSettings, style_loss: StyleLoss) -> None:
@@ -50,7 +53,8 @@ class Search:
     ) -> list[Tokens]:
         """`posts` tell whose voice each item is in, and the style of its source."""
         attempts = [
-            _Attempt(*asked, self._proposals) for asked in zip(items, posts, drafts, strict=True)
+            _Attempt(*asked, self._proposals, self._aids.cut_long)
+            for asked in zip(items, posts, drafts, strict=True)
         ]
         for attempt, gains in zip(attempts, self._gains(attempts, self._rewordings), strict=True):
             for edit in reversed(gains):  # the best comes last, and so displaces its rivals
@@ -63,6 +67,7 @@ class Search:
         undoing = [edit._replace(words=kept[edit.start : edit.stop]) for edit in attempt.edits]
         body = self._proposals.endings.start(kept)
         new = [e for e in self._proposals.rewordings(item, post.style, post.user) if e.stop <= body]
+        new *= self._aids.stand_ins  # without them the generator could not follow
         return [e for e in dict.fromkeys(undoing + new) if e not in attempt.edits][
             :_MOST_REWORDINGS
         ]

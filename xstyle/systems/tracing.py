@@ -85,7 +85,9 @@ def trace(model: Model, request: Request) -> Trace:
     bag, forms = generator.favoured_words([item], context), generator.profile.vocabulary.forms
     favoured = pd.Series(bag.strengths[0].tolist(), [forms[word] for word in bag.words[0]])
     words = _attended_words(generator, item, attention.mean().tolist()).to_frame("attended")
-    return Trace(pd.DataFrame(steps), attention, words.assign(favoured=favoured).fillna(0))
+    if model.settings.aids.history_words:
+        words = words.assign(favoured=favoured).fillna(0)
+    return Trace(pd.DataFrame(steps), attention, words)
 
 
 def _attended_words(generator: PersonaGenerator, item: Item, weights: list[float]) -> pd.Series:

@@ -27,6 +27,7 @@ from xstyle.training.state import TrainingState
 
 _SAVE_SECONDS = 45
 _CURVE_POINTS = 50  # per phase
+_TIMED_BATCH = 8
 _LONG_RUN_STEPS = 20000  # from here on, say how long training will take
 
 
@@ -145,14 +146,18 @@ class Trainer:
 
     def estimate_seconds(self, phases: list[Phase]) -> float:
         """Time a real step of each phase, then put everything back as it was."""
-        untouched, seconds = self.state.to_bytes(), 0.0
+        untouched, seconds, settings = self.state.to_bytes(), 0.0, self._method.settings
+        # A whole batch of soft decoding may not fit in memory, which is no reason to say nothing.
+        batch = settings.train.batch if settings.aids.copy_gate else _TIMED_BATCH
+        self._method.settings = settings.updated({"train.batch": batch})
         for phase in phases:
             for _ in range(2):  # the first also pays for setting up
                 started = time.perf_counter()
                 phase.run(Step(Random(0), 0.0))
             seconds += phase.steps * (time.perf_counter() - started)
+        self._method.settings = settings
         self.state.restore(untouched)
-        return seconds
+        return seconds * settings.train.batch / batch
 
     def _run_phase(self, phase: Phase, done: int) -> None:
         state, saved = self.state, time.monotonic()
