@@ -16,6 +16,7 @@ FINAL_MARKS = frozenset(".:!。：！")
 _COLONS, _STOPS = frozenset(":："), frozenset(".。")
 _FEWEST_USES = 4  # of a closing phrase
 _POINTERS = 10
+_BARE = 0.01  # share of a style's posts that end in a word, from which no mark is needed
 _HABIT = 0.2  # share of an author's posts; a rarer hashtag belongs to a topic
 
 
@@ -47,6 +48,9 @@ class Endings:
         self._uses, self._last_uses = Counter[str](), Counter[str]()
         self._tags: dict[tuple[str | None, str], Counter[str]] = defaultdict(Counter)
         self._posts = Counter((post.user, post.style) for post in train)
+        bare = Counter(post.style for post in train if is_word(post.tokens[-1]))
+        sizes = Counter(post.style for post in train)
+        self._ends_bare = {style: bare[style] > _BARE * sizes[style] for style in profile.styles}
         for post in train:
             tokens = post.tokens
             self._uses.update(tokens)
@@ -96,7 +100,10 @@ class Endings:
         is_open = is_word(tokens[place - 1])  # not closed by a question mark or a quote
         stop = own if own and own[0] not in _COLONS else (self._stop,) * is_open
         is_loud = bool(own) and own[0] not in _STOPS | _COLONS
-        marks = [own] if is_loud else [own, stop, (), (self._colon,) * (item.has_link and is_open)]
+        marks = [own]
+        if not is_loud:
+            marks += [stop, *[()] * self._ends_bare[style]]
+            marks += [(self._colon,)] * (item.has_link and is_open)
         habits = [
             (tag,)
             for tag, uses in self._tags[voice, style].most_common(1)
