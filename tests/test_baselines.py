@@ -36,7 +36,7 @@ SMALL = {
     "baseline.embedding": 16,
     "baseline.filters": 4,
     "baseline.rate": 0.01,
-    "baseline.code": 2,
+    "baseline.code": 5,
 }
 
 
