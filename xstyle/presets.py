@@ -19,6 +19,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.checks": 1,
         "train.dev_cases": 20,
         "train.batch": 16,
+        "baseline.budget": 1,
+        "baseline.state": 48,
         "model.width": 32,
         "model.feed_forward": 64,
         "model.layers": 1,

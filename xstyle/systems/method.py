@@ -55,7 +55,8 @@ class Learner:
         size = nn.utils.clip_grad_norm_(parameters, _CLIP)
         if not (loss.isfinite() and size.isfinite()):
             raise TrainingError(
-                "the loss or its gradient is not a number: lower train.warm_rate and train.rate"
+                "the loss or its gradient is not a number: lower train.warm_rate and train.rate, "
+                "or for a baseline, baseline.rate"
             )
         self.optimiser.step()
 
