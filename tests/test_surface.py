@@ -90,6 +90,7 @@ def test_english_reads_as_typed(source, output, expected):
         ("Good day {}", "good day !", "Good day! {}"),
         ("Watch: {}", "watch : #fullrepeal", "Watch: {} #FullRepeal"),
         ("Read it ({}).", "read this ( ) .", "Read this ({})."),
+        ("Go team! {} #win", "go team ! read more .", "Go team! Read more. {}"),
         ("Read {}.", "read now", "Read {} now"),
         ("{} is up", "is down", "{} is down"),
         ("Gone {} now", "", "{}"),

@@ -1,7 +1,7 @@
 """From a model's normalised tokens back to text that could be published."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise
 
 from xstyle.corpus.alignment import OutputToken, attach, ground, is_copy_only
@@ -81,7 +81,6 @@ def _with_links(pieces: list[Piece], source: list[Piece]) -> list[Piece]:
     if all(piece.form != LINK for piece in source):
         return pieces
     now = {piece.place: place for place, piece in reversed(list(enumerate(pieces)))}
-    last_kept = max((place for place in now if place is not None), default=0)
     slots: dict[int, list[Piece]] = defaultdict(list)
     links: list[Piece] = []
     left: Piece | None = None
@@ -91,7 +90,7 @@ def _with_links(pieces: list[Piece], source: list[Piece]) -> list[Piece]:
             continue
         if left is None:
             slot = 0 if right is None or right.place in now else len(pieces)
-        elif left.place in now and ((left.place or 0) < last_kept or left.form in ":："):
+        elif left.place in now and (not _is_last(right, now) or left.form in ":："):
             slot = now[left.place] + 1
         else:
             slot = len(pieces) if right is None else now.get(right.place, len(pieces))
@@ -99,6 +98,11 @@ def _with_links(pieces: list[Piece], source: list[Piece]) -> list[Piece]:
         left, links = right, []
     placed = [part for slot, piece in enumerate(pieces) for part in (*slots[slot], piece)]
     return placed + slots[len(pieces)]
+
+
+def _is_last(following: Piece | None, kept: Container[int | None]) -> bool:
+    """Whether a link ends its post, but for a hashtag that the rewrite drops."""
+    return following is None or (following.form[0] == "#" and following.place not in kept)
 
 
 def _mend_negations(pieces: Sequence[Piece], source: Sequence[Piece]) -> None:
