@@ -43,7 +43,26 @@ CLAIMS = (
             "delete-and-retrieve": 0.515,
         },
     ),
-    *_claims(_TABLE_4, "persona", "bleu5", 51.590, {_PLAIN: 47.227}),
+    *_claims(
+        _TABLE_4,
+        "persona",
+        "bleu5",
+        51.590,
+        {
+            _PLAIN: 47.227,
+            "cross-alignment": 1.127,
+            "multi-decoder": 0.432,
+            "delete-only": 33.638,
+            "delete-and-retrieve": 20.551,
+        },
+    ),
+    *_claims(
+        _TABLE_5,
+        "persona",
+        "accuracy",
+        0.715,
+        {"persona-s": 0.617, "persona-t": 0.594, "persona-c": 0.678},
+    ),
     *_claims(
         _TABLE_5,
         "persona",
@@ -51,7 +70,13 @@ CLAIMS = (
         0.698,
         {_PLAIN: 0.100, "persona-s": 0.506, "persona-t": 0.444, "persona-c": 0.525},
     ),
-    *_claims(_TABLE_5, "persona", "mrr", 0.736, {_PLAIN: 0.293}),
+    *_claims(
+        _TABLE_5,
+        "persona",
+        "mrr",
+        0.736,
+        {_PLAIN: 0.293, "persona-s": 0.594, "persona-t": 0.511, "persona-c": 0.599},
+    ),
     *_claims(
         _TABLE_6,
         "persona",
