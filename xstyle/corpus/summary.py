@@ -11,7 +11,7 @@ import numpy as np
 import regex
 
 from xstyle.corpus.cues import Cue, surface_cues
-from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.posts import Corpus, Post
 from xstyle.corpus.preparation import choose_tokeniser, count_words, prepare, remembering
 from xstyle.corpus.readers.ledger import Ledger
@@ -163,13 +163,12 @@ def _prepared(dataset: Dataset) -> dict[str, Any]:
         "segmentation": dataset.segmentation,
         "test_cases": len(cases),
         "with_reference": sum(bool(case.references) for case in cases),
-        "history": _coverage(dataset) if dataset.has_authors else None,
+        "history": _coverage(cases) if dataset.has_authors else None,
     }
 
 
-def _coverage(dataset: Dataset) -> Mapping[str, int]:
+def _coverage(cases: Sequence[Case]) -> Mapping[str, int]:
     """How many test cases have a history in the target style, and whose it is."""
-    cases = dataset.cases("test")
     own = [len(case.history) for case in cases if case.history and case.voice == case.example.user]
     none = sum(not case.history for case in cases)
     return {

@@ -9,13 +9,12 @@ from xstyle.corpus.casing import learn_casing, recase
 from xstyle.corpus.parts import join_parts, split_long
 from xstyle.corpus.pieces import Piece, read_pieces
 from xstyle.corpus.punctuation import balance, choose_blanks, join, mark_pairs
-from xstyle.corpus.tokens import HAN, LINK, Tokeniser, is_number
+from xstyle.corpus.tokens import HAN, LINK, Tokeniser
 
 __all__ = [
     "OutputToken",
     "attach",
     "is_copy_only",
-    "is_number",
     "join_parts",
     "learn_casing",
     "restore",

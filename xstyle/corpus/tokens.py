@@ -126,7 +126,7 @@ def choose_segmentation(texts: Iterable[str]) -> Segmentation:
 
 
 def has_link(text: str) -> bool:
-    return bool(_LINK.search(text))
+    return any(_links(text))
 
 
 def is_word(token: str) -> bool:
@@ -158,13 +158,17 @@ def segmenter() -> Any:
     return cutter
 
 
+def _links(text: str) -> Iterable[regex.Match[str]]:
+    # Most posts have none, and the pattern is slow.
+    return _LINK.finditer(text) if "/" in text or "www." in text.lower() else ()
+
+
 def _scan(text: str, pattern: regex.Pattern[str], segment: bool) -> Iterator[Token]:
     start = 0
-    if "/" in text or "www." in text.lower():
-        for link in _LINK.finditer(text):
-            yield from _between_links(text[start : link.start()], start, pattern, segment)
-            yield Token(LINK, *link.span())
-            start = link.end()
+    for link in _links(text):
+        yield from _between_links(text[start : link.start()], start, pattern, segment)
+        yield Token(LINK, *link.span())
+        start = link.end()
     yield from _between_links(text[start:], start, pattern, segment)
 
 

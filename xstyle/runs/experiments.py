@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from xstyle.cache import cached_files, stage_folder, stage_key
 from xstyle.corpus.dataset import Dataset
 from xstyle.metrics.rows import REAL_TEXT
+from xstyle.metrics.submissions import template
 from xstyle.settings import Settings
 from xstyle.systems.table import CONTROLS, find_system
 
@@ -189,16 +190,8 @@ class _Stages:
 
     def _output_records(self, texts: list[str]) -> Records:
         return [
-            {
-                "id": case.example.id,
-                "seed": self.seed,
-                "user": case.example.user,
-                "source_style": case.example.style,
-                "target_style": case.target,
-                "source": case.example.text,
-                "output": text,
-            }
-            for case, text in zip(self.dataset.cases("test"), texts, strict=True)
+            {"id": record["id"], "seed": self.seed} | record | {"output": text}
+            for record, text in zip(template(self.dataset.cases("test")), texts, strict=True)
         ]
 
     def _score(self, texts: list[str]) -> tuple[Records, list[str]]:

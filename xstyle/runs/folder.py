@@ -90,7 +90,7 @@ class RunFolder:
             self._save(manifest)
 
     def holds(self, experiment: Experiment) -> bool:
-        return any(entry["key"] == experiment.key for entry in self.current())
+        return experiment.key in {entry["key"] for entry in self.current()}
 
     def store(self, experiment: Experiment, outcome: Outcome) -> None:
         system, seed = experiment.system, experiment.seed

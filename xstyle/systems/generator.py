@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import regex
 import torch
 from torch import Tensor, nn
@@ -126,9 +127,9 @@ class TransformerGenerator(Generator):
         """log p of each script under teacher forcing: (B,)."""
         pairs = list(zip(items, scripts, strict=True))
         lengths = [max(len(item.source), len(script.words)) for item, script in pairs]
-        groups, scores = [], []
+        groups, scores, stand_ins = [], [], self.stand_ins.cpu().numpy()
         for rows, source, memory in self._memories(items, lengths, context, _SCORING_WASTE):
-            moves = [self._moves(*pairs[row]) for row in rows]
+            moves = [self._moves(*pairs[row], stand_ins) for row in rows]
             words = self.ids([scripts[row].words for row in rows])
             output = Written(words, padded(moves, self.device))
             per_token = self.writer.log_likelihood(memory, source, output)
@@ -163,9 +164,9 @@ class TransformerGenerator(Generator):
             source = Source(ids, self.stand_ins[styles, ids].long())
             yield rows, source, self.encode(self.embed(ids), group, context)
 
-    def _moves(self, item: Item, script: Script) -> list[int]:
+    def _moves(self, item: Item, script: Script, stand_ins: np.ndarray) -> list[int]:
         """The script's moves as the copy gate makes them, down to copying the end mark."""
-        encode, table = self.profile.vocabulary.encode, self.stand_ins[item.style].cpu().numpy()
+        encode, table = self.profile.vocabulary.encode, stand_ins[item.style]
 
         def is_stand_in(displaced: str, word: str) -> bool:
             old, new = encode([displaced, word])

@@ -48,23 +48,11 @@ class Persona(Method):
     generator_class = PersonaGenerator
     later_settings = (
         *("train.critic_steps", "train.critic_rate", "train.critic_updates"),
-        *(
-            "train.steps",
-            "train.rate",
-            "train.adapt_steps",
-            "train.adapt_rate",
-            "train.generator_updates",
-        ),
+        *("train.steps", "train.rate", "train.generator_updates"),
+        *("train.adapt_steps", "train.adapt_rate"),
         *("train.self_weight", "train.cycle_weight", "train.style_weight"),
-        *(
-            "aids.excerpts",
-            "aids.cut_long",
-            "aids.other_voices",
-            "aids.realism",
-            "aids.search_weight",
-            "aids.edit_price",
-            "aids.voice_reward",
-        ),
+        *("aids.excerpts", "aids.cut_long", "aids.other_voices", "aids.realism"),
+        *("aids.search_weight", "aids.edit_price", "aids.voice_reward"),
     )
 
     def __init__(self, generator: PersonaGenerator, lessons: Lessons, settings: Settings) -> None:
@@ -73,9 +61,7 @@ class Persona(Method):
         self.generator = generator
         shape = generator.shape(settings.model.critic_layers)
         self.discriminator = Classifier(len(profile.vocabulary), 1 + len(profile.styles), shape)
-        self.learners["discriminator"] = Learner(self.discriminator, settings)
-        for learner in self.learners.values():
-            learner.network.to(generator.device)
+        self.learners["discriminator"] = Learner(self.discriminator.to(generator.device), settings)
         if settings.aids.copy_gate and settings.aids.stand_ins:
             generator.stand_ins.copy_(torch.from_numpy(lessons.proposals.stand_in_table()))
         if settings.aids.count_embeddings:
@@ -122,8 +108,7 @@ class Persona(Method):
     def self_loss(self, posts: Sequence[Example], chance: Random) -> tuple[Tensor, Losses]:
         """Eq. 16: rebuild each post in its own style, given its author's history there."""
         items, answers = zip(*(self.lessons.reconstruction(p, chance) for p in posts), strict=True)
-        scripts = [align(item.source, answer) for item, answer in zip(items, answers, strict=True)]
-        loss = -self.generator.score(items, scripts, self.generator.read_context(items)).mean()
+        loss = -self.generator.log_likelihood(items, answers).mean()
         return loss, {"self": loss.item()}
 
     def discriminator_step(self, fakes: Outputs | None, step: Step) -> Losses:

@@ -64,13 +64,14 @@ class Search:
 
     def _rewordings(self, attempt: _Attempt) -> list[Edit]:
         item, post, kept = attempt.item, attempt.post, attempt.kept
-        undoing = [edit._replace(words=kept[edit.start : edit.stop]) for edit in attempt.edits]
-        body = self._proposals.endings.start(kept)
-        new = [e for e in self._proposals.rewordings(item, post.style, post.user) if e.stop <= body]
-        new *= self._aids.stand_ins  # without them the generator could not follow
-        return [e for e in dict.fromkeys(undoing + new) if e not in attempt.edits][
-            :_MOST_REWORDINGS
-        ]
+        # Undoing an edit is an edit too.
+        edits = [edit._replace(words=kept[edit.start : edit.stop]) for edit in attempt.edits]
+        if self._aids.stand_ins:  # without them the generator could not follow
+            body = self._proposals.endings.start(kept)
+            offered = self._proposals.rewordings(item, post.style, post.user)
+            edits += [edit for edit in offered if edit.stop <= body]
+        untried = [edit for edit in dict.fromkeys(edits) if edit not in attempt.edits]
+        return untried[:_MOST_REWORDINGS]
 
     def _endings(self, attempt: _Attempt) -> list[Edit]:
         item, kept, endings = attempt.item, attempt.kept, self._proposals.endings
