@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from xstyle.corpus.sources import Kind
 from xstyle.errors import unknown_name
 from xstyle.settings import AidSettings, Settings
+from xstyle.settings.rivals import RIVALS_AT
 from xstyle.systems.table import find_system
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -72,17 +74,18 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 # The planted corpora are far easier than real posts, so a class can train every system.
-_ON_GENERATED: dict[str, dict[str, Any]] = {
-    "laptop": {
-        "train.warm_steps": 240,
-        "train.critic_steps": 150,
-        "train.steps": 16,
-        "train.rate": 1e-3,
-        "train.checks": 2,
-        "train.dev_cases": 100,
-        "eval.personal_cases": 200,
-    }
+_ON_GENERATED = {
+    "train.warm_steps": 240,
+    "train.critic_steps": 150,
+    "train.steps": 16,
+    "train.rate": 1e-3,
+    "train.checks": 2,
+    "train.dev_cases": 100,
+    "eval.personal_cases": 200,
 }
+_WITH_SPANS: dict[str, dict[str, Any]] = {}
+_ON_SENTENCES: dict[str, dict[str, Any]] = {}
+_MSSRNET: dict[str, dict[str, Any]] = {}
 
 
 def resolve_settings(
@@ -90,11 +93,21 @@ def resolve_settings(
     system: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
-    generated: bool = False,
+    kind: Kind = "posts",
 ) -> Settings:
     """Apply the preset, then the system's variant, then the user's overrides."""
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
-    variant = find_system(system).variant if system else {}
-    budget = {**PRESETS[preset], **(_ON_GENERATED.get(preset, {}) if generated else {})}
-    return Settings().updated({**budget, **variant, **(overrides or {})}).checked()
+    row = find_system(system) if system else None
+    family = row.family if row else "own"
+    changes = {**PRESETS[preset], **RIVALS_AT.get(preset, {})}
+    if family == "mssrnet" or (family == "persona" and kind == "sentences"):
+        changes |= _WITH_SPANS.get(preset, {})
+    if family != "own" and kind == "sentences":
+        changes |= _ON_SENTENCES.get(preset, {})
+    if family == "mssrnet":
+        changes |= _MSSRNET.get(preset, {})
+    if kind == "generated" and preset == "laptop":
+        changes |= {**_ON_GENERATED, **RIVALS_AT.get("generated", {})}
+    changes |= row.variant if row else {}
+    return Settings().updated({**changes, **(overrides or {})}).checked()

@@ -15,6 +15,7 @@ from xstyle.corpus.public import PUBLIC_NAMES, fetch_public, public_credit
 from xstyle.corpus.readers.documents import documents_in
 from xstyle.corpus.readers.ledger import FileAccount, Ledger
 from xstyle.corpus.readers.reading import files_to_read, read_sources
+from xstyle.corpus.readers.split_files import is_split_name
 from xstyle.corpus.readers.times import format_time
 from xstyle.corpus.readers.values import known_platform
 from xstyle.corpus.settings import DataSettings
@@ -26,7 +27,9 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
 Sources: TypeAlias = "Source | Sequence[Source]"
+Kind: TypeAlias = Literal["posts", "sentences", "generated"]
 
+_BENCHMARKS = ("yelp", "imdb", "captions")
 _DEFAULTS = DataSettings()
 _PLANTED: dict[str, Literal["zh", "en"]] = {"planted": "zh", "planted-en": "en"}
 _log = logging.getLogger(__name__)
@@ -66,6 +69,27 @@ def require_posts(name: str, ledger: Ledger) -> None:
 
 def is_generated(sources: Sources) -> bool:
     return any(_name(source) in _PLANTED for source in _listed(sources))
+
+
+def corpus_kind(sources: Sources) -> Kind:
+    """What presets need to know before reading: sentence benchmarks come as split files."""
+    if is_generated(sources):
+        return "generated"
+    return "sentences" if all(map(_is_benchmark, _listed(sources))) else "posts"
+
+
+def _is_benchmark(source: Source) -> bool:
+    if _name(source) in PUBLIC_NAMES:
+        return _name(source) in _BENCHMARKS
+    folder = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    return folder is not None and any(map(is_split_name, _file_names(folder)))
+
+
+def _file_names(folder: Path) -> list[str]:
+    try:
+        return [path.name.removesuffix(".gz") for path in folder.iterdir()]
+    except OSError:  # a file, or a fault that reading will explain
+        return []
 
 
 def corpus_name(sources: Sources) -> str:

@@ -28,9 +28,9 @@ class KeysValues(NamedTuple):
 class MultiHeadAttention(nn.Module):
     """softmax(Q K^T / sqrt(d_k)) V in several heads (persona paper, Eqs. 5 to 7)."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, dropout: float = 0.0) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.dropout = heads, dropout
         self.query = nn.Linear(width, width)
         self.key = nn.Linear(width, width, bias=False)
         self.value = nn.Linear(width, width)
@@ -50,7 +50,8 @@ class MultiHeadAttention(nn.Module):
 
     def forward(self, queries: Tensor, attended: KeysValues) -> Tensor:
         mixed = self.weights(queries, attended) @ attended.values  # Eq. 7
-        return self.merge(mixed.transpose(1, 2).flatten(2))  # (B, queries, D)
+        merged = self.merge(mixed.transpose(1, 2).flatten(2))  # (B, queries, D)
+        return torch.dropout(merged, self.dropout, self.training) if self.dropout else merged
 
     def start_transparent(self) -> None:
         """Begin by passing attended vectors on unchanged: a short run is slow to learn that."""

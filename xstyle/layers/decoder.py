@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.layers.attention import KeysValues, MultiHeadAttention, Sequences
+from xstyle.layers.padding import rows_of
 from xstyle.layers.transformer import Shape, feed_forward
 
 Routing = Literal["gate", "sum", "post"]
@@ -36,6 +37,12 @@ class LayerCache:
     history: KeysValues | None
     written: KeysValues | None = None
 
+    def select(self, rows: Tensor) -> "LayerCache":
+        written = self.written
+        if written is not None:  # its mask is the same for every row
+            written = written._replace(keys=written.keys[rows], values=written.values[rows])
+        return LayerCache(rows_of(self.post, rows), rows_of(self.history, rows), written)
+
 
 class RoutingGate(nn.Module):
     """Mix the two routes, feature by feature (persona paper, Eqs. 13 and 14).
@@ -60,8 +67,8 @@ class DecoderLayer(nn.Module):
         super().__init__()
         width, heads = shape.width, shape.heads
         self.self_norm, self.route_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.self_attention = MultiHeadAttention(width, heads)
-        self.post_route = MultiHeadAttention(width, heads)
+        self.self_attention = MultiHeadAttention(width, heads, shape.dropout)
+        self.post_route = MultiHeadAttention(width, heads, shape.dropout)
         self.history_route = None if routing == "post" else MultiHeadAttention(width, heads)
         self.gate = RoutingGate(width) if routing == "gate" else None
         self.feed_forward = feed_forward(shape)

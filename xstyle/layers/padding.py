@@ -1,10 +1,13 @@
 """Lists of unequal length as tensors, with little padding."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
+
+Batch = TypeVar("Batch")
 
 
 def padded(rows: Sequence[Sequence[int] | np.ndarray], device: torch.device) -> Tensor:
@@ -13,6 +16,16 @@ def padded(rows: Sequence[Sequence[int] | np.ndarray], device: torch.device) -> 
     for number, row in enumerate(rows):
         table[number, : len(row)] = row
     return torch.from_numpy(table).to(device)
+
+
+def rows_of(batch: Batch, rows: Tensor) -> Batch:
+    """Those rows of a tensor, or of every tensor in a named tuple, however nested."""
+    if isinstance(batch, tuple):
+        kind: Any = type(batch)
+        return cast(Batch, kind(*(rows_of(part, rows) for part in batch)))
+    if not isinstance(batch, Tensor):
+        return batch
+    return cast(Batch, batch[rows] if rows.dtype == torch.bool else batch.index_select(0, rows))
 
 
 def similar_lengths(lengths: Sequence[int], waste: int, most: int = 256) -> Iterator[list[int]]:

@@ -18,6 +18,7 @@ class Shape:
     layers: int
     heads: int
     feed_forward: int
+    dropout: float = 0.0
 
 
 class Embedding(nn.Module):
@@ -49,6 +50,7 @@ def feed_forward(shape: Shape) -> nn.Sequential:
         nn.Linear(shape.width, shape.feed_forward),
         nn.ReLU(),
         nn.Linear(shape.feed_forward, shape.width),
+        *([nn.Dropout(shape.dropout)] if shape.dropout else []),
     )
 
 
@@ -58,7 +60,7 @@ class EncoderLayer(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(shape.width)
-        self.attention = MultiHeadAttention(shape.width, shape.heads)
+        self.attention = MultiHeadAttention(shape.width, shape.heads, shape.dropout)
         self.feed_forward = feed_forward(shape)
 
     def forward(self, vectors: Tensor, is_real: Tensor) -> Tensor:
@@ -68,17 +70,18 @@ class EncoderLayer(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Encode tokens behind some leading vectors, such as a style token or <cls>."""
+    """Encode tokens, perhaps behind some leading vectors, such as a style token or <cls>."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.layers = nn.ModuleList(EncoderLayer(shape) for _ in range(shape.layers))
         self.norm = nn.LayerNorm(shape.width)
 
-    def forward(self, tokens: Sequences, leading: Tensor) -> Sequences:
-        # tokens: (B, T, D); leading: (B, L, D), which take no position
-        vectors = torch.cat([leading, tokens.vectors], dim=1)  # (B, L + T, D)
-        is_real = nn.functional.pad(tokens.is_real, (leading.shape[1], 0), value=True)
+    def forward(self, tokens: Sequences, leading: Tensor | None = None) -> Sequences:
+        vectors, is_real = tokens  # (B, T, D); leading: (B, L, D), which take no position
+        if leading is not None:
+            vectors = torch.cat([leading, vectors], dim=1)  # (B, L + T, D)
+            is_real = nn.functional.pad(is_real, (leading.shape[1], 0), value=True)
         for layer in self.layers:
             vectors = layer(vectors, is_real)
         return Sequences(self.norm(vectors), is_real)

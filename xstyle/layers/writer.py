@@ -15,7 +15,7 @@ from xstyle.layers.words import StandInLayer, WordLayer
 
 PAD, START, END, UNKNOWN = range(4)  # as in the vocabulary, which layers may not import
 _LEAST_LIKELY = math.log(0.2)  # of a word, given its move: less is a guess, and copying is safer
-_SLACK = 14  # steps allowed beyond the source's length
+SLACK = 14  # steps allowed beyond the source's length
 
 
 class Source(NamedTuple):
@@ -47,7 +47,7 @@ class Writer(nn.Module):
     def log_likelihood(self, memory: Memory, source: Source, output: Written) -> Tensor:
         """log p of each output token under teacher forcing: (B, S), zero at padding."""
         states = self.decoder(self._forced_inputs(memory, output), self.decoder.begin(memory))
-        return self._word_scores(memory, states, output.words, output.words != PAD)
+        return self._scores_of(memory, states, output.words, output.words != PAD)
 
     @torch.no_grad()
     def decode(
@@ -59,12 +59,12 @@ class Writer(nn.Module):
         rows, scores = torch.arange(len(end), device=end.device), []
         words: list[Tensor] = []
         while is_open.any():
-            state = self.decoder(self._inputs(memory, word, len(words)), caches)[:, 0]
-            every = self._words(memory, rows, state).masked_fill(~is_writable, -torch.inf)
+            state = self.decoder(self.inputs(memory, word, len(words)), caches)[:, 0]
+            every = self.word_scores(memory, rows, state).masked_fill(~is_writable, -torch.inf)
             score, word = every.max(dim=1, keepdim=True)
             words.append(word * is_open)
             scores.append(score * is_open)
-            is_open = is_open & (word != END) & (len(words) <= end + _SLACK)
+            is_open = is_open & (word != END) & (len(words) <= end + SLACK)
         joined = torch.cat(words, dim=1)
         return Written(joined, torch.full_like(joined, EDIT)), torch.cat(scores, dim=1).sum(dim=1)
 
@@ -77,30 +77,30 @@ class Writer(nn.Module):
         token = torch.full_like(memory.post.is_real[:, :1], START, dtype=torch.long)
         rows, scores = torch.arange(len(token), device=token.device), []
         for step in range(steps):
-            state = self.decoder(self._inputs(memory, token, step), caches)
-            scores.append(self._words(memory, rows, state[:, 0])[:, None])
+            state = self.decoder(self.inputs(memory, token, step), caches)
+            scores.append(self.word_scores(memory, rows, state[:, 0])[:, None])
             token = scores[-1].exp()
         joined = torch.cat(scores, dim=1)
         is_end = joined.argmax(dim=-1) == END
         return joined, is_end.cumsum(dim=1) - is_end.long() == 0
 
-    def _inputs(self, memory: Memory, previous: Tensor, step: int) -> Tensor:
+    def inputs(self, memory: Memory, previous: Tensor, step: int) -> Tensor:
         inputs = self.embedding.placed(previous, step)
         if memory.start is not None and step == 0:
             return torch.cat([memory.start[:, None], inputs[:, 1:]], dim=1)
         return inputs
 
     def _forced_inputs(self, memory: Memory, output: Written) -> Tensor:
-        return self._inputs(memory, nn.functional.pad(output.words[:, :-1], (1, 0), value=START), 0)
+        return self.inputs(memory, nn.functional.pad(output.words[:, :-1], (1, 0), value=START), 0)
 
-    def _words(self, memory: Memory, rows: Tensor, states: Tensor) -> Tensor:
+    def word_scores(self, memory: Memory, rows: Tensor, states: Tensor) -> Tensor:
         """Log-probabilities (N, words) for states (N, D) that belong to the memory's `rows`."""
         bag = memory.favoured and WordBag(*(part[rows] for part in memory.favoured))
         return self.words(states, self.embedding, bag)
 
-    def _word_scores(self, memory: Memory, states: Tensor, words: Tensor, where: Tensor) -> Tensor:
+    def _scores_of(self, memory: Memory, states: Tensor, words: Tensor, where: Tensor) -> Tensor:
         """log p of `words` (B, S). The softmax is the dearest part, so it runs only `where`."""
-        every = self._words(memory, where.nonzero()[:, 0], states[where])
+        every = self.word_scores(memory, where.nonzero()[:, 0], states[where])
         wanted = words[where].masked_fill(words[where] >= self.words.count, UNKNOWN)
         picked = -nn.functional.nll_loss(every, wanted, reduction="none")
         return torch.zeros_like(states[..., 0]).index_put((where,), picked)
@@ -124,10 +124,10 @@ class CopyingWriter(Writer):
         self.copy_gate, self.stand_in = CopyGate(width), StandInLayer(width)
 
     def log_likelihood(self, memory: Memory, source: Source, output: Written) -> Tensor:
-        reading, is_real = self._read(memory, source), output.words != PAD
+        reading, is_real = self.read(memory, source), output.words != PAD
         cursor = Cursor.before(output.moves[:, :-1])
         cursor = cursor._replace(place=torch.minimum(cursor.place, source.end))
-        inputs = self._forced_inputs(memory, output) + self._hint(reading, cursor)
+        inputs = self._forced_inputs(memory, output) + self.hint(reading, cursor)
         states = self.decoder(inputs, self.decoder.begin(memory))
         moves = self.copy_gate(states, reading.keys, cursor, reading.can_replace)  # (B, S, T + 3)
         chosen = output.moves.masked_fill(~is_real, EDIT) % moves.shape[-1]
@@ -139,14 +139,14 @@ class CopyingWriter(Writer):
         picked = every[rivals == output.words[is_replaced][:, None]]
         scores = scores.index_put((is_replaced,), picked, accumulate=True)
         is_written = (output.moves == EDIT) | (output.moves == INVENT)
-        return scores + self._word_scores(memory, states, output.words, is_written)
+        return scores + self._scores_of(memory, states, output.words, is_written)
 
     @torch.no_grad()
     def decode(
         self, memory: Memory, source: Source, is_writable: Tensor, rules: EditRules | None
     ) -> tuple[Written, Tensor]:
         """At each step take the likeliest allowed move, then its word. INVENT is never allowed."""
-        caches, reading, end = self.decoder.begin(memory), self._read(memory, source), source.end
+        caches, reading, end = self.decoder.begin(memory), self.read(memory, source), source.end
         word, is_open = torch.full_like(end, START), torch.ones_like(end, dtype=torch.bool)
         cursor = Cursor(torch.zeros_like(end), torch.zeros_like(end))
         words, total = [word], torch.zeros_like(end, dtype=torch.float32)
@@ -154,11 +154,11 @@ class CopyingWriter(Writer):
         while is_open.any():
             step = len(moves)
             state = self.decoder(
-                self._inputs(memory, word, step) + self._hint(reading, cursor), caches
+                self.inputs(memory, word, step) + self.hint(reading, cursor), caches
             )
             scores = self.copy_gate(state, reading.keys, cursor, reading.can_replace)[:, 0]
             # Once only copying the rest still fits the steps left, stop writing.
-            may_write = is_open & (cursor.run < LONGEST_EDIT) & (step - cursor.place < _SLACK)
+            may_write = is_open & (cursor.run < LONGEST_EDIT) & (step - cursor.place < SLACK)
             if rules is not None:
                 scores[:, :INVENT].masked_fill_(~rules.may_copy(cursor), -torch.inf)
                 may_write &= rules.may_write(cursor)
@@ -187,7 +187,7 @@ class CopyingWriter(Writer):
             is_open = is_open & (word != END)
         return Written(torch.cat(words[1:], dim=1), torch.cat(moves, dim=1)), total[:, 0]
 
-    def _read(self, memory: Memory, source: Source) -> Reading:
+    def read(self, memory: Memory, source: Source) -> Reading:
         vectors = memory.post.vectors[:, -source.words.shape[1] :]
         every = torch.cat([source.words[..., None], source.stand_ins], dim=-1)  # (B, T, 1 + K)
         strengths = torch.zeros_like(every, dtype=vectors.dtype)
@@ -205,7 +205,7 @@ class CopyingWriter(Writer):
             strengths[..., 1:],
         )
 
-    def _hint(self, reading: Reading, cursor: Cursor) -> Tensor:
+    def hint(self, reading: Reading, cursor: Cursor) -> Tensor:
         """Tell the decoder which source token is next: (B, S, D)."""
         rows = torch.arange(len(cursor.place), device=cursor.place.device)[:, None]
         return reading.hints[rows, cursor.place] + self.copy_gate.run(cursor.run)
@@ -232,6 +232,6 @@ class CopyingWriter(Writer):
         which is often a stop that will come again."""
         ago = torch.arange(recent.shape[1], 0, -1, device=recent.device)
         is_taken = (ago < cursor.run[rows].clamp(min=2)) & (recent[rows] < self.words.count)
-        every = self._words(memory, rows, state[rows, 0]).masked_fill(~is_writable, -torch.inf)
+        every = self.word_scores(memory, rows, state[rows, 0]).masked_fill(~is_writable, -torch.inf)
         score, word = every.scatter(1, recent[rows] * is_taken, -torch.inf).max(dim=1, keepdim=True)
         return score, word

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.sources import Sources, corpus_name, is_generated, source_fingerprint
+from xstyle.corpus.sources import Sources, corpus_kind, corpus_name, source_fingerprint
 from xstyle.errors import InputError
 from xstyle.presets import resolve_settings
 from xstyle.runs.datasets import dataset_files, dataset_key
@@ -35,21 +35,23 @@ class Plan:
             raise InputError(f"settings={overrides!r}: give a mapping like {{'train.steps': 2}}")
         self.corpus, self.preset, self.start_from = corpus, preset, start_from
         self.seeds = _parse_seeds(seeds)
-        self._generated = is_generated(corpus)
-        given = resolve_settings(preset, None, overrides, generated=self._generated)
+        self._kind = corpus_kind(corpus)
+        given = resolve_settings(preset, None, overrides, kind=self._kind)
         self._reading = given.data
         parsed = given.flat()
         self.overrides = {name: parsed[name] for name in sorted(overrides or {})}
         if self.overrides.get("data.accounts"):
             # Its content counts, through the corpus's checksum. Its path must not be stored.
             self.overrides["data.accounts"] = Path(self.overrides["data.accounts"]).name
-        self._wanted = _wanted_systems(only, everything=preset == "smoke" or self._generated)
+        everything = preset == "smoke" or self._kind == "generated"
+        self._wanted = _wanted_systems(only, everything=everything)
         for system in self._wanted:
+            find_system(system).check_installed()
             self.settings(system)
 
     def settings(self, system: str | None = None) -> Settings:
         variant = None if system in UNTRAINED else system
-        return resolve_settings(self.preset, variant, self.overrides, generated=self._generated)
+        return resolve_settings(self.preset, variant, self.overrides, kind=self._kind)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -109,7 +111,7 @@ def parse_names(names: Names) -> list[str]:
 
 def _wanted_systems(only: Names | None, *, everything: bool) -> list[str]:
     if only is None:
-        return [name for name, system in SYSTEMS.items() if everything or system.is_main]
+        return [n for n, s in SYSTEMS.items() if (s.in_chain if everything else s.is_main)]
     return [find_system(name).name for name in parse_names(only) if name not in CONTROLS]
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from xstyle.corpus.dataset import Case
 from xstyle.corpus.posts import Split
-from xstyle.corpus.sources import Sources, is_generated
+from xstyle.corpus.sources import Sources, corpus_kind
 from xstyle.errors import InputError
 from xstyle.metrics.alignment import misalignment
 from xstyle.metrics.catalogue import choose_metrics
@@ -142,7 +142,7 @@ def cases_to_rewrite(
 
 
 def _evaluator(corpus: Sources, preset: str, overrides: Mapping[str, Any] | None) -> Evaluator:
-    settings = resolve_settings(preset, overrides=overrides, generated=is_generated(corpus))
+    settings = resolve_settings(preset, overrides=overrides, kind=corpus_kind(corpus))
     return Evaluator(load_dataset(corpus, settings.data), settings.eval)
 
 

@@ -14,6 +14,7 @@ from xstyle.corpus.vocabulary import END, PAD, SPECIALS, UNKNOWN, is_hashtag
 from xstyle.layers.attention import Sequences
 from xstyle.layers.copying import EditRules
 from xstyle.layers.decoder import Decoder, Memory, Routing
+from xstyle.layers.decoding import beam_search
 from xstyle.layers.padding import in_row_order, padded, similar_lengths
 from xstyle.layers.scripts import Script, align, with_replacements
 from xstyle.layers.transformer import Embedding, Shape
@@ -75,7 +76,9 @@ class Generator(nn.Module, ABC):
 
     def shape(self, layers: int | None = None) -> Shape:
         model = self.settings.model
-        return Shape(model.width, layers or model.layers, model.heads, model.feed_forward)
+        return Shape(
+            model.width, layers or model.layers, model.heads, model.feed_forward, model.dropout
+        )
 
 
 class TransformerGenerator(Generator):
@@ -139,7 +142,23 @@ class TransformerGenerator(Generator):
 
     def generate(self, items: Sequence[Item]) -> list[Draft]:
         with torch.no_grad():
+            if self.settings.model.beam > 1 or self.settings.aids.spans:
+                return [drafts[0] for drafts in self.candidates(items, self.settings.model.beam)]
             return self.decode(items, self.read_context(items))
+
+    @torch.no_grad()
+    def candidates(self, items: Sequence[Item], width: int) -> list[list[Draft]]:
+        """Each item's likeliest rewrites by beam search, at most `width` of them, best first."""
+        drafts: list[list[Draft]] = [[] for _ in items]
+        lengths, context = [len(item.source) for item in items], self.read_context(items)
+        for rows, source, memory in self._memories(items, lengths, context, _DECODING_WASTE):
+            rules = self.edit_rules([items[row] for row in rows])
+            found = beam_search(self.writer, memory, source, self.is_writable, rules, width)
+            parts = (*found.written, found.owners, found.scores)
+            for words, moves, owner, score in zip(*(p.tolist() for p in parts), strict=True):
+                row = rows[owner]
+                drafts[row].append(Draft(self.script(items[row].source, words, moves), score))
+        return drafts
 
     @torch.no_grad()
     def decode(self, items: Sequence[Item], context: Any) -> list[Draft]:
@@ -147,22 +166,28 @@ class TransformerGenerator(Generator):
         drafts = {}
         lengths = [len(item.source) for item in items]
         for rows, source, memory in self._memories(items, lengths, context, _DECODING_WASTE):
-            rules = self._edit_rules([items[row] for row in rows])
+            rules = self.edit_rules([items[row] for row in rows])
             written, scores = self.writer.decode(memory, source, self.is_writable, rules)
             outputs = zip(written.words.tolist(), written.moves.tolist(), scores, strict=True)
             for row, (words, moves, score) in zip(rows, outputs, strict=True):
-                drafts[row] = Draft(self._script(items[row].source, words, moves), float(score))
+                drafts[row] = Draft(self.script(items[row].source, words, moves), float(score))
         return [drafts[row] for row in range(len(items))]
+
+    def read(self, items: Sequence[Item], context: Any) -> tuple[Source, Memory]:
+        """Encode the items as one padded batch."""
+        ids = self.ids([item.source for item in items])
+        source = Source(ids, self.stand_ins[self.styles(items)[:, None], ids].long())
+        return source, self.encode(self.embed(ids), items, context)
+
+    def styles(self, items: Sequence[Item]) -> Tensor:
+        """The styles to write in: (B,)."""
+        return torch.tensor([item.style for item in items], device=self.device)
 
     def _memories(
         self, items: Sequence[Item], lengths: Sequence[int], context: Any, waste: int
     ) -> Iterator[tuple[list[int], Source, Memory]]:
         for rows in similar_lengths(lengths, waste):
-            group = [items[row] for row in rows]
-            ids = self.ids([item.source for item in group])
-            styles = torch.tensor([[item.style] for item in group], device=self.device)
-            source = Source(ids, self.stand_ins[styles, ids].long())
-            yield rows, source, self.encode(self.embed(ids), group, context)
+            yield rows, *self.read([items[row] for row in rows], context)
 
     def _moves(self, item: Item, script: Script, stand_ins: np.ndarray) -> list[int]:
         """The script's moves as the copy gate makes them, down to copying the end mark."""
@@ -174,7 +199,8 @@ class TransformerGenerator(Generator):
 
         return [*with_replacements(item.source, script, is_stand_in).moves, len(item.source)]
 
-    def _script(self, source: Tokens, words: list[int], moves: list[int]) -> Script:
+    def script(self, source: Tokens, words: list[int], moves: list[int]) -> Script:
+        """A writer's output as words, where copies keep the source's unknown ones."""
         length = next((step for step, word in enumerate(words) if word < UNKNOWN), len(words))
         forms = self.profile.vocabulary.forms
         steps = zip(words[:length], moves, strict=False)
@@ -183,7 +209,7 @@ class TransformerGenerator(Generator):
             tuple(moves[:length]),
         )
 
-    def _edit_rules(self, items: Sequence[Item]) -> EditRules | None:
+    def edit_rules(self, items: Sequence[Item]) -> EditRules | None:
         if not self.settings.aids.edit_rules:
             return None
         profile = self.profile
@@ -191,10 +217,16 @@ class TransformerGenerator(Generator):
         is_long = [
             len(item.source) > profile.usual_length[profile.styles[item.style]] for item in items
         ]
+        gaps = [
+            [True] * (len(item.source) + 1)
+            if self.settings.aids.spans
+            else _boundaries(item.source)
+            for item in items
+        ]
         return EditRules(
-            padded([_boundaries(item.source) for item in items], self.device).bool(),
+            padded(gaps, self.device).bool(),
             padded(facts, self.device).bool(),
-            torch.tensor(is_long, device=self.device),
+            torch.tensor(is_long, device=self.device) & (not self.settings.aids.spans),
         )
 
 

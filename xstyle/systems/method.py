@@ -41,7 +41,8 @@ class Learner:
 
     def __init__(self, network: nn.Module, settings: Settings) -> None:
         self.network, self._decays = network, settings.aids.rate_decay
-        self.optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.98), fused=True)
+        betas = settings.train.momentum, 0.98
+        self.optimiser = torch.optim.Adam(network.parameters(), betas=betas, fused=True)
 
     def descend(self, loss: Tensor, rate: float, step: Step) -> None:
         """Take one step down `loss`."""
@@ -65,7 +66,8 @@ class Method(ABC):
     """A way of training a generator."""
 
     generator_class: ClassVar[type[Generator]]
-    # Settings that the first phase never reads, so that runs differing in them can share it.
+    warm_phases: ClassVar[int] = 1  # how many phases, from the first, make the warm start
+    # Settings that the warm start never reads, so that runs differing in them can share it.
     later_settings: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, generator: Generator, lessons: Lessons, settings: Settings) -> None:

@@ -93,8 +93,7 @@ class PersonaGenerator(TransformerGenerator):
         return Sequences(nn.functional.embedding(rows, read.vectors), is_real)
 
     def encode(self, source: Sequences, items: Sequence[Item], context: ReadPosts | None) -> Memory:
-        styles = torch.tensor([[item.style] for item in items], device=self.device)
-        style_token = self.style_tokens(styles)  # (B, 1, D)
+        style_token = self.style_tokens(self.styles(items))[:, None]  # (B, 1, D)
         if self.link is not None:
             has_link = torch.tensor([[[item.has_link]] for item in items], device=self.device)
             source = source._replace(vectors=source.vectors + has_link * self.link)

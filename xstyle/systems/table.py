@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, Literal
 
-from xstyle.errors import unknown_name
+from xstyle.errors import InputError, unknown_name
 
 CONTROLS = ("copy", "resize", "retrieve")
 
@@ -19,6 +20,17 @@ class System:
     variant: Mapping[str, Any] = field(default_factory=dict)
     needs_authors: bool = False
     is_main: bool = False  # trained on a real corpus when no system is named
+    in_chain: bool = True  # trained on a planted corpus, and at `smoke`, when none is named
+    # Which of a preset's sizes it takes. "own" reads a section of the settings that is its own.
+    family: Literal["persona", "mssrnet", "own"] = "persona"
+    extra: str | None = None  # the optional package, and the extra of that name, that it needs
+
+    def check_installed(self) -> None:
+        if self.extra and find_spec(self.extra) is None:
+            raise InputError(
+                f"{self.name} needs the {self.extra} package: in xstyle's folder, run "
+                f'`pip install ".[{self.extra}]"`'
+            )
 
 
 def _persona(suffix: str, summary: str, **history: Any) -> System:
@@ -34,7 +46,7 @@ def _persona(suffix: str, summary: str, **history: Any) -> System:
 
 
 def _baseline(name: str, summary: str, method: str) -> System:
-    return System(name, summary, f"xstyle.systems.baselines.{method}")
+    return System(name, summary, f"xstyle.systems.baselines.{method}", family="own")
 
 
 _ROWS = (

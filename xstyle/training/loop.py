@@ -63,14 +63,15 @@ def train_model(
     torch.manual_seed(seed)
     model, method = build(system, dataset, settings, start_from)
     trainer = Trainer(model, method, dataset, seed, checkpoint, progress)
-    phases = _within_budget(method.phases(), dataset, settings)
+    phases = _within_budget(method, dataset)
     if sum(phase.steps for phase in phases) >= _LONG_RUN_STEPS:
         hours = trainer.estimate_seconds(phases) / 3600
         print(f"{system}: training needs about {hours:.1f} hours here", file=sys.stderr)
     if checkpoint and checkpoint.exists():
         trainer.state.restore(checkpoint.read_bytes())
-    if start_from is None and trainer.state.step <= phases[0].steps:
-        trainer.run_shared(phases[0])
+    warm_start = phases[: method.warm_phases]
+    if start_from is None and trainer.state.step <= sum(phase.steps for phase in warm_start):
+        trainer.run_shared(warm_start)
     elif trainer.state.step == 0:
         trainer.check(phases[0])  # adapting must beat the model as it came
     trainer.run(phases)
@@ -125,11 +126,11 @@ class Trainer:
                 self._run_phase(phase, done=self.state.step - first)
             first += phase.steps
 
-    def run_shared(self, warm_start: Phase) -> None:
-        """Run the first phase, unless an experiment that differs only later has cached it."""
+    def run_shared(self, warm_start: list[Phase]) -> None:
+        """Run the first phases, unless an experiment that differs only later has cached them."""
 
         def make() -> dict[str, bytes]:
-            self.run([warm_start])
+            self.run(warm_start)
             return {"state": self.state.to_bytes()}
 
         method, unused = self._method, ("data.", "eval.", *self._method.later_settings)
@@ -202,10 +203,11 @@ class Trainer:
         ]
 
 
-def _within_budget(phases: list[Phase], dataset: Dataset, settings: Settings) -> list[Phase]:
-    """Shrink every phase alike where the first would pass over a small corpus too often."""
-    most = settings.train.max_epochs * len(dataset.train) / settings.train.batch
-    share = min(1.0, most / max(1, phases[0].steps))
+def _within_budget(method: Method, dataset: Dataset) -> list[Phase]:
+    """Shrink every phase alike where the warm start would pass over a small corpus too often."""
+    phases, train = method.phases(), method.settings.train
+    most = train.max_epochs * len(dataset.train) / train.batch
+    share = min(1.0, most / max(1, phases[method.warm_phases - 1].steps))
     return [phase._replace(steps=math.ceil(phase.steps * share)) for phase in phases]
 
 

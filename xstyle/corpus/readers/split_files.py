@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from xstyle.corpus.posts import Post, References, Split
 from xstyle.corpus.readers.documents import TABLE_SUFFIXES, Document
@@ -12,6 +13,7 @@ from xstyle.corpus.readers.text_files import open_text
 from xstyle.errors import InputError
 
 _NAME = re.compile(r"(train|substitute_train|dev|valid|test|ref\d+)\.(?!txt$)(.+?)(?:\.txt)?")
+_OTHER_FILES = {*TABLE_SUFFIXES, ".zip", ".py", ".sh", ".log", ".ipynb"}
 _SPLITS: dict[str, Split] = {
     "train": "train",
     "substitute_train": "train",
@@ -22,8 +24,11 @@ _SPLITS: dict[str, Split] = {
 
 
 def is_split_file(document: Document) -> bool:
-    is_other = document.suffix in {*TABLE_SUFFIXES, ".zip", ".py", ".sh", ".log", ".ipynb"}
-    return not is_other and bool(_NAME.fullmatch(document.name))
+    return is_split_name(document.name)
+
+
+def is_split_name(name: str) -> bool:
+    return Path(name).suffix.lower() not in _OTHER_FILES and bool(_NAME.fullmatch(name))
 
 
 def read_split_files(documents: Sequence[Document], encoding: str, ledger: Ledger) -> None:
