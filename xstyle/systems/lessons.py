@@ -22,8 +22,11 @@ from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.markers import Markers
 from xstyle.systems.noise import StyleNoise
 from xstyle.systems.profile import Profile
+from xstyle.systems.spans import SpanNoise
 
 _SAMPLE = 150000
+_PRIOR_USES = 3.0
+_LENGTH_BANDS = 3
 
 
 class Lessons:
@@ -56,6 +59,20 @@ class Lessons:
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
 
     @cached_property
+    def leaning_vectors(self) -> NDArray[np.float32]:
+        """`word_vectors`, whose last directions tell how far a word leans to each style."""
+        styles, vocabulary = self.profile.styles, self.profile.vocabulary
+        uses = np.full((len(vocabulary), len(styles)), _PRIOR_USES)
+        for column, style in zip(uses.T, styles, strict=True):
+            words = (word for post in self._sample if post.style == style for word in post.tokens)
+            column += np.bincount(vocabulary.encode(words), minlength=len(vocabulary))
+        rates = np.log(uses / uses.sum(axis=0))
+        vectors = self.word_vectors.copy()
+        count = min(len(styles), vectors.shape[1] // 2)
+        vectors[:, -count:] = 0.3 * (rates - rates.mean(axis=1, keepdims=True))[:, :count]
+        return vectors
+
+    @cached_property
     def markers(self) -> Markers:
         frames = frame_vectors(self._stream, len(self.profile.vocabulary))
         return Markers(self.profile, self.posts, frames)
@@ -63,6 +80,10 @@ class Lessons:
     @cached_property
     def noise(self) -> StyleNoise:
         return StyleNoise(self.profile, self.posts, self.markers, self._bigrams)
+
+    @cached_property
+    def span_noise(self) -> SpanNoise:
+        return SpanNoise(self.profile, self._sample, self.word_vectors)
 
     @cached_property
     def proposals(self) -> Proposals:
@@ -97,6 +118,11 @@ class Lessons:
             turn += 1
         return posts[:count]
 
+    def draw_alike(self, count: int, chance: Random) -> list[Example]:
+        """Posts of about one length, so that little of a batch is padding."""
+        posts = sorted(self.draw(_LENGTH_BANDS * count, chance), key=lambda post: len(post.tokens))
+        return posts[count * chance.randrange(_LENGTH_BANDS) :][:count]
+
     def other_style(self, post: Example, chance: Random) -> str:
         return chance.choice([style for style in self.profile.styles if style != post.style])
 
@@ -130,7 +156,11 @@ class Lessons:
         if post.id in self._twins and chance.random() < aids.cross_posts:
             source = self._twins[post.id].tokens
         elif chance.random() < aids.style_noise:
-            source, answer = self.noise(post, self.other_style(post, chance), chance)
+            other = self.other_style(post, chance)
+            if aids.spans:
+                source = self.span_noise(post, other, chance)
+            else:
+                source, answer = self.noise(post, other, chance)
         return self.item(source, post, post.style), answer
 
     def _history(self, post: Example, style: str) -> tuple[Tokens, ...]:

@@ -49,6 +49,11 @@ def _baseline(name: str, summary: str, method: str) -> System:
     return System(name, summary, f"xstyle.systems.baselines.{method}", family="own")
 
 
+def _rival(name: str, summary: str, method: str, extra: str | None = None) -> System:
+    module = f"xstyle.systems.rivals.{name}:{method}"
+    return System(name, summary, module, family="own", in_chain=False, extra=extra)
+
+
 _ROWS = (
     _persona("", "the persona paper's full model"),
     System(
@@ -84,6 +89,16 @@ _ROWS = (
         "delete-and-retrieve",
         "delete the style's markers, and rebuild with those of similar target posts",
         "deletion:DeleteAndRetrieve",
+    ),
+    _rival("dgst", "two generators that learn from each other's rewrites, with no critic", "DGST"),
+    _rival("dirr", "GPT-2 (distilgpt2), fine-tuned with direct rewards", "DIRR", "transformers"),
+    _rival("bartm", "BART (bart-base), fine-tuned by back-translation", "BARTM", "transformers"),
+    System(
+        "persona+",
+        "our own improvement on the persona model",
+        "xstyle.systems.persona_plus:PersonaPlus",
+        needs_authors=True,
+        in_chain=False,
     ),
 )
 SYSTEMS = {system.name: system for system in _ROWS}
