@@ -8,6 +8,7 @@ from xstyle.lazy import lazy_exports
 if TYPE_CHECKING:
     from xstyle.corpus.sources import read_history as read_history
     from xstyle.corpus.summary import describe as describe
+    from xstyle.runs.comparison import compare as compare
     from xstyle.runs.exports import export as export
     from xstyle.runs.models import load_model as load_model
     from xstyle.runs.pipeline import run as run
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 _HOMES = {
     "accept": "xstyle.runs.sharing",
+    "compare": "xstyle.runs.comparison",
     "describe": "xstyle.corpus.summary",
     "export": "xstyle.runs.exports",
     "load_model": "xstyle.runs.models",

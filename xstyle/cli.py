@@ -14,6 +14,7 @@ import typer
 
 import xstyle
 from xstyle.commands.clean import clean
+from xstyle.commands.compare import compare
 from xstyle.commands.data import data
 from xstyle.commands.lab import lab
 from xstyle.commands.run import run, train
@@ -85,7 +86,7 @@ def _with_statuses(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-for _command in (run, data, train, transfer, score, lab, pack, export, accept, clean):
+for _command in (run, data, train, transfer, score, compare, lab, pack, export, accept, clean):
     app.command()(_with_statuses(_command))
 
 

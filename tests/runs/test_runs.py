@@ -1,5 +1,7 @@
 import base64
+import errno
 import io
+import itertools
 import json
 import re
 import shutil
@@ -105,7 +107,7 @@ def test_other_settings_or_posts_never_overwrite_a_run(copied, posts, command, t
 
 
 def test_two_commands_cannot_share_a_folder(copied, posts, command):
-    with RunFolder(copied).working(Plan(posts, "smoke")):
+    with RunFolder(copied).held(Plan(posts, "smoke")):
         result = command("run", "--corpus", posts, "--preset", "smoke", "--out", copied)
     assert result.exit_code == 2
     assert "another xstyle command" in result.stderr
@@ -144,6 +146,32 @@ def test_the_first_seeds_model_is_kept_whichever_ends_first(tmp_path, posts, ord
         folder.store(plan.experiment("persona", seed), outcome)
     assert (tmp_path / "models" / "persona" / "weights").read_bytes() == bytes([4])
     assert folder.rows() == [{"seed": 4}, {"seed": 5}]
+
+
+def test_a_disk_that_fills_at_any_write_leaves_a_run_that_carries_on(tmp_path, posts, monkeypatch):
+    plan = Plan(posts, "smoke", seeds=[4, 5])
+
+    def fill(path, room):
+        def sync(_):
+            if next(writes) >= room:
+                raise OSError(errno.ENOSPC, "full")
+
+        writes, folder = itertools.count(), RunFolder(path)
+        monkeypatch.setattr("os.fsync", sync)
+        with folder.held(plan):
+            for seed in (5, 4):
+                if not folder.holds(experiment := plan.experiment("persona", seed)):
+                    outcome = Outcome({"scores": [{"seed": seed}]}, {"weights": bytes([seed])}, {})
+                    folder.store(experiment, outcome)
+        return next(writes)
+
+    needed = fill(tmp_path / "whole", 1000)
+    for room in range(needed):
+        with pytest.raises(OSError, match="full"):
+            fill(tmp_path / str(room), room)
+        (tmp_path / str(room) / ".results.json.0123abcd.part").touch()  # as a kill leaves
+        fill(tmp_path / str(room), 1000)
+        assert contents(tmp_path / str(room)) == contents(tmp_path / "whole")
 
 
 def test_systems_that_need_authors_are_skipped_without_them(posts, command, tmp_path):

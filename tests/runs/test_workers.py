@@ -11,8 +11,10 @@ import psutil
 import pytest
 
 import xstyle
+from xstyle.cache import SCOPE_VARIABLE, cached_files
 from xstyle.errors import InputError, RunError, Stopped
 from xstyle.runs.experiments import run_experiment
+from xstyle.runs.housekeeping import cache_scope, fresh_cache
 from xstyle.runs.plan import Plan
 from xstyle.runs.progress import Progress
 from xstyle.runs.workers import Workers
@@ -57,7 +59,8 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(finished, posts, tmp_pat
     line = [sys.executable, "-m", "xstyle", "train", "persona", "--preset", "smoke", "--jobs", "1"]
     line += ["--corpus", posts, "--out", out]
     chance = random.Random(0)
-    for number, status, stage in ((signal.SIGTERM, 143, "scores"), (signal.SIGKILL, -9, "model")):
+    kills = [(signal.SIGTERM, 143, "scores"), (signal.SIGKILL, -9, "model")]
+    for number, status, stage in [*kills, (signal.SIGKILL, -9, "outputs")]:
         with subprocess.Popen(line) as process:
             wait_until(lambda: (cache / "stages" / stage).exists() or process.poll())  # noqa: B023
             time.sleep(chance.random() / 4)
@@ -87,6 +90,21 @@ def test_a_cluster_computes_the_local_numbers(finished, posts, tmp_path, monkeyp
         workers.run(run_experiment, jobs, lambda _, outcome: outcomes.append(outcome))
     stored = finished.results().query("system == 'resize'")
     assert [row["value"] for row in outcomes[0].records["scores"]] == list(stored["value"])
+
+
+def test_a_worker_keeps_nothing_from_one_fresh_run_for_the_next(tmp_path, monkeypatch):
+    def on_worker(value):
+        scope = os.environ[SCOPE_VARIABLE]
+        with monkeypatch.context() as patch:
+            patch.setenv("XSTYLE_CACHE", str(tmp_path / "worker"))
+            with cache_scope(scope):
+                return cached_files("model", "key", lambda: {"weights": value})["weights"]
+
+    monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path / "client"))
+    for night in (b"1", b"2"):
+        with fresh_cache(tmp_path):
+            assert on_worker(night) == on_worker(b"again") == night
+    assert len(list((tmp_path / "worker" / "stages").iterdir())) == 1
 
 
 def test_an_absent_scheduler_is_bad_input(monkeypatch):

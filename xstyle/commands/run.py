@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import xstyle
 from xstyle.commands import options
+from xstyle.commands.compare import conclude, printing_red_line
 
 
 def run(
@@ -26,22 +27,29 @@ def run(
     cell_timeout: Annotated[
         str, Option(metavar="TIME", help="Fail a notebook cell that takes longer.")
     ] = "1h",
+    against: Annotated[
+        Path | None, Option(metavar="RUN", help="Judge the run by this reference: 1 if worse.")
+    ] = None,
 ) -> None:
     """Train, score, execute the notebooks and write the report."""
-    finished = xstyle.run(
-        options.one_or_many(corpus),
-        preset,
-        only=only,
-        out=out,
-        seeds=options.seed_range(seed, seeds),
-        settings=options.parse_settings(settings),
-        jobs=jobs,
-        cluster=cluster,
-        fresh=fresh,
-        max_seconds=options.parse_time(max_time),
-        cell_seconds=max(1, round(options.parse_time(cell_timeout) or 0)),
-    )
+    with printing_red_line():
+        finished = xstyle.run(
+            options.one_or_many(corpus),
+            preset,
+            only=only,
+            out=out,
+            seeds=options.seed_range(seed, seeds),
+            settings=options.parse_settings(settings),
+            jobs=jobs,
+            cluster=cluster,
+            fresh=fresh,
+            max_seconds=options.parse_time(max_time),
+            cell_seconds=max(1, round(options.parse_time(cell_timeout) or 0)),
+            against=against,
+        )
     options.print_summary(finished)
+    if verdict := finished.verdict:
+        conclude(verdict)
 
 
 def train(

@@ -1,12 +1,15 @@
 """Experiments on a Dask cluster. Its workers need this version of xstyle, but no shared disk."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from typing import Any
 
-from xstyle.errors import InputError
+from xstyle.cache import SCOPE_VARIABLE
+from xstyle.errors import InputError, RunError
+from xstyle.runs.housekeeping import cache_scope
 from xstyle.runs.progress import say
 from xstyle.runs.provenance import source_digest
 
@@ -17,7 +20,7 @@ _SECONDS_TO_CONNECT = 10
 def connect(address: str) -> Iterator[Callable[[Callable[[Any], Any], Any], Future[Any]]]:
     """Yield a way to submit jobs. Dask's scheduler retries those of a worker that it loses."""
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise InputError(
             '--cluster needs Dask: in the checkout, run pip install ".[cluster]"'
@@ -35,13 +38,24 @@ def connect(address: str) -> Iterator[Callable[[Callable[[Any], Any], Any], Futu
         if not client.nthreads():
             say(f"Waiting for a worker: start one with `dask worker {address} --nthreads 1`")
         executor = client.get_executor(pure=False)
+        facts = source_digest(), os.environ.get(SCOPE_VARIABLE, "")
         try:
-            yield lambda function, job: executor.submit(_checked, function, job, source_digest())
+            yield lambda function, job: executor.submit(_checked, function, job, *facts)
+        except KilledWorker as error:
+            raise RunError(
+                "several Dask workers died on one experiment, most likely for lack of "
+                "memory: give them more, and repeat the command"
+            ) from error
+        except CancelledError as error:
+            raise RunError(
+                f"the Dask scheduler at {address} dropped the work: start it again, and repeat "
+                "the command"
+            ) from error
         finally:
             executor.shutdown(wait=False)
 
 
-def _checked(function: Callable[[Any], Any], job: Any, digest: str) -> Any:
+def _checked(function: Callable[[Any], Any], job: Any, digest: str, scope: str) -> Any:
     from distributed import get_worker
 
     if source_digest() != digest:
@@ -51,4 +65,5 @@ def _checked(function: Callable[[Any], Any], job: Any, digest: str) -> Any:
             "a Dask worker has several threads, which would share torch's random state: "
             "start workers with --nthreads 1"
         )
-    return function(job)
+    with cache_scope(scope):
+        return function(job)

@@ -12,23 +12,26 @@ STAGE = "data"
 
 def load_dataset(sources: Sources, settings: DataSettings) -> Dataset:
     """Read and prepare a corpus, unless the cache has it already."""
-    return Dataset.from_files(dataset_files(sources, settings))
+    key = dataset_key(sources, settings, source_fingerprint(sources, settings))
+    return Dataset.from_files(dataset_files(sources, settings, key))
 
 
 def dataset_files(
-    sources: Sources, settings: DataSettings, *, adapting: bool = False
+    sources: Sources, settings: DataSettings, key: str, *, adapting: bool = False
 ) -> dict[str, bytes]:
     def make() -> dict[str, bytes]:
         from xstyle.corpus.preparation import prepare  # with scikit-learn, seconds to import
 
         return prepare(load_corpus(sources, settings), settings, adapting=adapting).to_files()
 
-    return cached_files(STAGE, dataset_key(sources, settings, adapting=adapting), make)
+    return cached_files(STAGE, key, make)
 
 
-def dataset_key(sources: Sources, settings: DataSettings, *, adapting: bool = False) -> str:
+def dataset_key(
+    sources: Sources, settings: DataSettings, fingerprint: str, *, adapting: bool = False
+) -> str:
     inputs = {
-        "content": source_fingerprint(sources, settings),  # covers the accounts table too
+        "content": fingerprint,  # covers the accounts table too
         "name": corpus_name(sources),
         "settings": asdict(replace(settings, accounts="")),
         "adapting": adapting,

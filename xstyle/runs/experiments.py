@@ -6,12 +6,15 @@ apart: a new metric retrains nothing.
 
 import hashlib
 import json
+import math
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xstyle.cache import cached_files, stage_folder, stage_key
@@ -129,6 +132,7 @@ class _Stages:
             for kind in ("curves", "snapshots"):
                 records[kind] = [{"seed": self.seed, **record} for record in log[kind]]
             facts.update(device=self.device, chosen_step=log["chosen_step"])
+            facts["losses"] = _final_losses(log["curves"])
             if self.experiment.start_from:
                 notices.append(_adaptation_notice(log))
         if len(self.dataset.styles) == 1:
@@ -171,7 +175,7 @@ class _Stages:
         settings, start_from = self.experiment.settings, self.experiment.start_from
         trained = train_model(
             self.system,
-            self.dataset,
+            replace(self.dataset, test=[]),  # so that no method can learn from it, even by mistake
             settings,
             self.seed or 0,
             checkpoint=checkpoint,
@@ -206,6 +210,15 @@ class _Stages:
         if self.is_trained:
             rows += evaluator.score_personalisation(self.model, system=self.system, seed=self.seed)
         return [row.to_record() for row in rows], evaluator.notices
+
+
+def _final_losses(curves: Records) -> dict[str, float]:
+    """The mean of each logged loss over the second half of its phase."""
+    points = defaultdict(list)
+    for point in curves:
+        if not point["name"].startswith("dev ") and math.isfinite(point["value"]):
+            points[f"{point['name']} loss ({point['phase']})"].append(point["value"])
+    return {name: round(fmean(found[len(found) // 2 :]), 5) for name, found in points.items()}
 
 
 def _adaptation_notice(log: Mapping[str, Any]) -> str:

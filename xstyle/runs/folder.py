@@ -1,6 +1,7 @@
 """A run on disk. The manifest lists an experiment only while all its files are whole."""
 
 import json
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,18 +11,22 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from xstyle.corpus.dataset import Dataset
 from xstyle.errors import InputError, Stopped
 from xstyle.files import encode, write_atomically, write_folder, write_json
 from xstyle.metrics.rows import FORMAT as RESULTS_FORMAT
 from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, Records
 from xstyle.runs.plan import Plan
 from xstyle.runs.provenance import provenance
+from xstyle.runs.verdict import FILES as VERDICT_FILES
 from xstyle.systems.table import SYSTEMS
 
 FORMAT = 1
 MANIFEST, RESULTS, REPORT = "manifest.json", "results.json", "report.html"
+HISTORY = "past-runs.jsonl"
 RECORD_KINDS = ("scores", "outputs", "curves", "snapshots")
-CONTENTS = (MANIFEST, RESULTS, REPORT, "notebooks", "models", *RECORD_KINDS)
+CONTENTS = (MANIFEST, RESULTS, REPORT, HISTORY, "notebooks", "models", *RECORD_KINDS)
+NAMING_SETTINGS = ("data.user", "data.accounts", "data.columns")  # whose values can name a person
 
 Manifest = dict[str, Any]
 
@@ -84,8 +89,8 @@ class RunFolder:
                 is_stale = entry["key"] != key or not self._is_whole(entry)
                 if is_stale != entry["stale"]:
                     entry["stale"], manifest["status"] = is_stale, "partial"
-                    (self.path / REPORT).unlink(missing_ok=True)
-            for last in ("experiments", "notebooks"):  # the long lists, after what people read
+                    self._remove(REPORT, *VERDICT_FILES)
+            for last in ("experiments", "notebooks", "modules"):  # after what people read
                 manifest[last] = manifest.pop(last)
             self._save(manifest)
 
@@ -104,7 +109,8 @@ class RunFolder:
                 if old["system"] != system or not (old["stale"] or old["seed"] == seed)
             ]
             self._save(manifest)
-            (self.path / REPORT).unlink(missing_ok=True)
+            # A running command has a red verdict there, which must outlive a kill.
+            self._remove(REPORT, *(() if manifest["status"] == "running" else VERDICT_FILES))
             siblings = [old for old in entries if old["system"] == system]
             others = [old["seed"] for old in siblings]
             for kind, records in outcome.records.items():
@@ -129,8 +135,8 @@ class RunFolder:
             write_json(self.path / MANIFEST, {**self.manifest, **changes})
 
     @contextmanager
-    def working(self, plan: Plan) -> Iterator[None]:
-        """Hold the folder for one command, and record how that command ended."""
+    def held(self, plan: Plan) -> Iterator[None]:
+        """Keep other commands out of the folder, and clear what the last one left behind."""
         self.check(plan)
         _ = plan.dataset  # bad input is refused before the folder is made
         self._make()
@@ -142,17 +148,20 @@ class RunFolder:
                 f"another xstyle command is writing to {self.path}: wait, or choose another --out"
             ) from None
         try:
+            if any((self.path / name).exists() for name in VERDICT_FILES):
+                self._remove(REPORT, *VERDICT_FILES)
             self.claim(plan)
-            with self._timed():
-                yield
+            self._remove_drafts()
+            yield
         finally:
             lock.release()
 
     @contextmanager
-    def _timed(self) -> Iterator[None]:
+    def timed(self) -> Iterator[None]:
+        """Record when a command began and how it ended."""
         start, status = time.monotonic(), "failed"
         timings: dict[str, Any] = {"started": datetime.now(UTC).isoformat(timespec="seconds")}
-        self.update(status="running", timings=timings)
+        self.update(status="running", timings=timings, models={})
         try:
             yield
             status = "complete"
@@ -168,6 +177,17 @@ class RunFolder:
         self._make()
         with FileLock(self.path / ".files.lock"):
             yield
+
+    def _remove(self, *names: str) -> None:
+        for name in names:
+            (self.path / name).unlink(missing_ok=True)
+
+    def _remove_drafts(self) -> None:
+        """Those of writes that a kill cut short."""
+        with self._locked():
+            for inner in ("", "notebooks", "models", *RECORD_KINDS):
+                for draft in (self.path / inner).glob(".*.????????.part"):
+                    shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
     def _make(self) -> None:
         try:
@@ -236,11 +256,18 @@ def _describe(plan: Plan) -> Manifest:
             "cache_key": plan.dataset_key,
             "styles": list(dataset.styles),
             "has_authors": dataset.has_authors,
+            "leaked": _leaked(dataset),
             "posts": {split: len(getattr(dataset, split)) for split in ("train", "dev", "test")},
         },
         "settings": plan.settings().flat(),
         "skipped": plan.skipped,
     }
+
+
+def _leaked(dataset: Dataset) -> int:
+    """How many test posts the training split holds, word for word. Preparation leaves none."""
+    training = {post.tokens for post in dataset.train}
+    return sum(post.tokens in training for post in dataset.test)
 
 
 def _difference(stored: dict[str, Any], asked: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import time
+import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,12 +21,26 @@ _FRESH = "fresh-"
 def fresh_cache(run_folder: Path) -> Iterator[None]:
     """Work in an empty cache. It is kept only while the run is unfinished, so that it resumes."""
     digest = hashlib.sha256(os.fsencode(run_folder.resolve())).hexdigest()[:12]
-    os.environ[SCOPE_VARIABLE] = _FRESH + digest
-    try:
+    # A cluster's workers keep their part of it, so the next run must not get the same name.
+    begun = (path.name for path in _scopes(_FRESH + digest))
+    with cache_scope(next(begun, f"{_FRESH}{digest}-{uuid.uuid4().hex[:8]}")):
         yield
         shutil.rmtree(stage_folder(""), ignore_errors=True)
+
+
+@contextmanager
+def cache_scope(scope: str) -> Iterator[None]:
+    """Enter the cache of a fresh run, and drop those of its folder's earlier ones."""
+    if scope.startswith(_FRESH):
+        for earlier in _scopes(scope.rpartition("-")[0]):
+            if earlier.name != scope:
+                shutil.rmtree(earlier, ignore_errors=True)
+    outer = os.environ.get(SCOPE_VARIABLE, "")
+    os.environ[SCOPE_VARIABLE] = scope
+    try:
+        yield
     finally:
-        del os.environ[SCOPE_VARIABLE]
+        os.environ[SCOPE_VARIABLE] = outer
 
 
 def cache_sizes() -> Counter[str]:
@@ -49,6 +64,10 @@ def free_cache(older_than_days: float = 0, downloads: bool = False) -> int:
                 else:
                     entry.unlink()
     return freed
+
+
+def _scopes(prefix: str) -> list[Path]:
+    return sorted(cache_root().glob(f"stages/{prefix}-*"))
 
 
 def _entries(downloads: bool) -> list[tuple[str, Path]]:

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError
+from xstyle.runs.comparison import check_only, read_reference
 from xstyle.runs.folder import RunFolder
+from xstyle.runs.history import remember
 from xstyle.runs.housekeeping import fresh_cache
-from xstyle.runs.plan import Names, Plan, Seeds
+from xstyle.runs.plan import Names, Plan, Seeds, parse_names
 from xstyle.runs.progress import say
 from xstyle.runs.report import write_report
 from xstyle.runs.run import Run, compute
+from xstyle.runs.watch import watching
 from xstyle.runs.workers import Workers
 from xstyle.systems.table import find_system
 
@@ -35,20 +38,32 @@ def run(
     max_seconds: float | None = None,
     cell_seconds: int = 3600,
     notebooks: Path | None = None,
+    against: Path | str | None = None,
 ) -> Run:
     """Compute the missing experiments, write the report, and execute the notebooks.
 
     `notebooks` is a folder of numbered notebooks to execute instead of xstyle's own.
+    `against` is a reference to judge the run by; the returned run's `verdict` has the outcome.
     """
     workers = Workers(jobs, cluster, _deadline(max_seconds))
-    plan = Plan(corpus, preset, seeds=seeds, only=only, overrides=settings)
+    reference = None if against is None else read_reference(against)
+    named = None if only is None else parse_names(only)
+    also = reference.systems if reference and named is None else ()
+    plan = Plan(corpus, preset, seeds=seeds, only=named, overrides=settings, also=also)
+    if reference:
+        check_only(reference, named or ())
     _check_device(plan, workers)
     folder = RunFolder(out or plan.default_folder)
 
     from xstyle.runs.chain import chain_notebooks, run_chain
 
     chain = chain_notebooks(notebooks)
-    with fresh_cache(folder.path) if fresh else nullcontext(), folder.working(plan):
+    with (
+        fresh_cache(folder.path) if fresh else nullcontext(),
+        folder.held(plan),
+        watching(folder, reference, named, plan.seeds) if reference else nullcontext(),
+        folder.timed(),
+    ):
         _compute_and_report(folder, plan, workers, fresh)
         run_chain(chain, folder, plan, workers, cell_seconds, fresh)
     return Run(folder)
@@ -77,18 +92,23 @@ def train(
     _check_device(plan, workers)
     folder = RunFolder(out or plan.default_folder)
     folder.check(plan)
+    with fresh_cache(folder.path) if fresh else nullcontext():
+        _check_trainable(plan, original)
+        with folder.held(plan), folder.timed():
+            _compute_and_report(folder, plan, workers, fresh)
+    return Run(folder)
+
+
+def _check_trainable(plan: Plan, original: "Model | None") -> None:
     if original:
         from xstyle.systems.adaptation import check_adaptable
 
         check_adaptable(original.generator.profile, plan.dataset)
-    if plan.skipped:
+    for system in plan.skipped:
         raise InputError(
             f"{system} reads authors' histories, and {plan.dataset.name} names no authors: add a "
             "`user` column or --set data.user=NAME, or train style-transformer"
         )
-    with fresh_cache(folder.path) if fresh else nullcontext(), folder.working(plan):
-        _compute_and_report(folder, plan, workers, fresh)
-    return Run(folder)
 
 
 def _deadline(max_seconds: float | None) -> float | None:
@@ -127,6 +147,7 @@ def _compute_and_report(folder: RunFolder, plan: Plan, workers: Workers, fresh: 
     finished = Run(folder)
     for notice in finished.notices:
         say(f"Note: {notice}")
+    remember(finished, plan.systems, plan.seeds)
     write_report(finished)
 
 
@@ -137,6 +158,8 @@ def _introduce(folder: RunFolder, plan: Plan) -> None:
     say(f"{data['name']}: {sizes} {kind}. Preset {plan.preset}, into {folder.path}")
     for notice in plan.dataset.notices:
         say(notice)
+    if data["leaked"]:
+        say(f"Warning: {data['leaked']:,} test posts are in the training split.")
     if not data["generated"]:
         from xstyle.corpus.summary import shortages
 

@@ -19,7 +19,7 @@ Seeds = int | str | Iterable[int]
 
 
 class Plan:
-    """A corpus, a preset and overrides, with the systems and seeds to train."""
+    """A corpus, a preset and overrides, with the systems (`only` and `also`) and seeds to train."""
 
     def __init__(
         self,
@@ -30,6 +30,7 @@ class Plan:
         only: Names | None = None,
         overrides: Mapping[str, Any] | None = None,
         start_from: Files | None = None,
+        also: Iterable[str] = (),
     ) -> None:
         if not isinstance(overrides, Mapping | None):
             raise InputError(f"settings={overrides!r}: give a mapping like {{'train.steps': 2}}")
@@ -45,6 +46,7 @@ class Plan:
             self.overrides["data.accounts"] = Path(self.overrides["data.accounts"]).name
         everything = preset == "smoke" or self._kind == "generated"
         self._wanted = _wanted_systems(only, everything=everything)
+        self._wanted += [name for name in also if name in SYSTEMS and name not in self._wanted]
         for system in self._wanted:
             find_system(system).check_installed()
             self.settings(system)
@@ -71,7 +73,8 @@ class Plan:
 
     @cached_property
     def dataset_key(self) -> str:
-        return dataset_key(self.corpus, self._reading, adapting=bool(self.start_from))
+        content = self.identity["corpus"]
+        return dataset_key(self.corpus, self._reading, content, adapting=bool(self.start_from))
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -79,7 +82,8 @@ class Plan:
 
     @cached_property
     def _dataset_files(self) -> Files:
-        return dataset_files(self.corpus, self._reading, adapting=bool(self.start_from))
+        adapting = bool(self.start_from)
+        return dataset_files(self.corpus, self._reading, self.dataset_key, adapting=adapting)
 
     @property
     def skipped(self) -> list[str]:

@@ -32,6 +32,7 @@ def provenance() -> dict[str, Any]:
     versions = {name: package_version(name) for name in _PACKAGES}
     return {
         "code": {"version": xstyle.__version__, "source": source_digest()},
+        "modules": {name: hashlib.sha256(text).hexdigest()[:8] for name, text in _sources()},
         "packages": {name: version for name, version in versions.items() if version},
         "machine": {
             "system": platform.system(),
@@ -46,8 +47,12 @@ def provenance() -> dict[str, Any]:
 @cache
 def source_digest() -> str:
     """A checksum of all xstyle's modules: the same in a checkout and in an installed copy."""
+    whole = b"".join(name.encode() + text for name, text in _sources())
+    return hashlib.sha256(whole).hexdigest()[:16]
+
+
+@cache
+def _sources() -> list[tuple[str, bytes]]:
     package = Path(xstyle.__file__).parent
-    digest = hashlib.sha256()
-    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
-        digest.update(name.encode() + (package / name).read_bytes().replace(b"\r\n", b"\n"))
-    return digest.hexdigest()[:16]
+    names = sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py"))
+    return [(name, (package / name).read_bytes().replace(b"\r\n", b"\n")) for name in names]

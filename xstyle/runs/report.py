@@ -17,10 +17,12 @@ from xstyle.display.markup import edits_html, format_number, table_html
 from xstyle.files import encode, write_atomically
 from xstyle.metrics.catalogue import METRICS
 from xstyle.metrics.rows import ALL, REAL_TEXT
+from xstyle.plots.history import history_figure
 from xstyle.plots.results import figure_bytes, ranking, trade_off
 from xstyle.plots.theme import cjk_font, use_theme
 from xstyle.runs.claims import NOT_RUN, judge_claims, summarise_claims
 from xstyle.runs.folder import REPORT
+from xstyle.runs.history import past_scores
 from xstyle.runs.run import Run
 from xstyle.runs.tables import PERSONALISATION, TRANSFER, leaderboard, pooled
 from xstyle.systems.table import CONTROLS
@@ -38,12 +40,11 @@ def render_report(run: Run, examples: bool = True) -> str:
     """Without `examples`, the page is made from the manifest and the scores alone."""
     results = run.results()
     claims = judge_claims(results)
+    past = past_scores(run)
     with mpl.rc_context():
         use_theme()
-        pictures = {
-            name: base64.b64encode(figure_bytes(figure)).decode()
-            for name, figure in report_figures(results).items()
-        }
+        pictures = {name: _encoded(figure) for name, figure in report_figures(results).items()}
+        history = _encoded(history_figure(past)) if past["started"].nunique() > 1 else None
     directions = sorted(set(results["direction"]) - {ALL})
     template = files("xstyle.runs").joinpath("report.html.jinja").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
@@ -55,7 +56,9 @@ def render_report(run: Run, examples: bool = True) -> str:
         personalisation=_scores_html(results, PERSONALISATION),
         directions={name: _scores_html(results, TRANSFER, name) for name in directions},
         pictures=pictures,
-        verdict=summarise_claims(claims),
+        verdict=run.verdict,
+        history=history,
+        claims_summary=summarise_claims(claims),
         claims=_table(claims[claims["verdict"] != NOT_RUN]),
         examples=_examples(run) if examples else [],
         real_text=_table(_real_text(results)),
@@ -73,6 +76,10 @@ def report_figures(results: pd.DataFrame) -> dict[str, Figure]:
         if (scores["metric"] == metric).any():
             figures[metric] = ranking(scores, metric, chance)
     return figures
+
+
+def _encoded(figure: Figure) -> str:
+    return base64.b64encode(figure_bytes(figure)).decode()
 
 
 def _font_face(page: str) -> str:

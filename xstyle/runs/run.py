@@ -18,6 +18,7 @@ from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, run_experime
 from xstyle.runs.folder import Manifest, RunFolder
 from xstyle.runs.plan import Names, Plan, Seeds, parse_names
 from xstyle.runs.progress import duration
+from xstyle.runs.verdict import Verdict
 from xstyle.runs.workers import Workers
 from xstyle.settings import Settings
 from xstyle.systems.table import SYSTEMS
@@ -91,6 +92,11 @@ class Run:
         """What a reader of the scores should know, such as why a metric is missing."""
         entries = self._folder.current()
         return list(dict.fromkeys(notice for entry in entries for notice in entry["notices"]))
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """What the last command found, if it ran against a reference."""
+        return Verdict.read(self.path)
 
     @cached_property
     def settings(self) -> Settings:

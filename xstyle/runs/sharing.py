@@ -11,7 +11,9 @@ from xstyle.errors import InputError
 from xstyle.files import encode, write_atomically, write_json
 from xstyle.runs.folder import (
     CONTENTS,
+    HISTORY,
     MANIFEST,
+    NAMING_SETTINGS,
     REPORT,
     RESULTS,
     RESULTS_FORMAT,
@@ -20,10 +22,10 @@ from xstyle.runs.folder import (
 )
 from xstyle.runs.report import render_report
 from xstyle.runs.run import Run
+from xstyle.runs.verdict import FILES as VERDICT_FILES
 
 # A list of what is safe, not of what is not, so that a new kind of file stays out by default.
-_WITHOUT_TEXT = (MANIFEST, RESULTS, "scores", "curves")
-_NAMING_SETTINGS = ("data.user", "data.accounts", "data.columns")
+_WITHOUT_TEXT = (MANIFEST, RESULTS, HISTORY, "scores", "curves")
 _WITHHELD = "withheld"
 
 
@@ -56,6 +58,8 @@ def accept(run: Path | str, out: Path | str | None = None, *, add: bool = False)
     manifest = folder.manifest
     if manifest["status"] != "complete":
         raise InputError(f"{run} is {manifest['status']}: run its command to the end first")
+    if leaked := manifest["data"].get("leaked"):
+        raise InputError(f"{run} trained on {leaked:,} of its test posts: mend the splits first")
     target = Path(out or Path("runs", "reference", manifest["data"]["name"]))
     if target.is_file() or any((target / name).exists() for name in ("models", "outputs")):
         raise InputError(f"{target} is not a reference: choose another folder with --out")
@@ -82,7 +86,7 @@ def _archive(folder: RunFolder, name: str, out: Path | str | None, text: bool) -
         raise InputError(f"{target} exists and is no archive: give --out a name ending in .zip")
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for path in _files(folder.path, CONTENTS):
+        for path in _files(folder.path, (*CONTENTS, *VERDICT_FILES)):
             if path.name != REPORT:
                 archive.write(path, f"{name}/{path.relative_to(folder.path).as_posix()}")
         archive.writestr(f"{name}/{REPORT}", encode(render_report(opened, examples=text)))
@@ -93,7 +97,7 @@ def _archive(folder: RunFolder, name: str, out: Path | str | None, text: bool) -
 def _without_accounts(manifest: Manifest) -> Manifest:
     """Blank the reading options that can name a person."""
     for settings in (manifest["settings"], manifest["identity"]["overrides"]):
-        settings.update({name: _WITHHELD for name in _NAMING_SETTINGS if settings.get(name)})
+        settings.update({name: _WITHHELD for name in NAMING_SETTINGS if settings.get(name)})
     return manifest
 
 

@@ -1,0 +1,258 @@
+import json
+import random
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import xstyle
+from xstyle.errors import InputError, RunError
+from xstyle.metrics.rows import Row
+from xstyle.runs import variation
+from xstyle.runs.folder import RunFolder
+from xstyle.runs.history import past_scores, remember
+from xstyle.runs.plan import Plan
+from xstyle.runs.report import render_report
+from xstyle.runs.variation import Spread, limits, measure_spreads
+
+SENATE = Path(__file__).parents[2] / "runs" / "reference" / "senate"
+SCORES = {"accuracy": 0.8, "self_bleu": 60.0, "perplexity": 100.0, "empty": 0.0, "uma_single": 0.5}
+
+
+def row(metric, value, system="persona", seed=0):
+    margin = 0.02 * value
+    bounds = value - margin, value + margin
+    return Row(system, seed, "test", "all", metric, value, *bounds, 2000, f"{metric}|rev:1")
+
+
+@pytest.fixture
+def table(monkeypatch):
+    """The measured spreads, for a test to fill."""
+    spreads = []
+    monkeypatch.setattr(variation, "measured", lambda: spreads)
+    return spreads
+
+
+@pytest.fixture
+def make(finished, tmp_path, table):
+    """A run with a real manifest and made-up scores."""
+
+    def write(name, scores=(), rows=(), edit=lambda manifest: None):
+        manifest = finished.manifest
+        edit(manifest)
+        values = {**SCORES, **dict(scores)}
+        rows = [*(row(k, v) for k, v in values.items() if v is not None), *rows]
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "manifest.json").write_text(json.dumps(manifest))
+        document = {"format": 1, "rows": [each.to_record() for each in rows]}
+        (tmp_path / name / "results.json").write_text(json.dumps(document))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def copied(finished, tmp_path, monkeypatch):
+    monkeypatch.setattr("xstyle.runs.report.report_figures", lambda results: {})  # slow to draw
+    return Path(shutil.copytree(finished.path, tmp_path / "copy"))
+
+
+def persona(manifest):
+    return next(entry for entry in manifest["experiments"] if entry["system"] == "persona")
+
+
+def failures(folder):
+    cases = ElementTree.parse(folder / "verdict.xml").iter("testcase")
+    return [(case.get("classname"), case.get("name")) for case in cases if len(case)]
+
+
+@pytest.mark.parametrize(
+    ("scores", "status", "said"),
+    [
+        ({"accuracy": 0.78, "perplexity": 104.0, "empty": 0.001}, 0, "checks passed; 1 trained"),
+        ({"uma_single": 0.1}, 0, "GREEN"),  # has no better and no worse
+        ({"accuracy": 0.99}, 0, "1 warning"),
+        ({"accuracy": 0.6}, 1, "persona accuracy was 0.8, now 0.6"),
+        ({"self_bleu": 40.0}, 1, "1 regressed"),
+        ({"perplexity": 150.0}, 1, "perplexity was 100, now 150"),
+        ({"empty": 0.05}, 1, "1 regressed"),
+        ({"uma_single": None}, 1, "1 missing"),
+    ],
+)
+def test_only_a_regression_or_a_missing_row_is_red(make, command, tmp_path, scores, status, said):
+    result = command("compare", make("old"), make("new", scores), "--out", tmp_path)
+    line = result.stdout.splitlines()[-1]
+    assert result.exit_code == status
+    assert line.startswith("RED" if status else "GREEN") and said in line
+    assert failures(tmp_path) == [("persona", name) for name in scores if status]
+    assert (tmp_path / "verdict.md").read_text(encoding="utf-8").startswith(f"**{line}**")
+
+
+def test_a_control_may_not_move_either_way(make):
+    old = make("old", rows=[row("accuracy", 0.1, "copy", None)])
+    [failure] = xstyle.compare(old, make("new", rows=[row("accuracy", 0.3, "copy", None)])).failures
+    assert failure.system == "copy"
+
+
+def test_a_row_that_one_seed_lacks_is_missing(make):
+    verdict = xstyle.compare(make("old"), make("new", rows=[row("accuracy", 0.8, seed=1)]))
+    assert {check.name for check in verdict.failures} >= set(SCORES) - {"accuracy"}
+
+
+def test_only_spares_the_references_other_systems(make):
+    old, new = make("old", rows=[row("accuracy", 0.5, "delete-only")]), make("new")
+    assert not xstyle.compare(old, new).is_green
+    assert (
+        "1 of the reference's systems not checked" in xstyle.compare(old, new, only="persona").line
+    )
+    assert xstyle.compare(new, old).warnings == ["not in the reference, so not judged: delete-only"]
+    with pytest.raises(InputError, match="'persona'"):
+        xstyle.compare(old, new, only="persona,presona")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (
+            {
+                "scores": {"empty": None},
+                "rows": [row("empty", 0)._replace(signature="empty|rev:2")],
+            },
+            "rev:1 became rev:2",
+        ),
+        ({"edit": lambda manifest: manifest["data"].update(checksum="other")}, "now other"),
+        ({"edit": lambda manifest: manifest.pop("packages")}, "damaged"),
+        ({"scores": {"accuracy": float("nan")}}, "damaged"),
+    ],
+)
+def test_unlike_runs_are_refused(make, command, tmp_path, change, cause):
+    result = command("compare", make("old"), make("new", **change), "--out", tmp_path)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert cause in result.stderr
+    assert failures(tmp_path) == [("run", "comparable")]
+
+
+def test_what_differs_and_what_grew_is_named_but_stays_green(make):
+    def before(manifest):
+        persona(manifest).update(seconds={"model": 60}, worker_peak_megabytes=900)
+
+    def after(manifest):
+        persona(manifest).update(seconds={"model": 180}, worker_peak_megabytes=2000)
+        manifest["settings"].update({"train.steps": 77, "data.user": "wombat"})
+        manifest["packages"]["torch"] = "99"
+        manifest["code"]["source"] = manifest["modules"]["systems/persona.py"] = "edited"
+
+    verdict = xstyle.compare(make("old", edit=before), make("new", edit=after))
+    assert verdict.line.endswith("differs in settings, code, packages; 2 warnings")
+    assert verdict.is_green and "wombat" not in str(verdict)
+    for words in ("train.steps", "now 77", "now 99", "in systems/persona.py", "3.0 min", "2,000"):
+        assert words in verdict.to_markdown()
+
+
+def test_a_loss_must_be_logged_and_may_not_move_where_its_spread_is_known(make, table):
+    def losses(name, **values):
+        return make(name, edit=lambda manifest: persona(manifest).update(losses=values))
+
+    old, moved = losses("old", style=1.0), losses("moved", style=3.0)
+    assert "style is missing" in xstyle.compare(old, losses("gone")).line
+    assert xstyle.compare(old, moved).is_green
+    table.append(Spread("posts", "smoke", "persona", 5, {"style": 0.05}))
+    assert not xstyle.compare(old, moved).is_green
+
+
+def test_limits_follow_the_measured_spread(table):
+    def width(system="persona", values=(100.0,), seeds=1):
+        rows = [row("perplexity", value, system, seed) for seed, value in enumerate(values)]
+        low, high = limits(rows, seeds, "here", "laptop")
+        return high / low
+
+    chance = random.Random(0)
+    for system, spread in (("persona", 0.05), ("cross-alignment", 0.2)):
+        draws = [100 * chance.lognormvariate(0, spread) for _ in range(1000)]
+        rows = [row("perplexity", value, system, seed) for seed, value in enumerate(draws)]
+        table += measure_spreads(rows, "here", "laptop")
+        assert table[-1].deviations["perplexity"] == pytest.approx(spread, rel=0.1)
+        low, high = limits(rows[:1], 1, "here", "laptop")
+        assert low < min(draws) < max(draws) < high
+    assert width() == width("persona-s") < width("cross-alignment") == width("unheard-of")
+    assert width(seeds=4) < width() < width(values=(70.0, 130.0))
+
+
+@pytest.mark.skipif(not SENATE.is_dir(), reason="needs the checkout's references")
+def test_real_seeds_are_green_against_each_other_and_lost_history_is_red(tmp_path):
+    def keeping(name, wanted, **changes):
+        folder = Path(shutil.copytree(SENATE, tmp_path / name))
+        rows = [r | changes for r in RunFolder(SENATE).rows() if (r["system"], r["seed"]) == wanted]
+        (folder / "results.json").write_text(json.dumps({"format": 1, "rows": rows}))
+        RunFolder(folder).update(experiments=[])
+        return folder
+
+    seeds = [keeping(str(seed), ("persona", seed)) for seed in range(3)]
+    assert all(xstyle.compare(one, other).is_green for one in seeds for other in seeds)
+    blind = keeping("blind", ("style-transformer", 0), system="persona")
+    assert "uma_real" in [check.name for check in xstyle.compare(seeds[0], blind).failures]
+
+
+def test_leaked_test_posts_are_counted_and_red(finished, posts, tmp_path):
+    plan = Plan(posts, "smoke")
+    clean = plan.dataset
+    leaky = [*clean.train, *clean.test[:3]]
+    plan.dataset = replace(clean, fingerprint="other", load_train=lambda: leaky)
+    RunFolder(tmp_path).claim(plan)
+    RunFolder(tmp_path).update(status="complete")
+    assert xstyle.compare(finished.path, tmp_path).line.startswith("RED: 3 test posts are in")
+    with pytest.raises(InputError, match="3 of its test posts"):
+        xstyle.accept(tmp_path, tmp_path / "reference")
+
+
+def test_a_run_is_red_until_it_ends_well(copied, finished, posts, chain, command, monkeypatch):
+    def run():
+        return command("run", "--corpus", posts, "--preset", "smoke", "--out", copied, *flags)
+
+    def fail(*_):
+        assert failures(copied) == [("run", "finished")]  # what a SIGKILL would leave
+        raise RunError(f"01_posts.ipynb ended \x1b[0mearly. See {copied}")
+
+    monkeypatch.setattr("xstyle.runs.chain.notebook_folder", lambda: chain)
+    flags = ["--only", "persona", "--against", finished.path]
+    result = run()
+    line = result.stdout.splitlines()[-1]
+    assert result.exit_code == 0 and line.endswith("passed; 0 trained, 1 reused")
+    page = (copied / "report.html").read_text(encoding="utf-8")
+    assert page.index(line) < page.index("<h2>")
+    with monkeypatch.context() as patch:
+        patch.setattr("xstyle.runs.chain.run_chain", fail)
+        result = run()
+    assert result.exit_code == 3 and result.stdout.startswith("RED: 01_posts.ipynb ended")
+    assert failures(copied) == [("run", "finished")]
+    assert "RED: 01_posts" in (copied / "report.html").read_text(encoding="utf-8")
+    assert str(copied) not in xstyle.open_run(copied).verdict.line
+    assert not xstyle.compare(finished.path, copied).is_green
+    flags = ["--only", "persona"]
+    assert run().exit_code == 0
+    assert not list(copied.glob("verdict.*"))
+
+
+def test_past_runs_here_and_next_door_are_plotted(copied, tmp_path):
+    def night(folder, day, trained=1):
+        timings = {"started": f"2100-01-0{day}T02:00:00+00:00"}
+        RunFolder(folder).update(timings=timings, models={"trained": trained})
+        remember(xstyle.open_run(folder), ["persona"], [0])
+
+    (copied / "past-runs.jsonl").write_text("{\n")
+    for name, day in (("before", 1), ("later", 9), ("unlike", 2)):
+        other = shutil.copytree(copied, tmp_path / name)
+        if name == "unlike":
+            RunFolder(other).update(identity=RunFolder(other).manifest["identity"] | {"preset": ""})
+        night(other, day)
+    night(copied, 3)
+    night(copied, 4, trained=0)
+    night(copied, 5)
+    run = xstyle.open_run(copied)
+    past = past_scores(run).query("metric == 'accuracy'")
+    assert [started[9] for started in past["started"]] == ["1", "3", "5"]
+    now = run.results().query("system == 'persona' and metric == 'accuracy' and direction == 'all'")
+    assert past["value"].iloc[-1] == pytest.approx(now["value"].item(), abs=1e-5)
+    assert "over past runs" in render_report(run)

@@ -1,0 +1,160 @@
+"""The outcome of a comparison: as one line, as Markdown, as JUnit XML and as JSON."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+from xml.etree import ElementTree
+
+from xstyle.errors import InputError
+from xstyle.files import encode, write_atomically, write_json
+
+FORMAT = 1
+FILES = JSON, JUNIT, MARKDOWN = "verdict.json", "verdict.xml", "verdict.md"
+WHOLE_RUN = "run"  # the `system` of the checks that concern no one system
+RED = "RED: "
+_MOST_SHOWN = 40
+_NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+
+State = Literal["passed", "regressed", "missing", "broken"]
+
+
+class Check(NamedTuple):
+    """`used` is the share of its tolerance that a score has lost: over 1, it has regressed."""
+
+    system: str
+    name: str
+    state: State
+    detail: str
+    used: float = 0.0
+
+    def __str__(self) -> str:
+        if self.system == WHOLE_RUN:
+            return self.detail
+        return f"{self.system} {self.name} {self.detail}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Green if every check passed. `differences` maps data, settings, code and so on to changes."""
+
+    checks: list[Check]
+    warnings: list[str] = field(default_factory=list)
+    differences: dict[str, list[str]] = field(default_factory=dict)
+    models: dict[str, int] = field(default_factory=dict)  # trained and reused
+    started: str = ""
+    left_out: list[str] = field(default_factory=list)  # the reference's systems not asked for
+
+    @property
+    def is_green(self) -> bool:
+        return bool(self.checks) and not self.failures
+
+    @property
+    def failures(self) -> list[Check]:
+        """The gravest first."""
+        failed = (check for check in self.checks if check.state != "passed")
+        return sorted(failed, key=lambda check: (check.state != "broken", -check.used))
+
+    @property
+    def line(self) -> str:
+        parts = [self._outcome()]
+        if self.models:
+            parts.append(f"{self.models['trained']} trained, {self.models['reused']} reused")
+        if self.left_out:
+            parts.append(f"{len(self.left_out)} of the reference's systems not checked")
+        if self.differences:
+            parts.append(f"differs in {', '.join(self.differences)}")
+        if count := len(self.warnings):
+            parts.append(f"{count} warning{'s' * (count > 1)}")
+        return " ".join("; ".join(parts).split())
+
+    def sections(self) -> dict[str, list[str]]:
+        """What stands under the line, wherever it is shown."""
+        changes = [f"{kind}: {each}" for kind, some in self.differences.items() for each in some]
+        sections = {
+            "Failed": list(map(str, self.failures)),
+            "Warnings": self.warnings,
+            "What differs from the reference": changes,
+            "Not checked": [", ".join(self.left_out)] if self.left_out else [],
+        }
+        return {title: _first(lines) for title, lines in sections.items() if lines}
+
+    def __str__(self) -> str:
+        blocks = ("\n  ".join([f"{title}:", *lines]) for title, lines in self.sections().items())
+        return "\n".join([*blocks, self.line])
+
+    def to_markdown(self) -> str:
+        lines = [f"**{_inert(self.line)}**", ""]
+        lines += [f"The run started at {self.started}.", ""] if self.started else []
+        nearest = sorted((c for c in self.checks if 0 < c.used <= 1), key=lambda c: -c.used)[:5]
+        passed = {"Passed, but nearest to their limits": list(map(str, nearest))}
+        for title, items in (self.sections() | passed).items():
+            if items:
+                lines += [f"### {title}", "", *(f"- {_inert(item)}" for item in items), ""]
+        return "\n".join(lines)
+
+    def to_junit(self) -> str:
+        """A suite for each system, and a test for each check."""
+        by_system = defaultdict(list)
+        for check in self.checks:
+            by_system[check.system].append(check)
+        root = ElementTree.Element("testsuites", _counts("xstyle", self.checks))
+        for system, checks in by_system.items():
+            suite = ElementTree.SubElement(root, "testsuite", _counts(system, checks))
+            for check in checks:
+                case = ElementTree.SubElement(suite, "testcase", classname=system, name=check.name)
+                if check.state != "passed":
+                    ElementTree.SubElement(case, "failure", type=check.state, message=check.detail)
+            if system == WHOLE_RUN:
+                ElementTree.SubElement(suite, "system-out").text = str(self)
+        ElementTree.indent(root)
+        text = ElementTree.tostring(root, encoding="unicode")
+        return f'<?xml version="1.0" encoding="utf-8"?>\n{_NOT_XML.sub("", text)}\n'
+
+    def write(self, folder: Path) -> None:
+        head = {"format": FORMAT, "is_green": self.is_green, "line": self.line}
+        record = {**head, **vars(self), "checks": [check._asdict() for check in self.checks]}
+        write_json(folder / JSON, record)
+        write_atomically(folder / JUNIT, encode(self.to_junit()))
+        write_atomically(folder / MARKDOWN, encode(self.to_markdown()))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Verdict | None":
+        try:
+            record = json.loads((folder / JSON).read_bytes())
+            if record["format"] != FORMAT:
+                raise ValueError
+            rest = ("warnings", "differences", "models", "started", "left_out")
+            return cls([Check(**each) for each in record["checks"]], *map(record.__getitem__, rest))
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{folder / JSON} is damaged, or a later xstyle wrote it: delete it, or upgrade"
+            ) from None
+
+    def _outcome(self) -> str:
+        if self.is_green:
+            return f"GREEN: {len(self.checks):,} checks passed"
+        failures = self.failures
+        if not failures or failures[0].state == "broken":
+            return f"{RED}{failures[0] if failures else 'nothing was checked'}"
+        counts = ", ".join(f"{n:,} {s}" for s, n in Counter(c.state for c in failures).items())
+        return f"{RED}{counts} of {len(self.checks):,} checks, first {failures[0]}"
+
+
+def _first(lines: list[str]) -> list[str]:
+    rest = len(lines) - _MOST_SHOWN
+    return lines if rest <= 0 else [*lines[:_MOST_SHOWN], f"and {rest:,} more"]
+
+
+def _counts(name: str, checks: list[Check]) -> dict[str, str]:
+    failures = sum(check.state != "passed" for check in checks)
+    return {"name": name, "tests": str(len(checks)), "failures": str(failures), "errors": "0"}
+
+
+def _inert(text: str) -> str:
+    """Text that Markdown shows as it is. An underscore inside a word means nothing there."""
+    return re.sub(r"[\\`*<\[]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
