@@ -19,7 +19,7 @@ class Outputs(NamedTuple):
 
     written: Written  # (N, S)
     owners: Tensor  # (N,): the source's row
-    scores: Tensor  # (N,): log p
+    scores: Tensor  # (N,): log p, but for any discount
 
 
 @torch.no_grad()
@@ -60,13 +60,18 @@ def beam_search(
     is_writable: Tensor,
     rules: EditRules | None,
     width: int,
+    discount: float = 0.0,
 ) -> Outputs:
-    """The `width` likeliest outputs found for each source, in the sources' order, best first."""
+    """The `width` best outputs found for each source, in the sources' order, best first.
+
+    A score is log p, less the share `discount` of each written word's. The chance of an edit is
+    spread over many words and a copy's is not, so the likeliest output is often no edit at all.
+    """
     progress = Progress.start(writer, memory, source, is_writable, rules)
     finished = []
     bar = progress.scores.new_full((len(progress.owners), width), -torch.inf)  # finished scores
     while len(progress.owners):
-        moves, words, scores = _continuations(progress, width)  # each (N, options)
+        moves, words, scores = _continuations(progress, width, discount)  # each (N, options)
         totals = (progress.scores[:, None] + scores).flatten()
         parents = torch.arange(len(scores), device=scores.device).repeat_interleave(scores.shape[1])
         owners = progress.owners[parents]
@@ -84,7 +89,9 @@ def beam_search(
     return rows_of(every, _best_of_each(every.owners, every.scores, width))
 
 
-def _continuations(progress: Progress, width: int) -> tuple[Tensor, Tensor, Tensor]:
+def _continuations(
+    progress: Progress, width: int, discount: float
+) -> tuple[Tensor, Tensor, Tensor]:
     """Every copy, and the likeliest words of each other move: moves, words and log p."""
     states, moves = progress.step()
     rows, copied = torch.arange(len(moves), device=moves.device), progress.source.words
@@ -97,7 +104,8 @@ def _continuations(progress: Progress, width: int) -> tuple[Tensor, Tensor, Tens
                 min(width, scores.shape[1])
             )
             named = torch.full_like(columns, kind)
-            options.append((named, words.gather(1, columns), moves[:, kind, None] + scores))
+            scores = moves[:, kind, None] + (1 - discount) * scores
+            options.append((named, words.gather(1, columns), scores))
     named, words, scores = (torch.cat(parts, dim=1) for parts in zip(*options, strict=True))
     return named, words, scores
 

@@ -16,8 +16,8 @@ class MSSRNetSettings:
     teacher_rate: float = 3e-3
     reconstruction_updates: int = 5  # N_rc
     unknown_noise: Share = 0.1  # Eq. 12
-    imitation_weight: float = 1.0  # Eq. 14
+    imitation_weight: float = 3.0  # Eq. 14
     polarity_weight: float = 1.0  # Eq. 15
-    text_critic_weight: float = 1.0  # Eq. 13
-    style_critic_weight: float = 1.0
+    text_critic_weight: float = 0.03  # Eq. 13
+    style_critic_weight: float = 0.004
     penalty: float = 10.0  # on the critics' gradients, as Gulrajani et al. weigh it

@@ -12,6 +12,7 @@ class ModelSettings:
 
     width: Count = 64
     layers: Count = 2
+    decoder_layers: int = 0  # 0 for as many as `layers`
     heads: Count = 2
     feed_forward: Count = 128
     critic_layers: Count = 1
@@ -82,9 +83,10 @@ class AidSettings:
     search_weight: float = 8.0  # of imitating the rewrite that search found
     edit_price: float = 0.02  # what an edit must save in style loss
     voice_reward: float = 0.2  # weight of words that the history favours
+    word_discount: Chance = 0.0  # beam search forgives this share of a written word's log p
     spans: bool = False  # edit anywhere, learnt from swapped spans and from sampled rewrites
     samples: int = 4  # spans: rewrites drawn of each post
-    anchor: float = 0.1  # spans: weight of staying near the warm start
+    anchor: float = 0.05  # spans: weight of staying near the warm start
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import regex
@@ -15,7 +15,7 @@ from xstyle.layers.attention import Sequences
 from xstyle.layers.copying import EditRules
 from xstyle.layers.decoder import Decoder, Memory, Routing
 from xstyle.layers.decoding import beam_search
-from xstyle.layers.padding import in_row_order, padded, similar_lengths
+from xstyle.layers.padding import in_row_order, padded, rows_of, similar_lengths
 from xstyle.layers.scripts import Script, align, with_replacements
 from xstyle.layers.transformer import Embedding, Shape
 from xstyle.layers.words import STAND_INS, WordLayer
@@ -26,6 +26,7 @@ from xstyle.systems.profile import Profile
 Tokens = tuple[str, ...]
 # Padded tokens that cost as much as starting another group.
 _SCORING_WASTE, _DECODING_WASTE = 200, 2000
+_SOFT_SLACK = 4  # steps beyond the source's length
 _CLAUSE_MARK = regex.compile(r"[,;:，；：|—–]|-+")
 
 
@@ -45,12 +46,32 @@ class Draft(NamedTuple):
     log_probability: float
 
 
+class Posts(NamedTuple):
+    """Real posts or rewrites, for a classifier or a critic to read."""
+
+    tokens: Tensor  # ids (B, S), or distributions (B, S, V)
+    is_real: Tensor  # (B, S)
+
+    @classmethod
+    def of(cls, ids: Tensor) -> "Posts":
+        return cls(ids, ids != PAD)
+
+    def padded_to(self, length: int) -> "Posts":
+        more, pad = (0, length - self.is_real.shape[1]), nn.functional.pad
+        return Posts(
+            pad(self.tokens, (0, 0) * (self.tokens.dim() - 2) + more), pad(self.is_real, more)
+        )
+
+
 class Generator(nn.Module, ABC):
     """The part of a method that is saved, and that rewrites posts."""
+
+    has_strength: ClassVar[bool] = False  # whether `generate` heeds `strength`
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
         super().__init__()
         self.profile, self.settings = profile, settings
+        self.strength: float | None = None  # from 0, to keep the post, to 1; None is 0.5
 
     @property
     def history_posts(self) -> int:
@@ -95,7 +116,7 @@ class TransformerGenerator(Generator):
             count = min(count, len(SPECIALS) + aids.writable_words)
         self.writer = (CopyingWriter if aids.copy_gate else Writer)(
             Embedding(len(vocabulary), settings.model.width),
-            Decoder(self.shape(), routing),
+            Decoder(self.shape(settings.model.decoder_layers), routing),
             WordLayer(count, settings.model.width, tied=aids.tied_embeddings),
         )
         # With a copy gate, facts can only be copied. Without one, they must be written.
@@ -140,6 +161,13 @@ class TransformerGenerator(Generator):
             scores.append(per_token.sum(dim=1))
         return in_row_order(groups, scores)
 
+    def score_written(
+        self, source: Source, memory: Memory, written: Written, owners: Tensor
+    ) -> Tensor:
+        """log p (N,) of outputs that belong to the rows `owners` of an encoded batch."""
+        asked = rows_of(memory, owners), rows_of(source, owners)
+        return self.writer.log_likelihood(*asked, written).sum(dim=1)
+
     def generate(self, items: Sequence[Item]) -> list[Draft]:
         with torch.no_grad():
             if self.settings.model.beam > 1 or self.settings.aids.spans:
@@ -151,10 +179,13 @@ class TransformerGenerator(Generator):
         """Each item's likeliest rewrites by beam search, at most `width` of them, best first."""
         drafts: list[list[Draft]] = [[] for _ in items]
         lengths, context = [len(item.source) for item in items], self.read_context(items)
+        discount = self.settings.aids.word_discount
         for rows, source, memory in self._memories(items, lengths, context, _DECODING_WASTE):
             rules = self.edit_rules([items[row] for row in rows])
-            found = beam_search(self.writer, memory, source, self.is_writable, rules, width)
-            parts = (*found.written, found.owners, found.scores)
+            written, owners, _ = beam_search(
+                self.writer, memory, source, self.is_writable, rules, width, discount
+            )
+            parts = (*written, owners, self.score_written(source, memory, written, owners))
             for words, moves, owner, score in zip(*(p.tolist() for p in parts), strict=True):
                 row = rows[owner]
                 drafts[row].append(Draft(self.script(items[row].source, words, moves), score))
@@ -172,6 +203,12 @@ class TransformerGenerator(Generator):
             for row, (words, moves, score) in zip(rows, outputs, strict=True):
                 drafts[row] = Draft(self.script(items[row].source, words, moves), float(score))
         return [drafts[row] for row in range(len(items))]
+
+    def soft_rewrites(self, items: Sequence[Item]) -> Posts:
+        """Rewrites as a distribution for each word, through which gradients pass."""
+        source, memory = self.read(items, self.read_context(items))
+        scores, is_real = self.writer.decode_soft(memory, source.words.shape[1] + _SOFT_SLACK)
+        return Posts(scores.exp(), is_real)
 
     def read(self, items: Sequence[Item], context: Any) -> tuple[Source, Memory]:
         """Encode the items as one padded batch."""

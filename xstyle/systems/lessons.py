@@ -1,6 +1,7 @@
 """The training split as a method sees it: random posts with their histories."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
@@ -27,6 +28,7 @@ from xstyle.systems.spans import SpanNoise
 _SAMPLE = 150000
 _PRIOR_USES = 3.0
 _LENGTH_BANDS = 3
+_PEERS = 8
 
 
 class Lessons:
@@ -122,6 +124,16 @@ class Lessons:
         """Posts of about one length, so that little of a batch is padding."""
         posts = sorted(self.draw(_LENGTH_BANDS * count, chance), key=lambda post: len(post.tokens))
         return posts[count * chance.randrange(_LENGTH_BANDS) :][:count]
+
+    def peers(self, items: Sequence[Item], chance: Random) -> list[Example]:
+        """For each item a post in the style asked for: of a few drawn, the nearest in length."""
+        peers = []
+        for item in items:
+            drawn = chance.choices(self._places[self.profile.styles[item.style]], k=_PEERS)
+            posts = [timeline[place] for timeline, place in drawn]
+            gaps = [abs(len(post.tokens) - len(item.source)) for post in posts]
+            peers.append(posts[gaps.index(min(gaps))])
+        return peers
 
     def other_style(self, post: Example, chance: Random) -> str:
         return chance.choice([style for style in self.profile.styles if style != post.style])

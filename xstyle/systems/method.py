@@ -37,19 +37,23 @@ class Phase(NamedTuple):
 
 
 class Learner:
-    """A network and its optimiser."""
+    """A network and its optimiser, which leaves alone any `frozen` part."""
 
-    def __init__(self, network: nn.Module, settings: Settings) -> None:
+    def __init__(
+        self, network: nn.Module, settings: Settings, frozen: nn.Module | None = None
+    ) -> None:
         self.network, self._decays = network, settings.aids.rate_decay
+        fixed = set(frozen.parameters()) if frozen else set()
+        self._parameters = [each for each in network.parameters() if each not in fixed]
         betas = settings.train.momentum, 0.98
-        self.optimiser = torch.optim.Adam(network.parameters(), betas=betas, fused=True)
+        self.optimiser = torch.optim.Adam(self._parameters, betas=betas, fused=True)
 
     def descend(self, loss: Tensor, rate: float, step: Step) -> None:
         """Take one step down `loss`."""
         if self._decays:
             rate *= min(0.1 + step.progress / _RAMP, 1, 0.05 + 2 * (1 - step.progress))
         self.optimiser.param_groups[0]["lr"] = rate
-        parameters = list(self.network.parameters())
+        parameters = self._parameters
         for parameter in parameters:
             parameter.grad = torch.zeros_like(parameter)  # dense, for sparse gradients to add to
         loss.backward(inputs=parameters)

@@ -14,30 +14,23 @@ from xstyle.corpus.vocabulary import PAD
 from xstyle.layers.attention import Sequences
 from xstyle.layers.padding import in_row_order, similar_lengths
 from xstyle.layers.scripts import align
-from xstyle.layers.transformer import Classifier
 from xstyle.settings import Settings
-from xstyle.systems.generator import Item, Tokens
+from xstyle.systems.discriminator import Discriminator
+from xstyle.systems.generator import Posts, Tokens
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Learner, Losses, Method, Phase, Step
 from xstyle.systems.persona_generator import PersonaGenerator
+from xstyle.systems.sampling import Sampler
 from xstyle.systems.search import Search
 
-FAKE = 0  # the discriminator's class for transfers; style s is class 1 + s
-_SOFT_SLACK = 4
 _WASTE = 300  # padded tokens that cost as much as another batch
-
-
-class Outputs(NamedTuple):
-    """Posts for the discriminator."""
-
-    tokens: Tensor  # ids (B, S), or distributions (B, S, V)
-    is_real: Tensor  # (B, S)
 
 
 class Transfer(NamedTuple):
     """A batch of transfers and the losses that came of them."""
 
-    outputs: Outputs
+    outputs: Posts
+    styles: Tensor  # those asked for
     loss: Tensor
     figures: Losses
 
@@ -53,6 +46,7 @@ class Persona(Method):
         *("train.self_weight", "train.cycle_weight", "train.style_weight"),
         *("aids.excerpts", "aids.cut_long", "aids.other_voices", "aids.realism"),
         *("aids.search_weight", "aids.edit_price", "aids.voice_reward"),
+        *("train.discriminator", "aids.samples", "aids.anchor"),
     )
 
     def __init__(self, generator: PersonaGenerator, lessons: Lessons, settings: Settings) -> None:
@@ -60,14 +54,22 @@ class Persona(Method):
         profile = generator.profile
         self.generator = generator
         shape = generator.shape(settings.model.critic_layers)
-        self.discriminator = Classifier(len(profile.vocabulary), 1 + len(profile.styles), shape)
+        sizes, aids = (len(profile.vocabulary), len(profile.styles)), settings.aids
+        is_conditional = settings.train.discriminator == "conditional"
+        self.discriminator = Discriminator(*sizes, shape, conditional=is_conditional)
         self.learners["discriminator"] = Learner(self.discriminator.to(generator.device), settings)
-        if settings.aids.copy_gate and settings.aids.stand_ins:
+        if aids.copy_gate and aids.stand_ins:
             generator.stand_ins.copy_(torch.from_numpy(lessons.proposals.stand_in_table()))
-        if settings.aids.count_embeddings:
-            vectors = torch.from_numpy(lessons.word_vectors).to(generator.device)
+        if aids.count_embeddings:
+            vectors = torch.from_numpy(
+                lessons.leaning_vectors if aids.spans else lessons.word_vectors
+            )
             for embedding in (generator.embedding, self.discriminator.embedding):
-                embedding.words.data.lerp_(vectors, 0.6)
+                embedding.words.data.lerp_(vectors.to(generator.device), 0.6)
+        self.transfer = self.searched_transfer if aids.copy_gate else self.soft_transfer
+        if aids.copy_gate and aids.spans:
+            self.transfer, self.sampler = self.sampled_transfer, Sampler(generator)
+            self.learners["anchor"] = Learner(self.sampler.anchor, settings)
 
     def phases(self) -> list[Phase]:
         train = self.settings.train
@@ -89,19 +91,18 @@ class Persona(Method):
         """Update the generator, then the discriminator, on the latest transfers first."""
         train = self.settings.train
         figures: Losses = {}
-        transfer = self.searched_transfer if self.settings.aids.copy_gate else self.soft_transfer
+        if "anchor" in self.learners and step.progress == 0:
+            self.sampler.drop_anchor()
         made = []
         for _ in range(train.generator_updates):
             self_loss, figures = self.self_loss(self._draw(step.chance), step.chance)
-            outputs, loss, more = transfer(step.chance)
-            self.learners["generator"].descend(
-                train.self_weight * self_loss + loss, train.rate, step
-            )
-            made.append(Outputs(outputs.tokens.detach(), outputs.is_real))
-            figures |= more
+            made.append(self.transfer(step.chance))
+            loss = train.self_weight * self_loss + made[-1].loss
+            self.learners["generator"].descend(loss, train.rate, step)
+            figures |= made[-1].figures
         for _ in range(train.critic_updates):
             with torch.no_grad():
-                fakes = made.pop() if made else transfer(step.chance).outputs
+                fakes = made.pop() if made else self.transfer(step.chance)
             figures |= self.discriminator_step(fakes, step)
         return figures
 
@@ -111,21 +112,25 @@ class Persona(Method):
         loss = -self.generator.log_likelihood(items, answers).mean()
         return loss, {"self": loss.item()}
 
-    def discriminator_step(self, fakes: Outputs | None, step: Step) -> Losses:
-        """Eq. 15: real posts and reconstructions belong to their style, transfers to FAKE."""
-        posts = self._draw(step.chance)
-        classes = self._classes([self.lessons.profile.style_number(post.style) for post in posts])
-        real = [self.lessons.excerpt(post, step.chance) for post in posts]
-        batches = [(self._hard(real), classes)]
+    def discriminator_step(self, fakes: Transfer | None, step: Step) -> Losses:
+        """Eq. 15: real posts and reconstructions belong to their style, and transfers are fakes."""
+        posts, verdicts = self._draw(step.chance), self.discriminator.verdicts
+        items = [self.lessons.item(post.tokens, post, post.style) for post in posts]
+        styles = self.generator.styles(items)
+        real = self._hard([self.lessons.excerpt(post, step.chance) for post in posts])
+        scores = [verdicts(*real, styles).genuine]
+        if self.discriminator.conditional:  # a real post under another style's name is a fake too
+            others = [self.lessons.outward(post, step.chance) for post in posts]
+            scores.append(verdicts(*real, self.generator.styles(others)).fake)
         if fakes is not None:
-            batches.append((fakes, classes.new_full((len(fakes.tokens),), FAKE)))
+            tokens, is_real = fakes.outputs
+            scores.append(verdicts(tokens.detach(), is_real, fakes.styles).fake)
         if fakes is not None and not self.settings.aids.copy_gate:
             # A copy gate's reconstruction is the post itself, so only soft ones add anything.
             with torch.no_grad():
-                items = [self.lessons.item(post.tokens, post, post.style) for post in posts]
-                batches.append((self._soft(items), classes))
-        scores = torch.cat([self.discriminator(*outputs) for outputs, _ in batches])
-        loss = nn.functional.nll_loss(scores, torch.cat([labels for _, labels in batches]))
+                rebuilt = self.generator.soft_rewrites(items)
+            scores.append(verdicts(*rebuilt, styles).genuine)
+        loss = -torch.cat(scores).mean()
         self.learners["discriminator"].descend(loss, self.settings.train.critic_rate, step)
         return {"discriminator": loss.item()}
 
@@ -134,9 +139,8 @@ class Persona(Method):
         generator, train = self.generator, self.settings.train
         posts = self._draw(chance)
         there = [self.lessons.outward(post, chance) for post in posts]
-        outputs = self._soft(there)
-        classes = self._classes([item.style for item in there])
-        style = nn.functional.nll_loss(self.discriminator(*outputs), classes)  # Eq. 17
+        outputs, styles = generator.soft_rewrites(there), generator.styles(there)
+        style = self.style_loss(outputs, styles).mean()  # Eq. 17
         back = [self.lessons.item((), post, post.style) for post in posts]
         source = Sequences(generator.embedding.placed(outputs.tokens), outputs.is_real)
         memory = generator.encode(source, back, generator.read_context(back))
@@ -145,7 +149,7 @@ class Persona(Method):
         cycle = nn.functional.nll_loss(scores.mT, original, ignore_index=PAD, reduction="sum")
         cycle = cycle / len(posts)  # Eq. 18
         loss = train.style_weight * style + train.cycle_weight * cycle
-        return Transfer(outputs, loss, {"style": style.item(), "cycle": cycle.item()})
+        return Transfer(outputs, styles, loss, {"style": style.item(), "cycle": cycle.item()})
 
     def searched_transfer(self, chance: Random) -> Transfer:
         """Eqs. 17 and 18 for a generator with a copy gate, whose cuts have no soft form.
@@ -163,39 +167,50 @@ class Persona(Method):
         scripts = [align(item.source, words) for item, words in zip(there, found, strict=True)]
         imitation = -generator.score(there, scripts, context).mean()
         outputs = [draft.words for draft in drafts]
-        few = list(zip(outputs, posts, strict=True))[: 1 + len(posts) // 3]
-        back = [self.lessons.item(output, post, post.style) for output, post in few]
-        cycle = -generator.log_likelihood(back, [post.tokens for _, post in few]).mean()  # Eq. 18
+        cycle = self.cycle_loss(outputs, posts)
         style = self.style_losses(outputs, [item.style for item in there])  # Eq. 17
         loss = train.style_weight * aids.search_weight * imitation + train.cycle_weight * cycle
         figures = {"style": fmean(style), "cycle": cycle.item(), "imitation": imitation.item()}
-        return Transfer(self._hard(outputs), loss, figures)
+        return Transfer(self._hard(outputs), generator.styles(there), loss, figures)
+
+    def sampled_transfer(self, chance: Random) -> Transfer:
+        """Eqs. 17 and 18 where edits are free: the style loss is lowered by drawing rewrites."""
+        train, posts = self.settings.train, self._draw(chance)[::2]
+        there = [self.lessons.outward(post, chance) for post in posts]
+        judge = partial(self.style_loss, realism=self.settings.aids.realism)
+        style = self.sampler.estimate(there, judge)
+        cycle = self.cycle_loss(self.sampler.words(there, style.best), posts)
+        loss = train.style_weight * style.loss + train.cycle_weight * cycle
+        figures = {"style": style.cost, "cycle": cycle.item()}
+        return Transfer(Posts.of(style.best.words), self.generator.styles(there), loss, figures)
+
+    def cycle_loss(self, outputs: Sequence[Tokens], posts: Sequence[Example]) -> Tensor:
+        """Eq. 18 by teacher forcing, on a third of the posts."""
+        few = list(zip(outputs, posts, strict=True))[: 1 + len(posts) // 3]
+        back = [self.lessons.item(output, post, post.style) for output, post in few]
+        return -self.generator.log_likelihood(back, [post.tokens for _, post in few]).mean()
+
+    def style_loss(self, posts: Posts, styles: Tensor, realism: float = 1.0) -> Tensor:
+        """Eq. 17 for each post, as -log p(style | real) - realism * log p(real)."""
+        genuine, _, real = self.discriminator.verdicts(*posts, styles)
+        return real - genuine - realism * real
 
     @torch.no_grad()
     def style_losses(
         self, posts: Sequence[Tokens], styles: Sequence[int], realism: float = 1.0
     ) -> list[float]:
-        """Eq. 17 for each post, as -log p(style | real) - realism * log p(real)."""
+        """`style_loss` of posts of any lengths."""
         groups = list(similar_lengths([len(post) for post in posts], _WASTE))
-        parts = [self.discriminator(*self._hard([posts[row] for row in rows])) for rows in groups]
-        scores = in_row_order(groups, parts)
-        wanted = scores.gather(1, self._classes(styles)[:, None])[:, 0]
-        real = scores[:, FAKE + 1 :].logsumexp(dim=1)
-        return (real - wanted - realism * real).tolist()
+        wanted = torch.tensor(styles, device=self.generator.device)
+        parts = [
+            self.style_loss(self._hard([posts[row] for row in rows]), wanted[rows], realism)
+            for rows in groups
+        ]
+        return in_row_order(groups, parts).tolist()
 
     def _draw(self, chance: Random) -> list[Example]:
-        return self.lessons.draw(self.settings.train.batch, chance)
+        draw = self.lessons.draw_alike if self.settings.aids.spans else self.lessons.draw
+        return draw(self.settings.train.batch, chance)
 
-    def _classes(self, styles: Sequence[int]) -> Tensor:
-        return 1 + torch.tensor(styles, device=self.generator.device)
-
-    def _hard(self, posts: Sequence[Tokens]) -> Outputs:
-        ids = self.generator.ids(posts)
-        return Outputs(ids, ids != PAD)
-
-    def _soft(self, items: Sequence[Item]) -> Outputs:
-        generator = self.generator
-        ids = generator.ids([item.source for item in items])
-        memory = generator.encode(generator.embed(ids), items, generator.read_context(items))
-        scores, is_real = generator.writer.decode_soft(memory, ids.shape[1] + _SOFT_SLACK)
-        return Outputs(scores.exp(), is_real)
+    def _hard(self, posts: Sequence[Tokens]) -> Posts:
+        return Posts.of(self.generator.ids(posts))

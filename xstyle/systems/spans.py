@@ -17,7 +17,7 @@ _EDGE = ""  # stands before and after a post
 _LONGEST_SPAN = 4
 _LEAST_RATIO = 1.7  # of a word's rates in two styles, from which it may be a marker
 _LEAST_PAIR_RATIO = 6.0  # likewise for two words that are no markers alone, such as "come back"
-_PRIOR_USES = 3
+_PRIOR_USES = 5
 _TRIES = 6  # spans drawn for a gap, of which the most similar is taken
 
 

@@ -49,6 +49,17 @@ def _baseline(name: str, summary: str, method: str) -> System:
     return System(name, summary, f"xstyle.systems.baselines.{method}", family="own")
 
 
+def _mssrnet(suffix: str, summary: str, **own: Any) -> System:
+    return System(
+        f"mssrnet{suffix}",
+        summary,
+        "xstyle.systems.mssrnet.method:MSSRNet",
+        {f"mssrnet.{name}": value for name, value in own.items()},
+        is_main=not own,
+        family="mssrnet",
+    )
+
+
 def _rival(name: str, summary: str, method: str, extra: str | None = None) -> System:
     module = f"xstyle.systems.rivals.{name}:{method}"
     return System(name, summary, module, family="own", in_chain=False, extra=extra)
@@ -89,6 +100,23 @@ _ROWS = (
         "delete-and-retrieve",
         "delete the style's markers, and rebuild with those of similar target posts",
         "deletion:DeleteAndRetrieve",
+    ),
+    _mssrnet("", "MSSRNet's full model"),
+    _mssrnet("-no-sequential", "one vector for each style, not for each token", sequential=False),
+    _mssrnet("-no-teacher", "without Eqs. 14 to 16", taught=False),
+    _mssrnet("-no-critics", "without Eq. 13", text_critic_weight=0, style_critic_weight=0),
+    System(
+        "mssrnet-warm-start",
+        "MSSRNet's warm start alone, without any round of Algorithm 1",
+        "xstyle.systems.mssrnet.method:MSSRNet",
+        {"train.critic_steps": 0, "train.steps": 0},
+        family="mssrnet",
+    ),
+    System(
+        "style-transformer-conditional",
+        "the Style Transformer whose discriminator is told the style",
+        "xstyle.systems.persona:Persona",
+        {"history.posts": 0, "train.discriminator": "conditional"},
     ),
     _rival("dgst", "two generators that learn from each other's rewrites, with no critic", "DGST"),
     _rival("dirr", "GPT-2 (distilgpt2), fine-tuned with direct rewards", "DIRR", "transformers"),
