@@ -40,7 +40,10 @@ class Embedding(nn.Module):
 
     def placed(self, tokens: Tensor, first: int = 0) -> Tensor:
         """Embed tokens that stand at positions `first`, `first` + 1, ..."""
-        places = torch.arange(first, first + tokens.shape[1], device=tokens.device)
+        last = first + tokens.shape[1]
+        if last <= POSITIONS:
+            return self(tokens) + self.positions[first:last]
+        places = torch.arange(first, last, device=tokens.device)
         return self(tokens) + self.positions[places.clamp(max=POSITIONS - 1)]
 
 

@@ -14,7 +14,7 @@ from xstyle.layers.transformer import Embedding
 from xstyle.layers.words import StandInLayer, WordLayer
 
 PAD, START, END, UNKNOWN = range(4)  # as in the vocabulary, which layers may not import
-_LEAST_LIKELY = math.log(0.2)  # of a word, given its move: less is a guess, and copying is safer
+LEAST_LIKELY = math.log(0.2)  # of a word, given its move: less is a guess, and copying is safer
 SLACK = 14  # steps allowed beyond the source's length
 
 
@@ -175,7 +175,7 @@ class CopyingWriter(Writer):
                     extra, written = self._best_word(
                         memory, is_writable, recent, cursor, rows, state
                     )
-                wins = (extra > _LEAST_LIKELY)[:, 0]
+                wins = (extra > LEAST_LIKELY)[:, 0]
                 rows, extra = rows[wins], extra[wins]
                 word[rows], move[rows], rank[rows] = written[wins], kind, scores[rows, kind, None]
                 score[rows] = rank[rows] + extra

@@ -112,12 +112,11 @@ class PersonaGenerator(TransformerGenerator):
 
     def favoured_words(self, items: Sequence[Item], read: ReadPosts) -> WordBag:
         """Our addition: log(1 + uses * rarity) for each word in an item's history."""
-        words, uses = [], []
-        for item in items:
-            ids = np.concatenate([[PAD], *(read.ids[post] for post in item.history)])
-            found, counts = np.unique(ids * (ids < self.writer.words.count), return_counts=True)
-            words.append(found)
-            uses.append(counts)
+        bags = {}
+        for history in {item.history for item in items}:
+            ids = np.concatenate([[PAD], *(read.ids[post] for post in history)])
+            bags[history] = np.unique(ids * (ids < self.writer.words.count), return_counts=True)
+        words, uses = zip(*(bags[item.history] for item in items), strict=True)
         ranks = padded(words, self.device)  # the vocabulary is in order of frequency
         strengths = (padded(uses, self.device) * ranks / _USES_AT_RANK_ONE).log1p()
         return WordBag(ranks, strengths * (ranks >= len(SPECIALS)))

@@ -1,0 +1,205 @@
+"""Which benchmarks there are, what each needs, and their table."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from xstyle.cache import cached_files, find_folder, package_version
+from xstyle.corpus.dataset import Case, Dataset
+from xstyle.corpus.sources import Sources, corpus_kind
+from xstyle.errors import InputError, unknown_name
+from xstyle.metrics.trials import Trial, draw_trials
+from xstyle.runs.plan import Names, Plan, parse_names
+from xstyle.runs.progress import say
+from xstyle.runs.provenance import provenance
+from xstyle.settings import Settings
+from xstyle.speed import decoding, goal, rivals, training
+from xstyle.speed.timing import Ratio
+from xstyle.systems.generator import TransformerGenerator
+from xstyle.systems.model import Model
+from xstyle.training.loop import train_model
+
+FORMAT = 1
+BENCHMARKS = ("goal", "adversarial", "training", "decoding", "latency", "uma")
+_WIDE = {"model.width": 256, "model.heads": 4, "model.feed_forward": 512}  # MSSRNet, Sec. 4.4
+_CONDITIONS = {"device": "cpu", "threads": 1}
+
+
+@dataclass(frozen=True)
+class Results:
+    """Each benchmark's ratios, and why any other was skipped."""
+
+    corpus: str
+    generated: bool
+    preset: str
+    ratios: Mapping[str, list[Ratio]]
+    skipped: Mapping[str, str]
+
+    def to_json(self) -> str:
+        facts = provenance()
+        facts["packages"] |= {
+            n: v for n in ("transformers", "ctranslate2") if (v := package_version(n))
+        }
+        rows = [
+            {"benchmark": name, **ratio._asdict()}
+            for name, ratios in self.ratios.items()
+            for ratio in ratios
+        ]
+        setting = {"corpus": self.corpus, "generated": self.generated, "preset": self.preset}
+        record = {"format": FORMAT, **setting, **facts, "rows": rows, "skipped": self.skipped}
+        return json.dumps(record, indent=1)
+
+    def __str__(self) -> str:
+        ratios = [ratio for some in self.ratios.values() for ratio in some]
+        table = [("Work", "Against", "Ours", "Theirs", "Ratio", "Target"), *map(_cells, ratios)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table if ratios]
+        label = " (generated data)" * self.generated
+        title = f"CPU time on one thread: {self.corpus}{label}, preset {self.preset}"
+        skips = [f"Skipped {name}: {why}." for name, why in self.skipped.items()]
+        return "\n".join([title, *lines, *(r.note for r in ratios if r.note), *skips])
+
+
+def bench(
+    corpus: Sources = "planted-en",
+    preset: str = "laptop",
+    *,
+    only: Names | None = None,
+    settings: Mapping[str, Any] | None = None,
+    patience: float = 540,
+) -> Results:
+    """Run the benchmarks. `patience` is how many CPU seconds each side of `goal` may train."""
+    names = BENCHMARKS if only is None else parse_names(only)
+    for name in names or [""]:
+        if name not in BENCHMARKS:
+            raise unknown_name("benchmark", name, BENCHMARKS)
+    suite = _Suite(corpus, preset, settings or {}, patience)
+    ratios, skipped, threads = {}, {}, torch.get_num_threads()
+    try:
+        with threadpool_limits(1):
+            torch.set_num_threads(1)
+            for name in names:
+                if why := suite.obstacle(name):
+                    skipped[name] = why
+                else:
+                    say(f"Measuring {name}")
+                    ratios[name] = getattr(suite, name)()
+    finally:
+        torch.set_num_threads(threads)
+    return Results(suite.dataset.name, suite.dataset.generated, preset, ratios, skipped)
+
+
+class _Suite:
+    """One method for each benchmark."""
+
+    def __init__(
+        self, corpus: Sources, preset: str, settings: Mapping[str, Any], patience: float
+    ) -> None:
+        for name in _CONDITIONS.keys() & settings.keys():
+            raise InputError(f"bench always runs on one CPU thread: leave out --set {name}")
+        self._plan = Plan(corpus, preset, only=[], overrides={**settings, **_CONDITIONS})
+        self._patience, self._has_sentences = patience, corpus_kind(corpus) == "sentences"
+        self.dataset = self._plan.dataset
+        if len(self.dataset.styles) < 2:
+            raise InputError(f"{self.dataset.name} has one style: bench needs a corpus with two")
+
+    def obstacle(self, name: str) -> str | None:
+        package = {"decoding": "transformers", "latency": "ctranslate2"}.get(name)
+        if package and find_spec(package) is None:
+            return f'{package} is not installed; in xstyle\'s folder, run `pip install ".[bench]"`'
+        if name == "goal" and not self._has_sentences:
+            return (
+                "it trains for minutes on sentences; run `xstyle bench --corpus yelp --only goal`"
+            )
+        if name == "uma" and not self._trials:
+            return f"{self.dataset.name} has no ten authors with posts in two styles"
+        return None
+
+    def goal(self) -> list[Ratio]:
+        return [goal.time_to_goal(self.dataset, self._plan.settings("mssrnet"), self._patience)]
+
+    def adversarial(self) -> list[Ratio]:
+        return self._at_two_widths("mssrnet", training.adversarial_step)
+
+    def training(self) -> list[Ratio]:
+        system = "persona" if self.dataset.has_authors else "mssrnet"
+        return self._at_two_widths(system, partial(training.teacher_forcing, system))
+
+    def decoding(self) -> list[Ratio]:
+        return self._against(rivals.transformers_rival, decoding.batches)
+
+    def latency(self) -> list[Ratio]:
+        return self._against(rivals.ctranslate2_rival, decoding.latency)
+
+    def uma(self) -> list[Ratio]:
+        return decoding.uma(self._model("persona"), self._trials)
+
+    @cached_property
+    def _trials(self) -> list[Trial]:
+        trials = draw_trials(self.dataset, "dev", self._plan.settings().eval.personal_cases)
+        return [trial for trial in trials if trial.has_gold]
+
+    def _at_two_widths(
+        self, system: str, measure: Callable[[Dataset, Settings], Ratio]
+    ) -> list[Ratio]:
+        """The preset's size has the target. The papers' shows what overhead costs."""
+        settings = self._plan.settings(system)
+        ratios = [measure(self.dataset, settings)]
+        if self._plan.preset == "laptop":
+            ratios.append(measure(self.dataset, settings.updated(_WIDE))._replace(target=None))
+        return ratios
+
+    def _against(
+        self,
+        rival: Callable[[TransformerGenerator], rivals.Rival],
+        measure: Callable[[Model, Sequence[Case], rivals.Rival], list[Ratio]],
+    ) -> list[Ratio]:
+        ratios = []
+        for system in ("style-transformer", "persona")[: 1 + self.dataset.has_authors]:
+            model = self._model(system)
+            assert isinstance(model.generator, TransformerGenerator)
+            ratios += measure(model, self.dataset.cases("dev"), rival(model.generator))
+        return ratios
+
+    def _model(self, system: str) -> Model:
+        """Really trained, so that drafts fail at a true rate. A run's cached model will do."""
+        experiment = self._plan.experiment(system, 0)
+        key = experiment.keys("cpu").model
+        if folder := find_folder("model", key):
+            return Model.load(folder)
+
+        def train() -> dict[str, bytes]:
+            say(f"Training {system}, once")
+            return train_model(system, self.dataset, experiment.settings, 0).model.to_files()
+
+        return Model.from_files(cached_files("bench-model", key, train))
+
+
+def _cells(ratio: Ratio) -> tuple[str, ...]:
+    def share(value: float) -> str:
+        return f"{value:.0%}" if ratio.unit == "GFLOP/s" else f"{value:.3g}x"
+
+    bound, target = ">" * ratio.is_lower_bound, ""
+    if ratio.target is not None:
+        shortfall = "not shown" if ratio.is_lower_bound and ratio.ratio else "missed"
+        target = (
+            f"{share(ratio.target)}, {'met' if (ratio.ratio or 0) >= ratio.target else shortfall}"
+        )
+    return (
+        ratio.work,
+        ratio.against,
+        "never" if ratio.ours is None else f"{_figure(ratio.ours)} {ratio.unit}",
+        f"{bound}{_figure(ratio.theirs)} {ratio.unit}",
+        "-" if ratio.ratio is None else bound + share(ratio.ratio),
+        target,
+    )
+
+
+def _figure(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
