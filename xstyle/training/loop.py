@@ -3,7 +3,6 @@
 import math
 import sys
 import time
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
@@ -117,6 +116,7 @@ class Trainer:
             else Guide(dataset, cases)
         )
         self._checkpoint, self._progress = checkpoint, progress
+        self._saved = time.monotonic()
 
     def run(self, phases: list[Phase]) -> None:
         """Take whichever of the phases' steps have not been taken yet."""
@@ -161,11 +161,10 @@ class Trainer:
         return seconds * settings.train.batch / batch
 
     def _run_phase(self, phase: Phase, done: int) -> None:
-        state, saved = self.state, time.monotonic()
+        state = self.state
         between_points = math.ceil(phase.steps / _CURVE_POINTS)
         checks = self._method.settings.train.checks * phase.trains_generator
         check_after = {math.ceil(phase.steps * (n + 1) / checks) for n in range(checks)}
-        recent = defaultdict(list)
         label = f"{self._model.system}, {phase.name}"
         steps = range(done, phase.steps)
         bar = tqdm(steps, label, phase.steps, False, initial=done, disable=not self._progress)
@@ -174,19 +173,18 @@ class Trainer:
             torch.manual_seed(chance.getrandbits(63))
             self._model.generator.train()
             for name, value in phase.run(Step(chance, number / phase.steps)).items():
-                recent[name].append(value)
+                state.recent.setdefault(name, []).append(value)
             state.step += 1
             if number + 1 in check_after:
                 self.check(phase)
-            if (number + 1) % between_points and number + 1 < phase.steps:
-                continue
-            means = {name: sum(values) / len(values) for name, values in recent.items()}
-            recent.clear()
-            self._record(phase, means)
-            bar.set_postfix(means, refresh=False)
-            if self._checkpoint and time.monotonic() - saved > _SAVE_SECONDS:
+            if (number + 1) % between_points == 0 or number + 1 == phase.steps:
+                means = {name: sum(values) / len(values) for name, values in state.recent.items()}
+                state.recent.clear()
+                self._record(phase, means)
+                bar.set_postfix(means, refresh=False)
+            if self._checkpoint and time.monotonic() - self._saved > _SAVE_SECONDS:
                 write_atomically(self._checkpoint, state.to_bytes())
-                saved = time.monotonic()
+                self._saved = time.monotonic()
 
     def check(self, phase: Phase) -> None:
         """Try the generator on dev, and keep its weights if they are the best so far."""

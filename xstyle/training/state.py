@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from xstyle.systems.method import Learner
 
 FORMAT = 1
-_RECORDED = ("step", "best_merit", "chosen_step", "curves", "snapshots")
+_RECORDED = ("step", "best_merit", "chosen_step", "curves", "snapshots", "recent")
 _DIGEST = hashlib.sha256().digest_size
 
 
@@ -29,6 +29,7 @@ class TrainingState:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     curves: list[dict[str, Any]] = field(default_factory=list)
     snapshots: list[dict[str, Any]] = field(default_factory=list)
+    recent: dict[str, list[float]] = field(default_factory=dict)  # since the curves' last point
 
     def consider(self, generator: nn.Module, merit: float) -> None:
         """Keep the generator's weights unless an earlier checkpoint was better."""
@@ -46,7 +47,8 @@ class TrainingState:
             for number, moments in learner.optimiser.state_dict()["state"].items():
                 for name, value in moments.items():
                     tensors[f"{part} optimiser//{number} {name}"] = value
-        data = safetensors.torch.save({name: value.cpu() for name, value in tensors.items()})
+        # Copies, as a network may be part of another, and safetensors refuses shared memory.
+        data = safetensors.torch.save({k: v.to("cpu", copy=True) for k, v in tensors.items()})
         return data + hashlib.sha256(data).digest()
 
     def restore(self, saved: bytes) -> bool:
