@@ -1,0 +1,185 @@
+"""What DIRR and BARTM share in training: a style classifier, synthetic pairs and rewards."""
+
+import math
+from collections.abc import Sequence
+from random import Random
+from statistics import fmean
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from xstyle.corpus.examples import Example
+from xstyle.corpus.vocabulary import PAD
+from xstyle.layers.attention import Sequences
+from xstyle.settings import Settings
+from xstyle.systems.baselines.cross_alignment import Discriminator
+from xstyle.systems.lessons import Lessons
+from xstyle.systems.method import Learner, Losses, Method, Phase, Step
+from xstyle.systems.rivals.pretrained import Forced, PretrainedGenerator
+from xstyle.systems.rivals.pruning import prune
+from xstyle.systems.rivals.subwords import Ids
+
+CRITIC_RATE = 3e-3
+_CRITIC_WIDTH = 32
+_CLASSIFIER_BATCH = 96
+_PRUNING_TOKENS = 400  # in the batch of one round
+_POOL = 10  # synthetic pairs drawn for each that a batch needs
+
+
+class Pair(NamedTuple):
+    """A source and its answer, in subwords, and the style of each."""
+
+    source: Ids
+    answer: Ids
+    source_style: int
+    style: int
+
+    def reversed(self) -> "Pair":
+        return Pair(self.answer, self.source, self.style, self.source_style)
+
+
+class Critic(nn.Module):
+    """A small network with subword vectors of its own."""
+
+    def __init__(self, subwords: int) -> None:
+        super().__init__()
+        self.width = _CRITIC_WIDTH
+        self.table = nn.Parameter(0.1 * torch.randn(subwords, self.width))
+
+    def embed(self, ids: Tensor) -> Sequences:
+        return Sequences(nn.functional.embedding(ids, self.table), ids != PAD)
+
+
+class StyleClassifier(Critic):
+    """For each style, convolutions of widths 1 to 5. It gives their logits: (B, K)."""
+
+    def __init__(self, subwords: int, styles: int, filters: int) -> None:
+        super().__init__(subwords)
+        self.heads = nn.ModuleList(Discriminator(self.width, filters) for _ in range(styles))
+
+    def forward(self, posts: Sequences) -> Tensor:
+        return torch.stack([head(*posts) for head in self.heads], dim=1)
+
+
+class Finetuning(Method):
+    """Fetches and prunes the model. Its first phase trains the classifier."""
+
+    model_setting: ClassVar[str]
+
+    def __init__(
+        self,
+        generator: PretrainedGenerator,
+        lessons: Lessons,
+        settings: Settings,
+        *,
+        shared: bool = True,
+    ) -> None:
+        self.generator, self.lessons = generator, lessons
+        self._usual = fmean(len(post.tokens) + 1 for post in lessons.posts)
+        blocks, chance = generator.fetch(self.model_setting).blocks(), Random(0)
+
+        def copying_loss() -> Tensor:
+            # Copying is what the model already does well, and is dearest to learn again.
+            posts = lessons.draw(math.ceil(_PRUNING_TOKENS / self._usual), chance)
+            return self.supervised([self._unchanged(post, chance) for post in posts])
+
+        prune(blocks, copying_loss, settings.rival.kept)
+        generator.settle(shared=shared)
+        super().__init__(generator, lessons, settings)
+        sizes = len(generator.table), len(generator.profile.styles), settings.rival.filters
+        self.classifier = StyleClassifier(*sizes).to(generator.device)
+        self.learners["classifier"] = Learner(self.classifier, settings)
+
+    @property
+    def batch(self) -> int:
+        """Posts in a batch, which is about equal work on any corpus."""
+        return max(2, round(self.settings.train.batch * self.settings.rival.tokens / self._usual))
+
+    def classifier_phase(self) -> Phase:
+        steps = self.settings.rival.classifier_steps
+        return Phase("classifier", steps, self.classifier_step, trains_generator=False)
+
+    def classifier_step(self, step: Step) -> Losses:
+        posts = self.lessons.draw(_CLASSIFIER_BATCH, step.chance)
+        loss = self.classifier_loss([self._unchanged(post, step.chance) for post in posts])
+        self.learners["classifier"].descend(loss, CRITIC_RATE, step)
+        return {"discriminator": loss.item()}
+
+    def classifier_loss(self, real: Sequence[Pair]) -> Tensor:
+        """Each style's head should accept that style's answers, and reject the others."""
+        logits = self.logits([pair.answer for pair in real])
+        truth = nn.functional.one_hot(self.styles(real), logits.shape[1]).float()
+        return nn.functional.binary_cross_entropy_with_logits(logits, truth)
+
+    def logits(self, posts: Sequence[Ids]) -> Tensor:
+        return self.classifier(self.classifier.embed(self.generator.closed(posts)))
+
+    @torch.no_grad()
+    def beliefs(self, posts: Sequence[Ids], styles: Sequence[Sequence[int]]) -> Tensor:
+        """p(style | post), for the same number S of styles asked of each post: (B, S)."""
+        shares = self.logits(posts).softmax(dim=1)
+        return shares.gather(1, torch.tensor(styles, device=shares.device))
+
+    def confident(self, pairs: Sequence[Pair], least: float) -> list[Pair]:
+        """The pairs whose two sides have their styles with a mean probability above `least`."""
+        sides = [*pairs, *(pair.reversed() for pair in pairs)]
+        beliefs = self.beliefs([side.answer for side in sides], [[side.style] for side in sides])
+        means = beliefs.view(2, -1).mean(dim=0).tolist()
+        return [pair for pair, mean in zip(pairs, means, strict=True) if mean > least]
+
+    def real(self, chance: Random) -> list[Pair]:
+        """A batch of posts, each paired with itself. Its `source_style` is any other."""
+        posts = self.lessons.draw_alike(self.batch, chance)
+        return [self._unchanged(post, chance) for post in posts]
+
+    def synthetic(self, chance: Random) -> list[Pair]:
+        """A batch of about one length: rough rewrites that fool the classifier, and their posts."""
+        posts = self.lessons.draw(_POOL * self.batch, chance)
+        pool = [self._noised(post, chance) for post in posts]
+        pool = self.confident(pool, self.settings.rival.pair_confidence) or pool
+        bands = max(1, len(pool) // self.batch)
+        pool = sorted(pool[: bands * self.batch], key=lambda p: len(p.source) + len(p.answer))
+        return pool[self.batch * chance.randrange(bands) :][: self.batch]
+
+    def styles(self, pairs: Sequence[Pair]) -> Tensor:
+        return torch.tensor([pair.style for pair in pairs], device=self.generator.device)
+
+    def supervised(self, pairs: Sequence[Pair]) -> Tensor:
+        return self.follow(pairs).nll
+
+    def follow(self, pairs: Sequence[Pair]) -> Forced:
+        sources, answers = [pair.source for pair in pairs], [pair.answer for pair in pairs]
+        return self.generator.follow(sources, answers, self.styles(pairs))
+
+    def transferred(
+        self, real: Sequence[Pair], writer: PretrainedGenerator, *, sample: bool = False
+    ) -> list[Pair]:
+        """From each real post to the writer's rewrite of it in the other style."""
+        asked = [pair.reversed() for pair in real]
+        outputs, _ = writer.write([p.source for p in asked], self.styles(asked), sample=sample)
+        return [pair._replace(answer=output) for pair, output in zip(asked, outputs, strict=True)]
+
+    def similarities(self, pairs: Sequence[Pair]) -> list[float]:
+        """The cosine between each pair's sums of word vectors, which come from counts."""
+        vectors, read = self.lessons.word_vectors, self.generator.spellings.read
+        sums = [(vectors[read(p.source)].sum(0), vectors[read(p.answer)].sum(0)) for p in pairs]
+        return [float(x @ y / max(np.sqrt((x @ x) * (y @ y)), 1e-9)) for x, y in sums]
+
+    def reinforce(self, rewards: Tensor | Sequence[float], per_token: Tensor) -> Tensor:
+        """-reward * mean log p of the output, averaged over the batch."""
+        gains = torch.as_tensor(rewards).to(per_token)
+        if self.settings.rival.centred_rewards:
+            gains = gains - gains.mean()
+        return -(gains * per_token).mean()
+
+    def _unchanged(self, post: Example, chance: Random) -> Pair:
+        number, ids = self.generator.profile.style_number, self.generator.spell(post.tokens)
+        return Pair(ids, ids, number(self.lessons.other_style(post, chance)), number(post.style))
+
+    def _noised(self, post: Example, chance: Random) -> Pair:
+        pair = self._unchanged(post, chance)
+        other = self.generator.profile.styles[pair.source_style]
+        rough = self.lessons.span_noise(post, other, chance)
+        return pair._replace(source=self.generator.spell(rough))

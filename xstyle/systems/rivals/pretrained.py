@@ -1,0 +1,219 @@
+"""The generator that DIRR and BARTM share: a pretrained backbone over the corpus's subwords."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from itertools import accumulate, chain
+from typing import Any, ClassVar, NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from xstyle.corpus.alignment import attach
+from xstyle.corpus.vocabulary import END, PAD, SPECIALS, START, UNKNOWN
+from xstyle.layers.attention import Sequences
+from xstyle.layers.padding import in_row_order, padded, rows_of, similar_lengths
+from xstyle.layers.scripts import EDIT, Script
+from xstyle.settings import Settings
+from xstyle.systems.generator import Draft, Generator, Item, Tokens
+from xstyle.systems.profile import Profile
+from xstyle.systems.rivals.backbones import Backbone, Reader
+from xstyle.systems.rivals.subwords import Ids, Spellings
+
+_STYLE_GAIN = 5.0  # the style vectors are new, so they must learn faster than the rest
+_STYLE_SIZE = 0.25  # at first, against a subword's vector
+_GROUP, _GROUP_WASTE = 64, 50  # posts at once, and the padding that is worth another group
+
+
+class Forced(NamedTuple):
+    """What a model predicts along given outputs and their end marks."""
+
+    log_shares: Tensor  # (B, T, C), over the menu
+    log_chosen: Tensor  # (B, T), zero at padding
+    is_real: Tensor  # (B, T)
+    menu: Tensor  # (C,): the subwords that the softmax ran over
+
+    @classmethod
+    def of(cls, logits: Tensor, ids: Tensor, menu: Tensor) -> "Forced":
+        log_shares = logits.log_softmax(dim=-1)
+        chosen = log_shares.gather(2, torch.searchsorted(menu, ids)[..., None])[..., 0]
+        return cls(log_shares, chosen * (ids != PAD), ids != PAD, menu)
+
+    @property
+    def per_token(self) -> Tensor:
+        """Each output's mean log-probability: (B,)."""
+        return self.log_chosen.sum(dim=1) / self.is_real.sum(dim=1)
+
+    @property
+    def nll(self) -> Tensor:
+        """Averaged over the batch's tokens."""
+        return -self.log_chosen.sum() / self.is_real.sum()
+
+    def soft(self, table: Tensor) -> Sequences:
+        """Each place's expected vector under a table (V, D), through which gradients flow."""
+        return Sequences(self.log_shares.exp() @ table[self.menu].float(), self.is_real)
+
+
+class PretrainedGenerator(Generator):
+    """It starts empty. `fetch` fills it for training, and `load_state_dict` from saved weights."""
+
+    backbone_class: ClassVar[type[Backbone]]
+    blueprint: Tensor  # JSON: the backbone's shape, and the spellings
+    table: Tensor  # (V, D): frozen, and shared by every input and the softmax
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        super().__init__(profile, settings)
+        self.backbones = nn.ModuleList()  # one for all, or one for each target style
+        self.style_vectors = nn.Parameter(torch.empty(0))
+
+    def fetch(self, setting: str) -> Backbone:
+        """Take the pretrained model that a setting names. Call `settle` once it has its shape."""
+        backbone, table, tokeniser = self.backbone_class.fetch(
+            self.settings.flat()[setting], setting
+        )
+        words = [f" {form}" for form in self.profile.vocabulary.forms[UNKNOWN:]]
+        spelt = tokeniser(words, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+        spellings, subwords = Spellings.renumbered(backbone.marks(tokeniser), spelt)
+        self._install([backbone], spellings, table[subwords])
+        return backbone
+
+    def settle(self, *, shared: bool) -> None:
+        """Record the shape, and unless `shared`, give each style a backbone of its own."""
+        first = self.backbone()
+        self.backbones.extend(deepcopy(first) for _ in self.profile.styles[1:] if not shared)
+        record = {
+            "backbone": first.to_record(),
+            "copies": len(self.backbones),
+            "spellings": self.spellings.by_word,
+        }
+        text = bytearray(json.dumps(record, separators=(",", ":")).encode())
+        self.register_buffer("blueprint", torch.frombuffer(text, dtype=torch.uint8))
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if not self.backbones:
+            record = json.loads(state_dict["blueprint"].cpu().numpy().tobytes())
+            build = self.backbone_class.from_record
+            backbones = [build(record["backbone"]) for _ in range(record["copies"])]
+            self._install(backbones, Spellings(record["spellings"]), state_dict["table"])
+            self.register_buffer("blueprint", state_dict["blueprint"].clone())
+        return super().load_state_dict(state_dict, *args, **kwargs)
+
+    def _install(self, backbones: list[Backbone], spellings: Spellings, table: Tensor) -> None:
+        device, words = self.device, self.settings.rival.words
+        self.backbones.extend(backbones)
+        spread = _STYLE_SIZE / _STYLE_GAIN * table.float().std().item()
+        shape = len(self.profile.styles), table.shape[1]
+        self.style_vectors = nn.Parameter(spread * torch.randn(shape))
+        self.register_buffer("table", table.half())
+        self.spellings = spellings
+        self._common = spellings.count(len(SPECIALS) + words if words else None)
+        self.to(device)
+
+    def backbone(self, number: int = 0) -> Backbone:
+        return cast(Backbone, self.backbones[number])
+
+    def spell(self, post: Tokens) -> list[int]:
+        words = self.profile.vocabulary.encode(post)
+        return self.spellings.spell(words)[: self.backbone().longest]
+
+    def closed(self, posts: Sequence[Ids]) -> Tensor:
+        """Padded subwords, each row closed by the end mark: (B, T)."""
+        return padded([[*post, END] for post in posts], self.device)
+
+    def embed(self, posts: Sequence[Ids]) -> Sequences:
+        ids = self.closed(posts)
+        return Sequences(self.table[ids].float(), ids != PAD)
+
+    def menu(self, *posts: Ids) -> Tensor:
+        """The common subwords and those of the posts, in order. Training looks at no others."""
+        if not self.training:
+            return torch.arange(len(self.table), device=self.device)
+        return torch.tensor(sorted({*range(self._common), *chain(*posts)}), device=self.device)
+
+    def force(
+        self, source: Sequences, outputs: Sequence[Ids], styles: Tensor, menu: Tensor
+    ) -> Forced:
+        """Run along the outputs, from a source that may be soft."""
+        opening = self.backbone_class.opening
+        before = self.table[padded([[*opening, *output] for output in outputs], self.device)]
+        states = self._reader(source, styles, stepwise=False)(before.float())
+        logits = states[:, len(opening) - 1 :] @ self.table[menu].float().T
+        return Forced.of(logits, self.closed(outputs), menu)
+
+    def follow(self, sources: Sequence[Ids], outputs: Sequence[Ids], styles: Tensor) -> Forced:
+        return self.force(self.embed(sources), outputs, styles, self.menu(*sources, *outputs))
+
+    @torch.no_grad()
+    def write(
+        self, sources: Sequence[Ids], styles: Tensor, *, sample: bool = False
+    ) -> tuple[list[Ids], Tensor]:
+        """Greedy or sampled outputs, of common subwords and their source's, and their log p."""
+        menu, longest = self.menu(*sources), self.backbone().longest
+        vectors = self.table[menu].float()
+        allowed = (menu < self._common).repeat(len(sources), 1)
+        allowed.scatter_(1, torch.searchsorted(menu, self.closed(sources)), True)
+        allowed[:, [PAD, START]] = False
+        limits = menu.new_tensor([min(len(source) * 5 // 4 + 3, longest) for source in sources])
+        read = self._reader(self.embed(sources), styles, stepwise=True)
+        latest = menu.new_tensor(self.backbone_class.opening).expand(len(sources), -1)
+        scores, is_open, written = vectors.new_zeros(len(sources)), limits > 0, latest[:, :0]
+        while is_open.any():
+            log_shares = (read(vectors[latest])[:, -1] @ vectors.T).log_softmax(dim=-1)
+            offered = log_shares.masked_fill(~allowed, -torch.inf)
+            latest = offered.softmax(dim=-1).multinomial(1) if sample else offered.argmax(1, True)
+            latest[limits <= written.shape[1]] = END
+            scores += log_shares.gather(1, latest)[:, 0] * is_open
+            is_open &= latest[:, 0] != END
+            written = torch.cat([written, menu[latest]], dim=1)
+        return [row[: row.index(END)] for row in written.tolist()], scores
+
+    def generate(self, items: Sequence[Item]) -> list[Draft]:
+        drafts = {}
+        for rows, sources, styles in self._groups(items):
+            outputs, scores = self.write(sources, styles)
+            for row, output, score in zip(rows, outputs, scores.tolist(), strict=True):
+                words = self._words(output, items[row].source)
+                drafts[row] = Draft(Script(words, (EDIT,) * len(words)), score)
+        return [drafts[row] for row in range(len(items))]
+
+    def log_likelihood(self, items: Sequence[Item], outputs: Sequence[Tokens]) -> Tensor:
+        groups, scores = [], []
+        for rows, sources, styles in self._groups(items):
+            forced = self.follow(sources, [self.spell(outputs[row]) for row in rows], styles)
+            groups.append(rows)
+            scores.append(forced.log_chosen.sum(dim=1))
+        return in_row_order(groups, scores)
+
+    def _groups(self, items: Sequence[Item]) -> Iterator[tuple[list[int], list[Ids], Tensor]]:
+        sources = [self.spell(item.source) for item in items]
+        for rows in similar_lengths(list(map(len, sources)), _GROUP_WASTE, _GROUP):
+            styles = torch.tensor([items[row].style for row in rows], device=self.device)
+            yield rows, [sources[row] for row in rows], styles
+
+    def _words(self, output: Ids, source: Tokens) -> Tokens:
+        """An empty output becomes the source, and what was too long to be read stays as it was."""
+        vocabulary = self.profile.vocabulary
+        own = vocabulary.encode(source)
+        forms = [vocabulary.forms[word] for word in self.spellings.read(output, own)]
+        ends = accumulate(len(self.spellings.by_word[word]) for word in own)
+        seen = sum(end <= self.backbone().longest for end in ends)
+        words = tuple(token.form for token in attach(source, forms, known=vocabulary))
+        return words + source[seen:] if words else source
+
+    def _reader(self, source: Sequences, styles: Tensor, *, stepwise: bool) -> Reader:
+        """A backbone's reader, with the target style's vector added to all that it reads."""
+        steer = _STYLE_GAIN * self.style_vectors[styles, None]  # (B, 1, D)
+        start = self.table[START].float().expand_as(steer)
+        source = Sequences(
+            torch.cat([start, source.vectors], dim=1) + steer,
+            nn.functional.pad(source.is_real, (1, 0), value=True),
+        )
+        owners, parts = styles % len(self.backbones), []
+        for number in owners.unique().tolist():
+            rows = (owners == number).nonzero()[:, 0]
+            reader = self.backbone(number).reader(rows_of(source, rows), stepwise=stepwise)
+            parts.append((rows, reader))
+        order = torch.cat([rows for rows, _ in parts]).argsort()
+        return lambda vectors: torch.cat(
+            [reader(vectors[rows] + steer[rows]) for rows, reader in parts]
+        )[order]
