@@ -71,7 +71,7 @@ def assert_same(ours, plain):
         ("persona-s", {}),
         ("persona-t", {}),
         ("style-transformer", {"aids.tied_embeddings": False}),
-        ("mssrnet", {"model.beam": 1, "aids.writable_words": 60}),
+        ("mssrnet", {"model.beam": 1, "aids.word_discount": 0.35, "aids.writable_words": 60}),
     ],
 )
 def test_drafts_give_the_plain_decoders_rewrites(restless, monkeypatch, system, changes):

@@ -12,7 +12,7 @@ from xstyle.layers.verifying import Choice, Verifier
 from xstyle.layers.writer import END, PAD, SLACK, START
 
 _FREE_STEPS = 96  # in all rows together: so few cost little more than one
-_WIDEST = 1.2  # a pass, against its drafts' mean length
+_WIDEST = 1.1  # a pass, against its drafts' mean length
 _IN_A_RUN = 3  # steps drafted after a written word, as another is likely to follow it
 
 

@@ -49,8 +49,9 @@ class FoldedWriter:
 class Verifier:
     """Judges drafts for one batch of sources (B, T), which have these stand-ins (B, T, K).
 
-    With `is_joint`, a move and its word are chosen together, as by a beam of one. Without,
-    the move comes first, as in `CopyingWriter.decode`. `rules` is called once, if at all.
+    With a `discount`, a move and its word are chosen together, as by `beam_search` of width one.
+    With None, the move comes first, as in `CopyingWriter.decode`.
+    `rules` is called once, if at all.
     """
 
     def __init__(
@@ -60,9 +61,9 @@ class Verifier:
         sources: Array,
         stand_ins: Array,
         rules: Callable[[], EditRules | None],
-        is_joint: bool,
+        discount: float | None,
     ) -> None:
-        self._writer, self._memory, self._is_joint = writer, memory, is_joint
+        self._writer, self._memory, self._discount = writer, memory, discount
         self._get_rules, self._rules = rules, list[EditRules | None]()
         self.length = sources.shape[1]
         self.spare_step = self.length + SLACK  # that no output reaches, so padding may write there
@@ -149,8 +150,8 @@ class Verifier:
                     found = self._word(*asked, drafts[3, steps].tolist(), [*map(before, steps)])
                 for at, word, extra in zip(steps, *found, strict=True):
                     written[at, kind] = word, scores.item(at, kind) + extra
-                    if self._is_joint:
-                        scores[at, kind] += extra
+                    if self._discount is not None:
+                        scores[at, kind] += (1 - self._discount) * extra
                     elif not extra > LEAST_LIKELY:
                         scores[at, kind] = HIDDEN
             if doubtful:
@@ -210,7 +211,7 @@ class Verifier:
         states = torch.from_numpy(heads[:, -writer.width :])
         scores = writer.plain.word_scores(self._memory, owners, states)
         every = scores.masked_fill_(~writer.is_writable, -torch.inf).numpy()
-        if not self._is_joint:
+        if self._discount is None:
             for row, run, words in zip(every, runs, before, strict=True):
                 row[[word for word in words[1 - max(run, 2) :] if word < len(row)]] = -np.inf
         return every.argmax(1).tolist(), every.max(1).tolist()

@@ -21,9 +21,21 @@ from xstyle.training.loop import build
 
 ACCURACY, SELF_BLEU, TARGET = 0.85, 55, 10
 # The preset's schedule aims at the best model, and this one at the soonest that will do.
-SHORT = {"mssrnet.teacher_steps": 200, "train.warm_steps": 300, "train.critic_steps": 20}
-# Without aids, the decoder needs a long warm start, at a rate that is safe to keep.
-PATIENT = {"train.warm_steps": 3000, "train.warm_rate": 2e-3}
+SHORT = {
+    "model.beam": 1,
+    "mssrnet.teacher_steps": 120,
+    "train.warm_steps": 70,
+    "train.critic_steps": 5,
+    "train.generator_updates": 1,
+    "train.rate": 2e-3,
+}
+# Without aids, teacher and decoder start from nothing, and the rates never decay.
+PATIENT = {
+    "mssrnet.teacher_steps": 600,
+    "train.warm_steps": 1200,
+    "train.warm_rate": 2e-3,
+    "train.rate": 5e-4,
+}
 _SAMPLE = 400  # dev cases in a first look
 _FIRST_LOOK, _LOOK_AGAIN = 5.0, 1.12  # seconds; then whenever the time has grown by this factor
 

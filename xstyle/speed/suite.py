@@ -168,6 +168,11 @@ class _Suite:
         return ratios
 
     def _model(self, system: str) -> Model:
+        model = self._trained(system)
+        model.generator.settings = model.settings.updated({"model.beam": 1})
+        return model
+
+    def _trained(self, system: str) -> Model:
         """Really trained, so that drafts fail at a true rate. A run's cached model will do."""
         experiment = self._plan.experiment(system, 0)
         key = experiment.keys("cpu").model

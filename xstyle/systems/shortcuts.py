@@ -89,13 +89,13 @@ class _Prepared:
     @torch.inference_mode()
     def decode(self, items: Sequence[Item]) -> list[Draft]:
         twin, context = _with_parts(self._generator, self._folded), self._context(items)
-        drafts = {}
+        aids, drafts = twin.settings.aids, {}
+        discount = aids.word_discount if aids.spans else None
         for rows in similar_lengths([len(item.source) for item in items], _WASTE, _ROWS):
             batch = [items[row] for row in rows]
             source, memory = twin.read(batch, context)
             ids, rules = source.words.numpy(), partial(twin.edit_rules, batch)
-            is_joint = twin.settings.aids.spans
-            verify = Verifier(self._writer, memory, ids, source.stand_ins.numpy(), rules, is_joint)
+            verify = Verifier(self._writer, memory, ids, source.stand_ins.numpy(), rules, discount)
             sources = [
                 row[: len(item.source) + 1] for row, item in zip(ids.tolist(), batch, strict=True)
             ]
