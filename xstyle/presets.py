@@ -91,7 +91,8 @@ _SPAN_AIDS = {
     "aids.excerpts": 0,
     "aids.author_run": 1,
     "aids.writable_words": 3000,
-    "aids.edit_price": 0.01,
+    "aids.edit_price": 0.015,
+    "aids.anchor": 0.06,
     "aids.word_discount": 0.35,
 }
 _ON_SENTENCES: dict[str, dict[str, Any]] = {

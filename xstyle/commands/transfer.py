@@ -20,6 +20,10 @@ def transfer(
     history: Annotated[
         Path | None, Option(metavar="FILE", help="The author's posts: an export, or plain lines.")
     ] = None,
+    strength: Annotated[
+        float | None,
+        Option(metavar="0..1", help="For the + systems: 0 keeps the post, 0.5 is the default."),
+    ] = None,
 ) -> None:
     """Rewrite a post in another style, in the voice of a history."""
     from xstyle.corpus.sources import read_history
@@ -27,16 +31,17 @@ def transfer(
     loaded = xstyle.load_model(model)
     if to not in loaded.styles:
         raise unknown_name("style", to, loaded.styles)
+    loaded.check_strength(strength)
     posts = read_history(history, to) if history else []
     if history and not loaded.uses_history:
         print(f"{loaded.system} reads no history, so --history changes nothing.", file=sys.stderr)
     if text is not None:
-        print(loaded.transfer(text, to, posts))
+        print(loaded.transfer(text, to, posts, strength=strength))
     elif sys.stdin.isatty():  # someone is typing: answer each line without waiting for a batch
         for line in _input_lines():
-            print(loaded.transfer(line, to, posts), flush=True)
+            print(loaded.transfer(line, to, posts, strength=strength), flush=True)
     else:
-        for rewrite in loaded.transfer_lines(_input_lines(), to, posts):
+        for rewrite in loaded.transfer_lines(_input_lines(), to, posts, strength=strength):
             print(rewrite, flush=True)
 
 

@@ -27,9 +27,8 @@ def _claims(
 
 
 _TABLE_4, _TABLE_5, _TABLE_6, _TABLE_7 = (f"persona paper, Table {n}" for n in (4, 5, 6, 7))
-_YELP = "MSSRNet, Table 1 (Yelp)"
 _PLAIN = "style-transformer"
-CLAIMS = (
+_PERSONA_CLAIMS = (
     *_claims(
         _TABLE_4,
         "persona",
@@ -95,26 +94,70 @@ CLAIMS = (
         0.698,
         {"persona-history-5": 0.317, "persona-history-10": 0.470, "persona-history-15": 0.537},
     ),
-    *_claims(
-        _YELP,
-        "mssrnet",
-        "accuracy",
-        0.956,
-        {_PLAIN: 0.860, "mssrnet-no-sequential": 0.927, "mssrnet-no-teacher": 0.921},
-    ),
-    *_claims(_YELP, "mssrnet", "self_bleu", 58.8, {_PLAIN: 52.8}),
-    *_claims(_YELP, "mssrnet", "perplexity_ends_uncounted", 67.2, {_PLAIN: 85.5}),
 )
+_MSSRNET_METRICS = ("accuracy", "self_bleu", "ref_bleu", "perplexity_ends_uncounted")
+_YELP, _IMDB = (f"MSSRNet, Table 1 ({name})" for name in ("Yelp", "IMDb"))
+_MANY_STYLES = "MSSRNet, Table 3"
+_MSSRNET_TABLES: dict[str, dict[str, tuple[float, float, float | None, float]]] = {
+    _YELP: {
+        "mssrnet": (0.956, 58.8, 25.6, 67.2),
+        "mssrnet-no-sequential": (0.927, 54.3, 23.1, 78.1),
+        "mssrnet-no-teacher": (0.921, 56.7, 24.4, 75.3),
+        "delete-and-retrieve": (0.877, 29.4, 10.5, 97.3),
+        "multi-decoder": (0.881, 36.3, 10.8, 112.4),
+        "style-transformer-conditional": (0.915, 41.6, 18.3, 98.5),
+        _PLAIN: (0.860, 52.8, 20.2, 85.5),
+        "dgst": (0.866, 54.1, 20.8, 85.8),
+        "dirr": (0.942, 52.6, 20.7, 88.0),
+        "bartm": (0.883, 53.2, 22.7, 84.4),
+    },
+    _IMDB: {
+        "mssrnet": (0.913, 64.7, None, 71.0),
+        "mssrnet-no-sequential": (0.901, 60.4, None, 81.6),
+        "mssrnet-no-teacher": (0.887, 61.3, None, 80.3),
+        "delete-and-retrieve": (0.758, 39.0, None, 77.1),
+        "multi-decoder": (0.873, 39.4, None, 86.3),
+        "style-transformer-conditional": (0.837, 60.4, None, 105.2),
+        _PLAIN: (0.789, 64.3, None, 107.4),
+        "dgst": (0.724, 60.25, None, 89.8),
+        "dirr": (0.827, 64.2, None, 83.1),
+        "bartm": (0.826, 60.2, None, 81.6),
+    },
+    _MANY_STYLES: {
+        "mssrnet": (0.899, 55.3, 32.5, 50.8),
+        "multi-decoder": (0.821, 18.5, 15.6, 139.2),
+        _PLAIN: (0.813, 51.2, 31.9, 154.2),
+    },
+}
 
 
-def judge_claims(results: pd.DataFrame) -> pd.DataFrame:
+def mssrnet_table(results: pd.DataFrame, corpus: str = "") -> tuple[str, pd.DataFrame]:
+    """The MSSRNet paper's table that is most like a run: its name, and the paper's figures."""
+    has_many_styles = results["direction"].nunique() > 3  # all, there and back
+    source = _MANY_STYLES if has_many_styles else _IMDB if corpus == "imdb" else _YELP
+    table = pd.DataFrame.from_dict(_MSSRNET_TABLES[source], "index", columns=_MSSRNET_METRICS)
+    return source, table.dropna(axis=1).rename_axis("system")
+
+
+def _mssrnet_claims(results: pd.DataFrame, corpus: str) -> list[Claim]:
+    source, table = mssrnet_table(results, corpus)
+    return [
+        claim
+        for metric, column in table.items()
+        for claim in _claims(
+            source, "mssrnet", str(metric), column["mssrnet"], dict(column.drop("mssrnet"))
+        )
+    ]
+
+
+def judge_claims(results: pd.DataFrame, corpus: str = "") -> pd.DataFrame:
     """Each claim beside this run's figures. Overlapping 95% intervals mean "cannot tell"."""
     scores = {
         (row["system"], row["metric"]): (row["value"], row["low"], row["high"])
         for row in pooled(results).to_dict("records")
     }
     rows = []
-    for claim in CLAIMS:
+    for claim in (*_PERSONA_CLAIMS, *_mssrnet_claims(results, corpus)):
         ours, theirs = (scores.get((name, claim.metric)) for name in (claim.system, claim.rival))
         rows.append(
             {

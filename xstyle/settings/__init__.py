@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from xstyle.corpus.settings import DataSettings
 from xstyle.errors import InputError, unknown_name
-from xstyle.settings.mssrnet import MSSRNetSettings
+from xstyle.settings.mssrnet import MSSRNetSettings, RefereeSettings
 from xstyle.settings.ranges import Count, Range, Share
 from xstyle.settings.rivals import RivalSettings
 from xstyle.settings.sections import (
@@ -32,6 +32,7 @@ class Settings:
     aids: AidSettings = field(default_factory=AidSettings)
     voice: VoiceSettings = field(default_factory=VoiceSettings)
     mssrnet: MSSRNetSettings = field(default_factory=MSSRNetSettings)
+    referee: RefereeSettings = field(default_factory=RefereeSettings)
     baseline: BaselineSettings = field(default_factory=BaselineSettings)
     rival: RivalSettings = field(default_factory=RivalSettings)
     eval: EvalSettings = field(default_factory=EvalSettings)

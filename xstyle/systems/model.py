@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
+from numbers import Real
 from pathlib import Path
 from typing import cast
 
@@ -48,14 +49,22 @@ class Model:
     def uses_history(self) -> bool:
         return self.generator.history_posts > 0
 
-    def transfer(self, text: str, to: str, history: History = ()) -> Rewrite:
-        """Rewrite `text` in the style `to`, in the voice of `history` (oldest post first)."""
-        return Rewrite(next(self.transfer_lines([text], to, history)), text)
+    def transfer(
+        self, text: str, to: str, history: History = (), *, strength: float | None = None
+    ) -> Rewrite:
+        """Rewrite `text` in the style `to`, in the voice of `history` (oldest post first).
 
-    def transfer_lines(self, lines: Iterable[str], to: str, history: History = ()) -> Iterator[str]:
+        `strength` runs from 0, which keeps the post, to 1. Only the `+` systems take one.
+        """
+        return Rewrite(next(self.transfer_lines([text], to, history, strength=strength)), text)
+
+    def transfer_lines(
+        self, lines: Iterable[str], to: str, history: History = (), *, strength: float | None = None
+    ) -> Iterator[str]:
         """Rewrite each line as a post, a chunk at a time. A long one is rewritten in parts."""
         profile = self.generator.profile
         profile.style_number(to)
+        self.check_strength(strength)
         if isinstance(history, str | os.PathLike):
             raise InputError("a history is a list of posts: read a file with xstyle.read_history")
         posts = tuple(map(_text, () if history is None else history))
@@ -63,12 +72,27 @@ class Model:
         longest, lines = min(profile.longest, _LONGEST_PART), iter(lines)
         while chunk := list(islice(lines, _CHUNK)):
             split = [split_long(_text(line), profile.tokeniser, longest) for line in chunk]
-            answers = iter(self.rewrite([Request(p, to, posts) for parts in split for p in parts]))
+            requests = [Request(part, to, posts) for parts in split for part in parts]
+            answers = iter(self.rewrite(requests, strength=strength))
             for parts in split:
                 yield join_parts((next(answers).text for _ in parts), profile.tokeniser)
 
-    def rewrite(self, requests: Sequence[Request]) -> list[Answer]:
+    def check_strength(self, strength: float | None) -> None:
+        if strength is None:
+            return
+        if not self.generator.has_strength:
+            raise InputError(
+                f"{self.system} has no strength dial: leave it out, or use persona+ or mssrnet+"
+            )
+        if not (isinstance(strength, Real) and 0 <= strength <= 1):
+            raise InputError(f"strength={strength!r}: choose a number from 0 to 1")
+
+    def rewrite(
+        self, requests: Sequence[Request], *, strength: float | None = None
+    ) -> list[Answer]:
         """Answer many requests. Those that the model cannot tell apart get the very same answer."""
+        self.check_strength(strength)
+        self.generator.strength = strength
         items = [self.item(request) for request in requests]
         distinct = sorted(dict.fromkeys(items), key=lambda item: len(item.source))
         drafts: dict[Item, Draft] = {}

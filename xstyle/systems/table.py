@@ -122,6 +122,13 @@ _ROWS = (
     _rival("dirr", "GPT-2 (distilgpt2), fine-tuned with direct rewards", "DIRR", "transformers"),
     _rival("bartm", "BART (bart-base), fine-tuned by back-translation", "BARTM", "transformers"),
     System(
+        "mssrnet+",
+        "our own improvement on MSSRNet: self-training, back-translation and reranking",
+        "xstyle.systems.mssrnet.plus:MSSRNetPlus",
+        in_chain=False,
+        family="mssrnet",
+    ),
+    System(
         "persona+",
         "our own improvement on the persona model",
         "xstyle.systems.persona_plus:PersonaPlus",

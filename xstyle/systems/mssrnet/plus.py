@@ -1,0 +1,140 @@
+"""`mssrnet+`, our own: MSSRNet's network, trained and reranked by a referee in place of critics."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from xstyle.corpus.vocabulary import END
+from xstyle.layers.padding import in_row_order, similar_lengths
+from xstyle.layers.scripts import Script
+from xstyle.settings import Settings
+from xstyle.systems.baselines.ngrams import thinned
+from xstyle.systems.generator import Draft, Item, Posts, Tokens
+from xstyle.systems.lessons import Lessons
+from xstyle.systems.method import Losses, Phase, Step
+from xstyle.systems.mssrnet.generator import MSSRNetGenerator
+from xstyle.systems.mssrnet.method import MSSRNet
+from xstyle.systems.mssrnet.referee import WordCounts, content_lost
+from xstyle.systems.profile import Profile
+
+_COUNTED_TOKENS = 2_500_000  # of each style
+_WASTE = 1000  # padded tokens that cost as much as another batch
+_USUAL_STRENGTH = 0.5
+_MARGIN_RANGE = 8.0  # log-odds that the dial adds from end to end
+
+
+class RefereedGenerator(MSSRNetGenerator):
+    """Writes several rewrites, and returns the one that its referee likes best."""
+
+    has_strength = True
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        super().__init__(profile, settings)
+        self.counts = WordCounts()
+
+    @torch.no_grad()
+    def generate(self, items: Sequence[Item]) -> list[Draft]:
+        count = self.settings.referee.candidates
+        if self.strength == 0:
+            return self._copies(items)
+        if not count:
+            return super().generate(items)
+        pairs = zip(self.candidates(items, count), self._copies(items), strict=True)
+        choices = [[*drafts, copy] for drafts, copy in pairs]
+        merits = np.split(self.merits(items, choices), np.cumsum(list(map(len, choices)))[:-1])
+        return [drafts[own.argmax()] for drafts, own in zip(choices, merits, strict=True)]
+
+    def merits(self, items: Sequence[Item], choices: Sequence[Sequence[Draft]]) -> np.ndarray:
+        """Style reached, content kept, fluency, and the model's own belief there and back."""
+        own = self.settings.referee
+        asked = [item for item, drafts in zip(items, choices, strict=True) for _ in drafts]
+        outputs = [draft.script.words for drafts in choices for draft in drafts]
+        odds, roughness = self._judged(outputs, self.styles(asked))
+        strength = _USUAL_STRENGTH if self.strength is None else self.strength
+        margin = own.margin + _MARGIN_RANGE * (strength - _USUAL_STRENGTH)
+        weight = own.style_weight * (strength / _USUAL_STRENGTH) ** 2
+        merits = -weight * np.logaddexp(0, margin - odds) - own.fluency_weight * roughness
+        merits -= own.content_price * np.array(
+            [content_lost(item.source, words) for item, words in zip(asked, outputs, strict=True)]
+        )
+        merits += own.model_weight * np.array([d.log_probability for ds in choices for d in ds])
+        if own.channel_weight:
+            styles = np.repeat(self._source_styles(items), list(map(len, choices))).tolist()
+            back = list(map(Item, outputs, styles))
+            returns = self.log_likelihood(back, [item.source for item in asked])
+            merits += own.channel_weight * returns.cpu().numpy()
+        return merits
+
+    def judge(self, posts: Posts, styles: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-odds of each post's target style, by teacher and counts, and its roughness."""
+        words = [row[: row.index(END)] for row in posts.tokens.tolist()]
+        counted, roughness = (torch.from_numpy(x).float() for x in self.counts.read(words))
+        share = self.settings.referee.teacher_share
+        scores = share * self.teacher(*posts) + (1 - share) * counted.to(self.device)
+        rivals = scores.scatter(1, styles[:, None], -torch.inf).logsumexp(dim=1)
+        return scores.gather(1, styles[:, None])[:, 0] - rivals, roughness.to(self.device)
+
+    def _judged(self, posts: Sequence[Tokens], styles: Tensor) -> np.ndarray:
+        groups = list(similar_lengths(list(map(len, posts)), _WASTE))
+        parts = [
+            torch.stack(self.judge(Posts.of(self.ids([posts[r] for r in rows])), styles[rows]), 1)
+            for rows in groups
+        ]
+        return in_row_order(groups, parts).cpu().numpy().T
+
+    def _source_styles(self, items: Sequence[Item]) -> np.ndarray:
+        """A request does not say, so take the likeliest style but the target."""
+        scores, _ = self.counts.read([self.profile.vocabulary.encode(i.source) for i in items])
+        scores[np.arange(len(items)), [item.style for item in items]] = -np.inf
+        return scores.argmax(axis=1)
+
+    def _copies(self, items: Sequence[Item]) -> list[Draft]:
+        scores = self.log_likelihood(items, [item.source for item in items]).tolist()
+        scripts = [Script(item.source, tuple(range(len(item.source)))) for item in items]
+        return list(map(Draft, scripts, scores))
+
+
+class MSSRNetPlus(MSSRNet):
+    """MSSRNet's teacher and warm start, then self-training with back-translation."""
+
+    generator_class = RefereedGenerator
+    generator: RefereedGenerator
+
+    def __init__(self, generator: RefereedGenerator, lessons: Lessons, settings: Settings) -> None:
+        super().__init__(generator, lessons, settings)
+        profile = generator.profile
+        by_style = ([p.tokens for p in lessons.posts if p.style == s] for s in profile.styles)
+        encode = profile.vocabulary.encode
+        generator.counts.learn([list(map(encode, thinned(s, _COUNTED_TOKENS))) for s in by_style])
+        del self.learners["critics"]
+
+    def phases(self) -> list[Phase]:
+        teacher, warm_start, *_ = super().phases()
+        steps = self.settings.train.steps * self.settings.referee.updates
+        # A reranked check is dear, and the warm start is never the best.
+        unchecked = warm_start._replace(trains_generator=not steps)
+        return [teacher, unchecked, Phase("self-training", steps, self.self_training_step)]
+
+    def self_training_step(self, step: Step) -> Losses:
+        """Lower the referee's cost of drawn rewrites, and learn to undo the best of them."""
+        train, lessons = self.settings.train, self.lessons
+        if step.progress == 0:
+            self.sampler.drop_anchor()
+        posts = self._draw(step.chance)[::2]
+        there = [lessons.outward(post, step.chance) for post in posts]
+        found = self.sampler.estimate(there, self.referee_loss)
+        pairs = list(zip(self.sampler.words(there, found.best), posts, strict=True))
+        back = [lessons.item(words, post, post.style) for words, post in pairs]
+        cycle = -self.generator.log_likelihood(back, [post.tokens for post in posts]).mean()
+        rebuilding = self.self_loss(posts[::2], step.chance)
+        loss = train.style_weight * found.loss + train.self_weight * rebuilding / 2
+        loss += self.settings.referee.back_weight * cycle
+        self.learners["generator"].descend(loss, train.rate, step)
+        return {"self": rebuilding.item(), "style": found.cost, "cycle": cycle.item()}
+
+    def referee_loss(self, rewrites: Posts, styles: Tensor) -> Tensor:
+        own = self.settings.referee
+        odds, roughness = self.generator.judge(rewrites, styles)
+        return torch.nn.functional.softplus(own.margin - odds) + own.taught_fluency * roughness
