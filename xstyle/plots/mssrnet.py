@@ -1,4 +1,4 @@
-"""Our versions of the MSSRNet paper's figures."""
+"""Our versions of the MSSRNet paper's figures, and the dial of `mssrnet+`."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,6 +7,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from xstyle.plots.metrics import metric_panels, published_trade_off
 from xstyle.plots.theme import PALETTE, plain, system_colour
 
 GAPS = ("text gap", "style gap")
@@ -98,4 +99,27 @@ def share_violins(shares: Mapping[str, pd.Series], title: str = "") -> Figure:
     axes.plot(means, range(len(means)), "D", color="white", markeredgecolor="black")
     axes.set(xlabel="share of a post's stylistic tokens transferred (\u25c7 mean)", ylabel="")
     axes.set(xlim=(-0.03, 1.03), title=plain(title))
+    return figure
+
+
+def rating_bars(means: pd.DataFrame) -> Figure:
+    """Figure 6. `means` has system, metric, value, low and high, on a scale of 0 to 5."""
+    figure = metric_panels(means, list(means["metric"].unique()))
+    for axes in figure.axes:
+        axes.set(xlim=(0, 5.1), xticks=range(6), xlabel="mean rating")
+    return figure
+
+
+def dial_over_published(dial: pd.DataFrame, published: pd.DataFrame) -> Figure:
+    """`dial` is indexed by strength, and has accuracy and self_bleu."""
+    figure, colour = published_trade_off(published), system_colour("mssrnet+")
+    axes = figure.axes[0]
+    axes.plot(
+        dial["self_bleu"], dial["accuracy"], "s-", color=colour, label="mssrnet+, by strength"
+    )
+    for strength, point in dial.iterrows():
+        place = point["self_bleu"], point["accuracy"]
+        axes.annotate(f"{strength:g}", place, (3, 6), textcoords="offset points", color=colour)
+    axes.set(ylim=(-0.02, 1.08), title="Yelp test: our dial, and published outputs rescored")
+    axes.legend(loc="lower left")
     return figure

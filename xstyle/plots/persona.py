@@ -1,4 +1,4 @@
-"""The persona model from inside: its wiring, its attention and its gate."""
+"""The persona model from inside: its attention and its gate."""
 
 import textwrap
 
@@ -8,47 +8,7 @@ from matplotlib.patches import Patch
 
 from xstyle.plots.theme import PALETTE, plain
 
-_POST, _HISTORY, _BOTH = PALETTE[0], PALETTE[1], PALETTE[2]
-_BOXES = {
-    "post": (0.6, 3, "post +\nstyle token", _POST),
-    "encoder": (2.6, 3, "Transformer\nencoder, Eq. 2", _POST),
-    "post route": (6.8, 3, "post route\nEq. 11", _POST),
-    "history": (0.6, 1, "earlier\nposts", _HISTORY),
-    "lstm": (2.6, 1, "BiLSTM\nEqs. 3-4", _HISTORY),
-    "history route": (6.8, 1, "history route\nEq. 12", _HISTORY),
-    "bi-attention": (4.7, 2, "bi-attention\nEqs. 5-9", _BOTH),
-    "gate": (8.6, 2, "gate\nEqs. 13-14", _BOTH),
-    "word": (10.4, 2, "next\nword", _BOTH),
-}
-_ARROWS = (
-    ("post", "encoder", ""),
-    ("history", "lstm", ""),
-    ("encoder", "bi-attention", "$z^p$"),
-    ("lstm", "bi-attention", "$z^h$"),
-    ("bi-attention", "post route", "$v^p$"),
-    ("bi-attention", "history route", "$v^h$"),
-    ("post route", "gate", "$o^p$"),
-    ("history route", "gate", "$o^h$"),
-    ("gate", "word", ""),
-)
-
-
-def architecture() -> Figure:
-    """The generator as boxes and arrows, each box with its equations."""
-    figure = Figure(figsize=(8.5, 2.7), layout="constrained")
-    axes = figure.subplots()
-    axes.set(xlim=(-0.2, 11), ylim=(0.4, 3.6))
-    axes.axis("off")
-    boxes = {}
-    for name, (x, y, label, colour) in _BOXES.items():
-        look = {"boxstyle": "round,pad=0.45", "facecolor": f"{colour}30", "edgecolor": colour}
-        boxes[name] = axes.text(x, y, label, ha="center", va="center", bbox=look)
-    for start, end, label in _ARROWS:
-        (x, y, *_), (to_x, to_y, *_) = _BOXES[start], _BOXES[end]
-        ends = {"patchA": boxes[start].get_bbox_patch(), "patchB": boxes[end].get_bbox_patch()}
-        axes.annotate("", (to_x, to_y), (x, y), arrowprops={"arrowstyle": "-|>", **ends})
-        axes.text((x + to_x) / 2, (y + to_y) / 2 + (0.2 if y + to_y > 4 else -0.35), label)
-    return figure
+_POST, _HISTORY = PALETTE[:2]
 
 
 def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:

@@ -1,11 +1,14 @@
 """The scores of our runs on real corpora, which come with the package."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
 
 import xstyle
 from xstyle.runs.run import open_run
+
+STUDIES, STUDIES_FORMAT = "studies.json", 1
 
 
 def reference_folder(corpus: str) -> Path:
@@ -17,3 +20,10 @@ def reference_folder(corpus: str) -> Path:
 
 def reference_results(corpus: str) -> pd.DataFrame:
     return open_run(reference_folder(corpus)).results()
+
+
+def reference_table(corpus: str, name: str) -> pd.DataFrame:
+    """A table that `benchmarks/studies.py` wrote, indexed by its first column."""
+    document = json.loads((reference_folder(corpus) / STUDIES).read_bytes())
+    table = pd.DataFrame(document["tables"][name])
+    return table.set_index(table.columns[0])

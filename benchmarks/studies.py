@@ -1,0 +1,85 @@
+"""The studies of MSSRNet and `mssrnet+` that the docs and notebooks quote, from finished runs.
+
+    python benchmarks/studies.py figures RUN        # docs/figures: violins, and the critics' gaps
+    python benchmarks/studies.py plus RUN OUTPUTS   # studies.json, beside the corpus's reference
+
+OUTPUTS is a folder of published outputs that holds DIRR's. `plus` needs the `transformers` extra.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import xstyle
+from xstyle.files import write_json
+from xstyle.metrics.published import stored_reference
+from xstyle.metrics.stylistic import transferred_shares
+from xstyle.metrics.submissions import read_submissions
+from xstyle.plots.mssrnet import critic_gaps, dial_over_published, share_violins, steadiness
+from xstyle.plots.results import figure_bytes
+from xstyle.plots.theme import use_theme
+from xstyle.runs.ideas import IDEAS, dial, ideas, on_a_sample
+from xstyle.runs.references import STUDIES, STUDIES_FORMAT, reference_folder
+
+FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+OTHER_JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+def save(figure, name):
+    FIGURES.mkdir(exist_ok=True)
+    (FIGURES / f"{name}.png").write_bytes(figure_bytes(figure))
+
+
+def figures(folder):
+    run = xstyle.open_run(folder)
+    corpus = run.dataset.name
+    outputs = {name: list(run.outputs(name)["output"]) for name in run.systems}
+    shares = {n: transferred_shares(run.evaluator, texts)["share"] for n, texts in outputs.items()}
+    save(share_violins(shares, corpus), f"{corpus}-stylistic-tokens")
+    print(pd.Series({name: share.mean() for name, share in shares.items()}))
+    seeds = run.results().groupby("system")["seed"].unique()
+    if "mssrnet-no-teacher" in run.systems:
+        pair = ("mssrnet", "mssrnet-no-teacher")
+        curves = {name: pd.concat(run.curves(name, seed) for seed in seeds[name]) for name in pair}
+        save(critic_gaps(curves), f"{corpus}-critic-gaps")
+        print(steadiness(curves))
+
+
+def other_judge(run, published):
+    """Accuracy by our judge and by a pretrained one, which never saw Yelp."""
+    from transformers import pipeline
+
+    classify, cases = pipeline("text-classification", OTHER_JUDGE), run.evaluator.cases()
+    outputs = {name: list(run.outputs(name)["output"]) for name in ("mssrnet", "mssrnet+")}
+    outputs["DIRR, published"] = next(iter(read_submissions(Path(published, "DIRR"), cases)))[2]
+    rows = {}
+    for name, texts in outputs.items():
+        distinct = sorted(set(texts), key=len)
+        labels = dict(zip(distinct, classify(distinct, batch_size=50), strict=True))
+        pairs = zip(texts, cases, strict=True)
+        hits = [labels[text]["label"].lower().startswith(case.target) for text, case in pairs]
+        ours = run.evaluator.per_output(texts, metrics=["accuracy"])["accuracy"].mean()
+        rows[name] = {"accuracy": ours, "pretrained judge": sum(hits) / len(hits)}
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("system")
+
+
+def plus(folder, published):
+    run = xstyle.open_run(folder)
+    model = run.model("mssrnet+")
+    tables = {
+        "ideas": ideas(model, on_a_sample(run.evaluator, 1000), IDEAS["mssrnet+"]),
+        "dial": dial(model, run.evaluator, "test"),
+        "judges": other_judge(run, published),
+    }
+    print(*tables.values(), sep="\n\n")
+    records = {n: json.loads(t.reset_index().to_json(orient="records")) for n, t in tables.items()}
+    document = {"format": STUDIES_FORMAT, "tables": records}
+    write_json(reference_folder(run.dataset.name) / STUDIES, document)
+    save(dial_over_published(tables["dial"], stored_reference().scores), "yelp-dial")
+
+
+if __name__ == "__main__":
+    use_theme()
+    {"figures": figures, "plus": plus}[sys.argv[1]](*sys.argv[2:])

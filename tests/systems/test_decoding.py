@@ -1,0 +1,93 @@
+"""Beam search and sampling, against enumerating every output."""
+
+from collections import Counter
+from itertools import product
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from xstyle.corpus.vocabulary import END
+from xstyle.layers.decoding import beam_search, sample
+from xstyle.layers.scripts import EDIT, align
+from xstyle.layers.writer import Written
+from xstyle.systems.generator import Item
+from xstyle.systems.sampling import edit_sizes
+
+
+def encoded(untrained, planted, system="mssrnet", words=3, **settings):
+    generator = untrained(system, **settings)[0].generator.eval()
+    items = [Item(post.tokens[1 : 1 + words + n], n % 2) for n, post in enumerate(planted.dev[:3])]
+    with torch.no_grad():
+        source, memory = generator.read(items, generator.read_context(items))
+    return generator, items, source, memory
+
+
+@pytest.mark.parametrize(
+    ("system", "settings"),
+    [("mssrnet", {}), ("mssrnet", {"aids.copy_gate": False}), ("persona-t", {})],
+)
+@pytest.mark.parametrize("search", [beam_search, sample])
+def test_searches_score_as_teacher_forcing_does(untrained, planted, system, settings, search):
+    generator, items, source, memory = encoded(untrained, planted, system, **settings)
+    found = search(generator.writer, memory, source, generator.is_writable, None, 4)
+    assert Counter(found.owners.tolist()) == dict.fromkeys(range(len(items)), 4)
+    assert ((found.written.words == END).sum(dim=1) == 1).all()
+    with torch.no_grad():
+        forced = generator.score_written(source, memory, found.written, found.owners)
+    torch.testing.assert_close(found.scores, forced, atol=1e-3, rtol=1e-4)
+
+
+def only_copies(generator, source, memory):
+    """With writing priced out, the outputs of source 0 are its subsequences: log p of each."""
+    generator.writer.copy_gate.write.bias.data.fill_(-50)
+    generator.writer.copy_gate.skip.bias.data.zero_()
+    words, scores = source.words[0].tolist(), {}
+    for kept in product([False, True], repeat=words.index(END)):
+        moves = [place for place, keeps in enumerate([*kept, True]) if keeps]
+        written = Written(torch.tensor([[words[m] for m in moves]]), torch.tensor([moves]))
+        with torch.no_grad():
+            score = generator.score_written(source, memory, written, torch.tensor([0]))
+        scores[tuple(moves)] = float(score)
+    return scores
+
+
+def moves_of(found, owner):
+    rows = zip(*(part.tolist() for part in (*found.written, found.owners)), strict=True)
+    return [tuple(moves[: words.index(END) + 1]) for words, moves, whose in rows if whose == owner]
+
+
+def test_a_wide_beam_finds_the_likeliest_outputs_in_order(untrained, planted):
+    generator, _, source, memory = encoded(untrained, planted, words=4)
+    truth = only_copies(generator, source, memory)
+    found = beam_search(generator.writer, memory, source, generator.is_writable, None, 16)
+    assert moves_of(found, 0) == sorted(truth, key=lambda moves: -truth[moves])
+
+
+def test_outputs_are_drawn_as_often_as_they_are_likely(untrained, planted):
+    generator, _, source, memory = encoded(untrained, planted)
+    truth = only_copies(generator, source, memory)
+    found = sample(generator.writer, memory, source, generator.is_writable, None, 2000)
+    drawn = Counter(moves_of(found, 0))
+    for moves, score in truth.items():
+        assert drawn[moves] / 2000 == pytest.approx(torch.tensor(score).exp().item(), abs=0.035)
+
+
+def size_of(source, output):
+    moves = [*align(source, output).moves, len(source)]
+    return int(edit_sizes(Written(torch.full((1, len(moves)), 9), torch.tensor([moves]))))
+
+
+@pytest.mark.parametrize(
+    ("output", "size"),
+    [("abcde", 0), ("abXde", 4), ("abXcde", 3), ("abde", 6), ("XbcdY", 8), ("abc", 10)],
+)
+def test_edit_sizes_worked_by_hand(output, size):
+    assert size_of("abcde", output) == size
+
+
+@given(st.text("abc", min_size=1, max_size=8), st.text("abcd", max_size=8))
+def test_only_a_copy_costs_nothing(source, output):
+    assert (size_of(source, output) == 0) == (source == output)
+    assert size_of(source, output) >= align(source, output).moves.count(EDIT)

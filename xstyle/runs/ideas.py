@@ -1,0 +1,76 @@
+"""What the dial does to a `+` system, and what each of its ideas buys, without retraining."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from xstyle.corpus.posts import Split
+from xstyle.metrics.evaluator import Evaluator
+from xstyle.metrics.rows import ALL
+from xstyle.systems.model import Model
+
+STRENGTHS = (0.1, 0.25, 0.5, 0.75, 1.0)
+# Each row adds one idea to those above it.
+IDEAS: dict[str, dict[str, dict[str, Any]]] = {
+    "mssrnet+": {
+        "self-training alone": {"referee.candidates": 0},
+        "+ reranking for style and content": {
+            "referee.fluency_weight": 0,
+            "referee.channel_weight": 0,
+        },
+        "+ fluency by counts": {"referee.channel_weight": 0},
+        "+ the way back": {},
+    },
+    "persona+": {
+        "the network alone": {"voice.editor": False},
+        "+ an editor that chooses among its edits": {
+            "voice.cuts": False,
+            "voice.pointers": False,
+            "voice.signatures": False,
+        },
+        "+ cuts": {"voice.pointers": False, "voice.signatures": False},
+        "+ phrases that lead to a link": {"voice.signatures": False},
+        "+ the author's signatures": {},
+    },
+}
+_METRICS = ("accuracy", "self_bleu", "ref_bleu_all", "perplexity", "unchanged")
+
+
+def on_a_sample(evaluator: Evaluator, posts: int) -> Evaluator:
+    """The same judges, before evenly spaced dev posts, which can be rewritten many times over."""
+    data = evaluator.dataset
+    sample = data.dev[:: max(1, len(data.dev) // posts)]
+    return Evaluator(replace(data, dev=sample, load_train=lambda: data.train), evaluator.settings)
+
+
+def dial(
+    model: Model, evaluator: Evaluator, split: Split = "dev", strengths: Sequence[float] = STRENGTHS
+) -> pd.DataFrame:
+    """Scores at each strength."""
+    rows = {strength: _scores(model, evaluator, split, strength) for strength in strengths}
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("strength")
+
+
+def ideas(
+    model: Model, evaluator: Evaluator, steps: Mapping[str, Mapping[str, Any]]
+) -> pd.DataFrame:
+    """Dev scores under each set of changes to the settings that rewriting reads."""
+    own, rows = model.settings, {}
+    try:
+        for name, changes in steps.items():
+            model.generator.settings = own.updated(changes)
+            rows[name] = _scores(model, evaluator, "dev", None)
+    finally:
+        model.generator.settings = own
+    return pd.DataFrame.from_dict(rows, "index").rename_axis("idea")
+
+
+def _scores(
+    model: Model, evaluator: Evaluator, split: Split, strength: float | None
+) -> dict[str, float]:
+    answers = model.rewrite([case.request for case in evaluator.cases(split)], strength=strength)
+    outputs = [answer.text for answer in answers]
+    rows = evaluator.score(outputs, system=model.system, split=split, metrics=_METRICS)
+    return {row.metric: row.value for row in rows if row.direction == ALL}
