@@ -13,6 +13,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import xstyle
+from xstyle.commands.bench import bench
 from xstyle.commands.clean import clean
 from xstyle.commands.compare import compare
 from xstyle.commands.data import data
@@ -86,7 +87,20 @@ def _with_statuses(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-for _command in (run, data, train, transfer, score, compare, lab, pack, export, accept, clean):
+for _command in (
+    run,
+    data,
+    train,
+    transfer,
+    score,
+    compare,
+    lab,
+    bench,
+    pack,
+    export,
+    accept,
+    clean,
+):
     app.command()(_with_statuses(_command))
 
 
