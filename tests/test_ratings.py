@@ -81,7 +81,7 @@ def test_a_sheet_is_never_overwritten(run, sheet, tmp_path):
         ([0.1, 0.2], "better"),
         ([-0.1, -0.2], "worse"),
         ([0.3, -0.01], "within noise"),
-        ([0.01], "within noise"),
+        ([0.03], "within noise"),
     ],
 )
 def test_an_effect_must_be_large_and_hold_in_every_seed(changes, verdict):

@@ -146,7 +146,7 @@ _FOR_MSSRNET: dict[str, dict[str, Any]] = {
         "train.steps": 14545,  # 160,000 batches, at 11 a round
         "train.checks": 32,
         "train.critic_steps": 0,
-        # From here on the paper is silent: its released recipe, but for the teacher's budget.
+        # From here on the paper is silent: the first two are its released recipe's.
         "model.beam": 5,
         "train.warm_steps": 2000,
         "train.self_weight": 1,

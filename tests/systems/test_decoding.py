@@ -74,6 +74,13 @@ def test_outputs_are_drawn_as_often_as_they_are_likely(untrained, planted):
         assert drawn[moves] / 2000 == pytest.approx(torch.tensor(score).exp().item(), abs=0.035)
 
 
+@pytest.mark.parametrize("search", [beam_search, sample])
+def test_with_no_word_to_write_there_are_only_copies(untrained, planted, search):
+    generator, _, source, memory = encoded(untrained, planted)
+    found = search(generator.writer, memory, source, generator.is_writable & False, None, 8)
+    assert (found.written.moves >= 0).all()
+
+
 def size_of(source, output):
     moves = [*align(source, output).moves, len(source)]
     return int(edit_sizes(Written(torch.full((1, len(moves)), 9), torch.tensor([moves]))))

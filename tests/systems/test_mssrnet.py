@@ -21,6 +21,7 @@ from xstyle.systems.method import Step
 from xstyle.systems.model import Model
 from xstyle.systems.mssrnet.critics import play
 from xstyle.systems.mssrnet.referee import WordCounts, content_lost
+from xstyle.systems.spans import SpanNoise
 from xstyle.training import loop
 
 NO_AIDS = {name: value for name, value in PRESETS["paper"].items() if name.startswith("aids.")}
@@ -102,6 +103,12 @@ def test_span_noise_swaps_the_marker_alone(moods):
         assert spoilt[8] in MOODS["sad"]
 
 
+def test_span_noise_survives_a_style_that_its_sample_lacks(model, moods):
+    profile, post = model.generator.profile, moods.test[0]
+    noise = SpanNoise(profile, [post], torch.ones(len(profile.vocabulary), 2).numpy())
+    assert noise(post, "sad", Random(0)) == post.tokens
+
+
 def test_sampling_alone_lowers_a_cost_on_text(untrained, planted):
     """The cost asks for shorter posts, which no other loss does."""
     _, method = untrained("mssrnet", **{"aids.anchor": 0, "aids.edit_price": 0})
@@ -133,7 +140,7 @@ def test_a_linear_critics_gap_and_penalty_worked_by_hand():
     [
         ("mssrnet", "rrrrrcaaaaa"),
         ("mssrnet-no-teacher", "rrrrrcaaaaa"),
-        ("mssrnet-no-critics", "rrrrr"),
+        ("mssrnet-no-critics", "rrrrraaaaa"),
     ],
 )
 def test_a_round_follows_algorithm_1(untrained, system, expected):
@@ -236,7 +243,7 @@ def test_word_counts_match_a_plain_trigram_model():
     for style, own in enumerate(corpus):
         edged = [(1, *post, 2) for post in own]
         seen = Counter(p[at : at + n] for p in edged for n in (1, 2, 3) for at in range(7 - n))
-        for post, found in zip(posts, counts.read(posts)[0][:, style], strict=True):
+        for post, found in zip(posts, counts.likelihoods(posts)[:, style], strict=True):
             words, total = (1, *post, 2), 0
             for at in range(1, len(words)):
                 p = (seen[words[at : at + 1]] + 0.5) / (6 * len(own) + 1)
@@ -244,6 +251,14 @@ def test_word_counts_match_a_plain_trigram_model():
                     p = (seen[words[start : at + 1]] + 10 * p) / (seen[words[start:at]] + 10)
                 total += math.log(p)
             assert found == pytest.approx(total)
+
+
+def test_only_new_and_unattested_joins_are_rough():
+    counts = WordCounts()
+    counts.learn([[[6, 7, 8]] * 50, [[6, 9, 8]] * 50])
+    sources, outputs = [[6, 7, 8], [8, 7, 6], [6, 7, 8]], [[6, 9, 8], [8, 7, 6], [8, 7, 6]]
+    attested, untouched, reversed_ = counts.roughness(sources, outputs)
+    assert attested == untouched == 0 < reversed_
 
 
 def test_content_lost_worked_by_hand():

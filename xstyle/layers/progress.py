@@ -84,6 +84,7 @@ class Progress:
         states = writer.decoder(inputs + writer.hint(reading, cursor), self.caches)
         moves = writer.copy_gate(states, reading.keys, cursor, reading.can_replace)[:, 0]
         may_write = (cursor.run < LONGEST_EDIT) & (step - cursor.place < SLACK)
+        may_write &= self.is_writable.any()
         if self.rules is not None:
             moves[:, :INVENT].masked_fill_(~self.rules.may_copy(cursor), -torch.inf)
             may_write &= self.rules.may_write(cursor)

@@ -15,8 +15,8 @@ def effect(
 ) -> pd.DataFrame:
     """`system` minus `control`, seed by seed: the mean, the range, and a verdict.
 
-    A change counts if it has the same sign in every seed, and its mean exceeds half the width of
-    a score's 95% interval.
+    With one seed, a change counts if it would part the two 95% intervals. With several, each
+    paired with its twin, half of that will do, if it has the same sign in all.
     """
     rows = results[(results["split"] == "test") & (results["direction"] == "all")]
     one, other = (rows[rows["system"] == name] for name in (system, control))
@@ -25,7 +25,7 @@ def effect(
     for metric in metrics:
         if len(own := pairs[pairs["metric"] == metric]):
             change = own["value"] - own["value before"]
-            noise = (own["high"] - own["low"]).mean() / 2
+            noise = (own["high"] - own["low"]).mean() / min(2, len(own))
             is_clear = abs(change.mean()) > noise and change.min() * change.max() > 0
             is_better = (change.mean() > 0) == (METRICS[metric].better == "higher")
             verdict = ("better" if is_better else "worse") if is_clear else _WITHIN_NOISE

@@ -28,13 +28,14 @@ class RefereeSettings:
     """The `referee.` settings: what `mssrnet+` adds."""
 
     updates: int = 13  # of self-training, for each of train.steps
-    taught_fluency: float = 0.12  # weight of roughness in self-training
-    back_weight: float = 0.15  # of back-translation
+    taught_fluency: float = 0.06  # weight of roughness in self-training
+    taught_price: float = 0.025  # of content lost, likewise
+    back_weight: float = 0.05  # of back-translation
     candidates: int = 16  # that are reranked; 0 takes the beam's best
     teacher_share: Share = 0.9  # of the style's log-odds; the rest comes from counts
-    margin: float = 1.5  # log-odds that a rewrite should reach
-    style_weight: float = 8.0
+    margin: float = 0.5  # log-odds that a rewrite should reach
+    style_weight: float = 10.0
     fluency_weight: float = 1.0
-    content_price: float = 1.0
+    content_price: float = 0.8
     model_weight: float = 0.3  # of log p(rewrite | post)
-    channel_weight: float = 0.5  # of log p(post | rewrite)
+    channel_weight: float = 0.3  # of log p(post | rewrite)

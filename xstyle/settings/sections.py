@@ -85,6 +85,7 @@ class AidSettings:
     voice_reward: float = 0.2  # weight of words that the history favours
     word_discount: Chance = 0.0  # beam search forgives this share of a written word's log p
     spans: bool = False  # edit anywhere, learnt from swapped spans and from sampled rewrites
+    half_batches: bool = True  # MSSRNet takes its dearest losses on half of a batch
     samples: int = 4  # spans: rewrites drawn of each post
     anchor: float = 0.05  # spans: weight of staying near the warm start
 

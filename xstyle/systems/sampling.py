@@ -17,6 +17,7 @@ from xstyle.layers.writer import Source, Written
 from xstyle.systems.generator import Item, Posts, Tokens, TransformerGenerator
 
 TextLoss = Callable[[Posts, Tensor], Tensor]  # posts and their target styles to a loss each
+Harm = Callable[[Tensor, Tensor], Tensor]  # ids of sources and of their rewrites to a loss each
 _LOSS_PRICE = 3  # dropping words is the easiest way to lose a style, and the worst
 
 
@@ -51,7 +52,7 @@ class Sampler:
         drawn = self._draw(items, source, memory, 1)
         return rows_of(drawn.written, drawn.owners.argsort())
 
-    def estimate(self, items: Sequence[Item], cost: TextLoss) -> Estimate:
+    def estimate(self, items: Sequence[Item], cost: TextLoss, harm: Harm | None = None) -> Estimate:
         generator, aids = self._generator, self._generator.settings.aids
         source, memory = generator.read(items, generator.read_context(items))
         count = max(2, aids.samples)
@@ -60,6 +61,8 @@ class Sampler:
         with torch.no_grad():
             costs = cost(Posts.of(written.words), generator.styles(items)[owners])
             total = costs + aids.edit_price * edit_sizes(written)
+            if harm is not None:
+                total += harm(source.words[owners], written.words)
             if aids.anchor:
                 _, memory = self.anchor.read(items, self.anchor.read_context(items))
                 before = self.anchor.score_written(source, memory, written, owners)

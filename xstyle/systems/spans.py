@@ -27,7 +27,7 @@ class Contrast:
     def __init__(self, posts: Sequence[Tokens], others: Sequence[Tokens], plain: frozenset[str]):
         words, self.pairs = _counts(posts)
         their_words, their_pairs = _counts(others)
-        scale = their_words.total() / words.total()
+        scale = their_words.total() / max(1, words.total())  # a rare style can miss the sample
         self._chances: dict[object, float] = {}
         for word in plain.intersection(words):
             ratio = (words[word] * scale + _PRIOR_USES) / (their_words[word] + _PRIOR_USES)

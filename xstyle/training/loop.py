@@ -27,6 +27,7 @@ from xstyle.training.state import TrainingState
 _SAVE_SECONDS = 45
 _CURVE_POINTS = 50  # per phase
 _TIMED_BATCH = 8
+_SHORT_POST = 20  # tokens
 _LONG_RUN_STEPS = 20000  # from here on, say how long training will take
 
 
@@ -149,7 +150,8 @@ class Trainer:
         """Time a real step of each phase, then put everything back as it was."""
         untouched, seconds, settings = self.state.to_bytes(), 0.0, self._method.settings
         # A whole batch of soft decoding may not fit in memory, which is no reason to say nothing.
-        batch = settings.train.batch if settings.aids.copy_gate else _TIMED_BATCH
+        is_light = settings.aids.copy_gate or self._model.generator.profile.longest <= _SHORT_POST
+        batch = settings.train.batch if is_light else min(_TIMED_BATCH, settings.train.batch)
         self._method.settings = settings.updated({"train.batch": batch})
         for phase in phases:
             for _ in range(2):  # the first also pays for setting up

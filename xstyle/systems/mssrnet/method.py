@@ -70,7 +70,7 @@ class MSSRNet(Method):
         posts = self._draw(step.chance)
         losses = {"self": self.self_loss(posts, step.chance)}
         if self.settings.mssrnet.taught:
-            losses["imitation"] = self.imitation_loss(posts[::4])
+            losses["imitation"] = self.imitation_loss(self._halved(self._halved(posts)))
         total = losses["self"] + self.settings.mssrnet.imitation_weight * losses.get("imitation", 0)
         self.learners["generator"].descend(total, self.settings.train.warm_rate, step)
         return {name: loss.item() for name, loss in losses.items()}
@@ -81,9 +81,9 @@ class MSSRNet(Method):
         if step.progress == 0:
             self.sampler.drop_anchor()
         updates = [self.reconstruction_step] * self.settings.mssrnet.reconstruction_updates
-        if self._has_critics:
-            updates += [self.critic_step] * train.critic_updates
-            updates += [self.adversarial_step] * train.generator_updates
+        updates += [self.critic_step] * train.critic_updates * self._has_critics
+        # Without critics these steps are still taken, so that a comparison differs in them alone.
+        updates += [self.adversarial_step] * train.generator_updates
         figures = defaultdict(list)
         for update in updates:
             for name, value in update(step).items():
@@ -93,7 +93,7 @@ class MSSRNet(Method):
     def reconstruction_step(self, step: Step) -> Losses:
         """Eq. 12 and, from the teacher, Eqs. 14 to 16."""
         own, train = self.settings.mssrnet, self.settings.train
-        posts = self._draw(step.chance)[::2]
+        posts = self._halved(self._draw(step.chance))
         rebuilding = self.self_loss(posts, step.chance)
         total, figures = train.self_weight * rebuilding, {"self": rebuilding.item()}
         if own.taught:
@@ -117,7 +117,7 @@ class MSSRNet(Method):
                 fake = Posts.of(self.sampler.rewrites(items).words)
             else:
                 fake = generator.soft_rewrites(items)
-            few = posts[::2]
+            few = self._halved(posts)
             styles = self._own_styles(few)
             vectors = self.taught_vectors(few), self.style_vectors(few, styles)
         style = self.critics.style_game(*vectors, styles)
@@ -128,7 +128,7 @@ class MSSRNet(Method):
 
     def adversarial_step(self, step: Step) -> Losses:
         """Eq. 13 for the generator: raise both critics' scores of a transfer."""
-        own, posts = self.settings.mssrnet, self._draw(step.chance)[::2]
+        own, posts = self.settings.mssrnet, self._halved(self._draw(step.chance))
         items = [self.lessons.outward(post, step.chance) for post in posts]
         targets = self.generator.styles(items)
         style = -for_styles(self.critics.style(self.style_vectors(posts, targets)), targets).mean()
@@ -173,7 +173,7 @@ class MSSRNet(Method):
         """A loss on the generator's own rewrites, to descend, and its value.
 
         The paper's gradient passes through soft words (Eq. 5). A copy gate's skips have no soft
-        form, so there the same expected loss is lowered by drawing rewrites.
+        form, so there the loss of real rewrites is lowered, on average, by drawing them.
         """
         if self.settings.aids.copy_gate:
             estimate = self.sampler.estimate(items, loss)
@@ -206,6 +206,9 @@ class MSSRNet(Method):
 
     def _draw(self, chance: Random) -> list[Example]:
         return self.lessons.draw_alike(self.settings.train.batch, chance)
+
+    def _halved(self, posts: list[Example]) -> list[Example]:
+        return posts[::2] if self.settings.aids.half_batches else posts
 
     def _posts(self, posts: Sequence[Example]) -> Posts:
         return Posts.of(self.generator.ids([post.tokens for post in posts]))

@@ -51,7 +51,10 @@ class RefereedGenerator(MSSRNetGenerator):
         own = self.settings.referee
         asked = [item for item, drafts in zip(items, choices, strict=True) for _ in drafts]
         outputs = [draft.script.words for drafts in choices for draft in drafts]
-        odds, roughness = self._judged(outputs, self.styles(asked))
+        odds, encode = self._odds_of(outputs, self.styles(asked)), self.profile.vocabulary.encode
+        roughness = self.counts.roughness(
+            [encode(i.source) for i in asked], [*map(encode, outputs)]
+        )
         strength = _USUAL_STRENGTH if self.strength is None else self.strength
         margin = own.margin + _MARGIN_RANGE * (strength - _USUAL_STRENGTH)
         weight = own.style_weight * (strength / _USUAL_STRENGTH) ** 2
@@ -67,26 +70,25 @@ class RefereedGenerator(MSSRNetGenerator):
             merits += own.channel_weight * returns.cpu().numpy()
         return merits
 
-    def judge(self, posts: Posts, styles: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-odds of each post's target style, by teacher and counts, and its roughness."""
-        words = [row[: row.index(END)] for row in posts.tokens.tolist()]
-        counted, roughness = (torch.from_numpy(x).float() for x in self.counts.read(words))
+    def odds(self, posts: Posts, styles: Tensor) -> Tensor:
+        """The log-odds of each post's target style, by the teacher and by counts."""
+        counted = torch.from_numpy(self.counts.likelihoods(_unpadded(posts.tokens))).float()
         share = self.settings.referee.teacher_share
         scores = share * self.teacher(*posts) + (1 - share) * counted.to(self.device)
         rivals = scores.scatter(1, styles[:, None], -torch.inf).logsumexp(dim=1)
-        return scores.gather(1, styles[:, None])[:, 0] - rivals, roughness.to(self.device)
+        return scores.gather(1, styles[:, None])[:, 0] - rivals
 
-    def _judged(self, posts: Sequence[Tokens], styles: Tensor) -> np.ndarray:
+    def _odds_of(self, posts: Sequence[Tokens], styles: Tensor) -> np.ndarray:
         groups = list(similar_lengths(list(map(len, posts)), _WASTE))
+        batches = (Posts.of(self.ids([posts[row] for row in rows])) for rows in groups)
         parts = [
-            torch.stack(self.judge(Posts.of(self.ids([posts[r] for r in rows])), styles[rows]), 1)
-            for rows in groups
+            self.odds(batch, styles[rows]) for batch, rows in zip(batches, groups, strict=True)
         ]
-        return in_row_order(groups, parts).cpu().numpy().T
+        return in_row_order(groups, parts).cpu().numpy()
 
     def _source_styles(self, items: Sequence[Item]) -> np.ndarray:
         """A request does not say, so take the likeliest style but the target."""
-        scores, _ = self.counts.read([self.profile.vocabulary.encode(i.source) for i in items])
+        scores = self.counts.likelihoods([self.profile.vocabulary.encode(i.source) for i in items])
         scores[np.arange(len(items)), [item.style for item in items]] = -np.inf
         return scores.argmax(axis=1)
 
@@ -100,6 +102,7 @@ class MSSRNetPlus(MSSRNet):
     """MSSRNet's teacher and warm start, then self-training with back-translation."""
 
     generator_class = RefereedGenerator
+    later_settings = (*MSSRNet.later_settings, "referee.")
     generator: RefereedGenerator
 
     def __init__(self, generator: RefereedGenerator, lessons: Lessons, settings: Settings) -> None:
@@ -114,7 +117,7 @@ class MSSRNetPlus(MSSRNet):
         teacher, warm_start, *_ = super().phases()
         steps = self.settings.train.steps * self.settings.referee.updates
         # A reranked check is dear, and the warm start is never the best.
-        unchecked = warm_start._replace(trains_generator=not steps)
+        unchecked = warm_start._replace(trains_generator=False)
         return [teacher, unchecked, Phase("self-training", steps, self.self_training_step)]
 
     def self_training_step(self, step: Step) -> Losses:
@@ -122,19 +125,27 @@ class MSSRNetPlus(MSSRNet):
         train, lessons = self.settings.train, self.lessons
         if step.progress == 0:
             self.sampler.drop_anchor()
-        posts = self._draw(step.chance)[::2]
+        posts = self._halved(self._draw(step.chance))
         there = [lessons.outward(post, step.chance) for post in posts]
-        found = self.sampler.estimate(there, self.referee_loss)
+        found = self.sampler.estimate(there, self.style_loss, self.harm)
         pairs = list(zip(self.sampler.words(there, found.best), posts, strict=True))
         back = [lessons.item(words, post, post.style) for words, post in pairs]
         cycle = -self.generator.log_likelihood(back, [post.tokens for post in posts]).mean()
-        rebuilding = self.self_loss(posts[::2], step.chance)
+        rebuilding = self.self_loss(self._halved(posts), step.chance)
         loss = train.style_weight * found.loss + train.self_weight * rebuilding / 2
         loss += self.settings.referee.back_weight * cycle
         self.learners["generator"].descend(loss, train.rate, step)
         return {"self": rebuilding.item(), "style": found.cost, "cycle": cycle.item()}
 
-    def referee_loss(self, rewrites: Posts, styles: Tensor) -> Tensor:
-        own = self.settings.referee
-        odds, roughness = self.generator.judge(rewrites, styles)
-        return torch.nn.functional.softplus(own.margin - odds) + own.taught_fluency * roughness
+    def style_loss(self, rewrites: Posts, styles: Tensor) -> Tensor:
+        return torch.nn.functional.softplus(-self.generator.odds(rewrites, styles))
+
+    def harm(self, sources: Tensor, rewrites: Tensor) -> Tensor:
+        own, before, after = self.settings.referee, _unpadded(sources), _unpadded(rewrites)
+        harms = own.taught_fluency * self.generator.counts.roughness(before, after)
+        harms += own.taught_price * np.array(list(map(content_lost, before, after)))
+        return torch.from_numpy(harms).float().to(sources.device)
+
+
+def _unpadded(ids: Tensor) -> list[tuple[int, ...]]:
+    return [tuple(row[: row.index(END)]) for row in ids.tolist()]

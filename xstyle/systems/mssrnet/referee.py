@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from xstyle.corpus.vocabulary import END, START
+from xstyle.corpus.vocabulary import START
 from xstyle.systems.baselines.ngrams import Corpus, Tables, count_ngrams
-from xstyle.systems.generator import Tokens
+from xstyle.systems.contexts import joined
 
 Floats = NDArray[np.float64]
+Words = tuple[object, ...]  # tokens, or their ids
 _ORDER = 3
 _BITS = 21  # of a key, for each word
+_MIXER = 1_000_003
 _PRIOR = 10.0  # uses of a context that weigh as much as the next shorter context
 
 
@@ -37,43 +38,63 @@ class WordCounts(Tables):
             counts=torch.from_numpy(np.vstack([totals, counts[order]]).astype(np.int32)),
         )
 
-    def read(self, posts: Sequence[Sequence[int]]) -> tuple[Floats, Floats]:
-        """Each post's log p under each style's trigrams (N, styles), and its roughness (N,).
+    def likelihoods(self, posts: Sequence[Sequence[int]]) -> Floats:
+        """Each post's log p under each style's trigrams: (N, styles)."""
+        words = joined(posts)
+        return _sums(np.log(self._chances(words)[1][:, :-1]), words)
 
-        Roughness sums how much less likely words are after their context than anywhere: it
-        grows with each join that the training posts avoid, and never rewards a stock phrase.
-        """
-        words = np.fromiter(chain.from_iterable((START, *post, END) for post in posts), np.int64)
-        counts = self._find(words)
-        table = np.column_stack([counts, counts.sum(axis=1)])  # the styles, then all together
-        totals = self._find(np.zeros(1, np.int64))[0]
-        alone = chances = (table + 0.5) / (np.append(totals, totals.sum()) + 1)
+    def roughness(
+        self, sources: Sequence[Sequence[int]], outputs: Sequence[Sequence[int]]
+    ) -> Floats:
+        """At the joins that each output adds to its source, how much less likely the words are
+        there than anywhere. So neither a stock phrase nor dropping a rare word earns anything."""
+        words = joined(outputs)
+        alone, chances = self._chances(words)
+        is_new = ~np.isin(_joins(words), _joins(joined(sources)))
+        return _sums(np.log(alone[:, -1] / chances[:, -1]).clip(min=0) * is_new, words)
+
+    def _chances(self, words: NDArray[np.int64]) -> tuple[Floats, Floats]:
+        """Each word's probability alone, and after its context: by style, then in all together."""
+        table, totals = self._find(words), self._find(np.zeros(1, np.int64))
+        alone = chances = (table + 0.5) / (totals + 1)
         keys, is_whole = words, np.ones(len(words), dtype=bool)
         for back in range(1, _ORDER):
             is_whole = np.roll(is_whole, 1) & (words != START)
             keys = (keys << _BITS) + np.roll(words, back)
-            contexts, counts = np.roll(table, 1, axis=0), self._find(keys)
-            table = np.column_stack([counts, counts.sum(axis=1)])
+            contexts, table = np.roll(table, 1, axis=0), self._find(keys)
             longer = (table + _PRIOR * chances) / (contexts + _PRIOR)
             chances = np.where(is_whole[:, None], longer, chances)
-        starts = np.flatnonzero(words == START)
-        chances[starts] = alone[starts] = 1
-        shortfalls = np.log(alone[:, -1] / chances[:, -1]).clip(min=0)
-        return np.add.reduceat(np.log(chances[:, :-1]), starts), np.add.reduceat(shortfalls, starts)
+        return alone, chances
 
     def _find(self, wanted: NDArray[np.int64]) -> NDArray[np.int32]:
         keys = self.keys.cpu().numpy()
         places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
-        return self.counts.cpu().numpy()[places] * (keys[places] == wanted)[:, None]
+        counts = self.counts.cpu().numpy()[places] * (keys[places] == wanted)[:, None]
+        return np.column_stack([counts, counts.sum(axis=1)])
 
 
-def content_lost(source: Tokens, output: Tokens) -> float:
-    """Words, pairs and triples that only one side has, halved: about the words changed, thrice."""
+def _joins(words: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A key for each word, with the two before it and the number of its post."""
+    before = np.roll(words, 1)
+    keys = np.cumsum(words == START)
+    for part in (words, before, np.roll(words, 2) * (before != START)):
+        keys = keys * _MIXER + part
+    return keys
+
+
+def _sums(values: Floats, words: NDArray[np.int64]) -> Floats:
+    """Add up each post's values, but for its start mark's."""
+    starts = np.flatnonzero(words == START)
+    return np.add.reduceat(values, starts) - values[starts]
+
+
+def content_lost(source: Words, output: Words) -> float:
+    """Words, pairs and triples that only one side has, halved: 6 for a word changed mid-post."""
     ours, theirs = _runs(source), _runs(output)
     return ((ours - theirs).total() + (theirs - ours).total()) / 2
 
 
-def _runs(words: Tokens) -> Counter[Tokens]:
+def _runs(words: Words) -> Counter[Words]:
     return Counter(
         words[at : at + size] for size in (1, 2, 3) for at in range(len(words) - size + 1)
     )
