@@ -1,0 +1,155 @@
+"""Every edit that a post may take, and what each would change."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from xstyle.corpus.vocabulary import END, START
+from xstyle.settings.voice import VoiceSettings
+from xstyle.systems.edits import Edit
+from xstyle.systems.endings import sentences
+from xstyle.systems.generator import Item, Tokens
+from xstyle.systems.noise import LONGER
+from xstyle.systems.persona_plus.habits import Ending, Frames, Habits
+from xstyle.systems.persona_plus.rules import Rule
+from xstyle.systems.persona_plus.wording import Floats, Ids, Platform, Voice
+from xstyle.systems.profile import Profile
+
+Features = dict[str, float]
+_SHORTEST_EXCERPT = 0.5  # of the target style's usual length
+_EXCERPTS = 3
+
+
+class Offer(NamedTuple):
+    """An edit, and the features from which its gain is predicted."""
+
+    edit: Edit
+    kind: str
+    features: Features
+    cut: int = 0  # where the sentences that it cuts begin, if it cuts any
+
+
+class Changes:
+    """The pairs of words that each offer takes from a post, and those that it brings."""
+
+    def __init__(self, profile: Profile, source: Tokens, offers: Sequence[Offer]) -> None:
+        encode = profile.vocabulary.encode
+        ids, self._size = [START, *encode(source), END], len(source) + 1
+        runs = [
+            ids,
+            *([ids[o.edit.start], *encode(o.edit.words), ids[o.edit.stop + 1]] for o in offers),
+        ]
+        before = np.array([word for run in runs for word in run[:-1]])
+        self.pairs: Ids = before * len(profile.vocabulary) + [w for run in runs for w in run[1:]]
+        self._ends = np.cumsum([len(run) - 1 for run in runs])
+        self.starts, self.stops = np.array([offer.edit[:2] for offer in offers]).T
+        self._cuts = np.array([offer.cut for offer in offers])
+
+    def __call__(self, values: Floats, *, with_cuts: bool = True) -> Floats:
+        """How each offer changes the post's sum of `values`, which has one for each pair."""
+        sums = np.concatenate([[0], values.cumsum()])
+        stops = self.stops if with_cuts else np.where(self._cuts, self._cuts, self.stops)
+        return np.diff(sums[self._ends]) - sums[stops + 1] + sums[self.starts]
+
+    def total(self, values: Floats) -> float:
+        return float(values[: self._size].sum())
+
+    def in_voice(self, voice: Voice) -> tuple[Floats, Floats]:
+        """The changes in log p(voice) / p(anyone), and in log p(anyone).
+
+        The first is summed over whole pairs. Given the word before, it would favour a word that
+        the author never uses, as nothing is then surprising after it.
+        What is cut counts in neither: a topic that the history lacks is no reason to lose it.
+        """
+        own, anyone = np.log(voice(self.pairs))
+        voiced = own + np.log(voice.lifts(self.pairs)) - anyone
+        return self(voiced, with_cuts=False), self(anyone, with_cuts=False)
+
+
+class Offers:
+    """Rewordings by rule, an opening label, and each ending for the post and its excerpts."""
+
+    def __init__(
+        self, profile: Profile, rules: Sequence[Rule], habits: Habits, settings: VoiceSettings
+    ) -> None:
+        self._profile, self._settings = profile, settings
+        self.frames = Frames(profile, habits, settings)
+        self._rules: dict[tuple[int, str], list[tuple[Tokens, Tokens, Rule]]] = defaultdict(list)
+        for rule in rules:
+            old, new = tuple(rule.old.split()), tuple(rule.new.split())
+            self._rules[rule.style, old[0]].append((old, new, rule))
+
+    def __call__(self, item: Item, platform: Platform) -> list[Offer]:
+        ends = list(accumulate(map(len, sentences(item.source))))
+        found = list(self._rewordings(item, ends, platform.count))
+        found += [
+            Offer(Edit(0, 0, words), "opening", {"opening": 1})
+            for words in self.frames.openings(item)
+        ]
+        found += [Offer(e, "repointing", {"repointing": 1}) for e in self.frames.repointings(item)]
+        signatures = self.frames.signatures(item)
+        for end in [*self._excerpts(item, ends), len(item.source)]:
+            body, own = self.frames.split(item.source[:end])
+            lost = _cut_features(ends, end)
+            for ending in dict.fromkeys(self.frames.endings(body, own, item, signatures)):
+                if ending != own or lost:
+                    edit = Edit(len(body), len(item.source), ending.words)
+                    features = lost | _ending_features(own, ending, item, bool(lost))
+                    found.append(Offer(edit, ending.kind or "ending", features, end * bool(lost)))
+        return found
+
+    def _excerpts(self, item: Item, ends: Sequence[int]) -> list[int]:
+        """Where a post may stop, if it is too long for a style whose posts are short."""
+        lengths = self._profile.usual_length
+        usual = lengths[self._profile.styles[item.style]]
+        is_long = len(item.source) > usual and LONGER * usual < max(lengths.values())
+        if not (self._settings.cuts and is_long):
+            return []
+        late = (end for end in ends[:-1] if end >= _SHORTEST_EXCERPT * usual)
+        return [end for end in late if self.frames.may_cut(item.source[:end])][:_EXCERPTS]
+
+    def _rewordings(
+        self, item: Item, ends: Sequence[int], count: Callable[[Ids], Ids]
+    ) -> Iterator[Offer]:
+        source, vocabulary = item.source, self._profile.vocabulary
+        ids, size = [START, *vocabulary.encode(source), END], len(vocabulary)
+        body = len(self.frames.split(source)[0])
+        for place, word in enumerate(source[:body]):
+            for old, new, rule in self._rules.get((item.style, word), ()):
+                stop = place + len(old)
+                if source[place:stop] != old or stop > body:
+                    continue
+                if rule.kind == "start" and (place or "?" in source[: ends[0]]):
+                    continue  # "Want to help?" does not mean "I want to help"
+                if rule.joins:
+                    run = np.array([ids[place], *vocabulary.encode(new), ids[stop + 1]])
+                    if (count(run[:-1] * size + run[1:])[[0, -1]] > 1).sum() < rule.joins:
+                        continue
+                # A cross-post often keeps just the first sentence, so less is at stake after it.
+                stake = 1.0 if place < ends[0] else min(1.0, ends[0] / len(source) + 0.2)
+                names = ("reword", rule.kind, f"{rule.old} > {rule.new}")
+                yield Offer(Edit(place, stop, new), rule.kind, dict.fromkeys(names, stake))
+
+
+def _cut_features(ends: Sequence[int], end: int) -> Features:
+    """How much is lost of each later sentence. The more that stays, the less of it was wanted."""
+    features: Features = defaultdict(float)
+    for number, (start, stop) in enumerate(pairwise(ends)):
+        if start >= end:
+            size = (stop - start) / 10
+            features[f"cut sentence {min(number, 3)}"] += size
+            features["cut share"] += 30 * size / ends[-1]
+            features["cut early"] += 10 * size / start
+            features["cut last"] += size * (stop == ends[-1])
+    return dict(features)
+
+
+def _ending_features(own: Ending, new: Ending, item: Item, is_cut: bool) -> Features:
+    features = {"labels lost": float(len(own.labels) - len(new.labels))}
+    if new.marks != own.marks:
+        change = f"marks {' '.join(own.marks)} > {' '.join(new.marks)}"
+        features |= {change: 1, f"{change}, link {item.has_link}, cut {is_cut}": 1}
+    return features | ({new.kind: 1} if new.kind else {})
