@@ -1,7 +1,8 @@
 """Every shortcut gives the plain path's result, and the benchmarks measure what they say."""
 
 import json
-from itertools import pairwise
+from copy import deepcopy
+from itertools import count, islice, pairwise
 from random import Random
 
 import pytest
@@ -149,6 +150,18 @@ def test_shortcuts_follow_the_weights(restless):
 def test_without_a_shortcut_the_generator_answers(restless, changes):
     generator, items = restless(**changes)
     assert Shortcuts(generator).generate(items[:2]) == generator.generate(items[:2])
+
+
+def test_a_model_takes_the_shortcuts_and_remembers_little_of_a_stream(restless, monkeypatch):
+    monkeypatch.setattr("xstyle.systems.model._CHUNK", 4)
+    generator, _ = restless()
+    generator.writer.copy_gate.skip.bias.data[0] = 100  # always copy
+    monkeypatch.setattr(generator, "generate", None)
+    model, lines = Model("persona", generator), (f"Post {n}." for n in count())
+    rewrites = model.transfer_lines(lines, model.styles[0], ["An earlier post."])
+    assert list(islice(rewrites, 40)) == [f"Post {n}." for n in range(40)]
+    assert model._tokens.cache_info().currsize < 20
+    assert deepcopy(model).transfer("Copied.", model.styles[0]) == "Copied."
 
 
 def test_the_uncached_rival_gives_our_soft_words_and_gradients(restless):

@@ -22,6 +22,7 @@ from xstyle.settings import Settings
 from xstyle.systems.generator import Draft, Generator, Item, Tokens
 from xstyle.systems.method import method_class
 from xstyle.systems.profile import Profile
+from xstyle.systems.shortcuts import Shortcuts
 
 FORMAT = 1
 _FILES = ("model.json", "vocabulary.json", "weights.safetensors")
@@ -35,7 +36,10 @@ class Model:
 
     def __init__(self, system: str, generator: Generator) -> None:
         self.system, self.generator = system, generator
-        self._tokens = lru_cache(maxsize=2**16)(self._tokenise)  # histories repeat
+        self._shortcuts = Shortcuts(generator)
+        # Histories repeat. Other posts are soon forgotten, so that a stream can be endless.
+        self._history_tokens = lru_cache(maxsize=2**16)(self._tokenise)
+        self._tokens = lru_cache(maxsize=4 * _CHUNK)(self._tokenise)
 
     @property
     def styles(self) -> tuple[str, ...]:
@@ -98,7 +102,7 @@ class Model:
         drafts: dict[Item, Draft] = {}
         for start in range(0, len(distinct), _CHUNK):
             chunk = distinct[start : start + _CHUNK]
-            drafts.update(zip(chunk, self.generator.generate(chunk), strict=True))
+            drafts.update(zip(chunk, self._shortcuts.generate(chunk), strict=True))
         readable = lru_cache(maxsize=None)(self._readable)
         return [
             Answer(readable(request.text, *drafts[item].script), drafts[item].log_probability)
@@ -115,14 +119,14 @@ class Model:
         distinct, scores = list(dict.fromkeys(pairs)), []
         for start in range(0, len(distinct), _CHUNK):
             items, targets = zip(*distinct[start : start + _CHUNK], strict=True)
-            scores += self.generator.log_likelihood(items, targets).tolist()
+            scores += self._shortcuts.log_likelihood(items, targets).tolist()
         by_pair = dict(zip(distinct, scores, strict=True))
         return [by_pair[pair] for pair in pairs]
 
     def item(self, request: Request) -> Item:
         """A request as the generator sees it."""
         limit = self.generator.history_posts
-        history = tuple(map(self._tokens, request.history[-limit:])) if limit else ()
+        history = tuple(map(self._history_tokens, request.history[-limit:])) if limit else ()
         style = self.generator.profile.style_number(request.target)
         return Item(self._tokens(request.text), style, history, has_link(request.text))
 

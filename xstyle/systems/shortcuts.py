@@ -74,7 +74,9 @@ class _Prepared:
         self._generator, self._folded = generator, _folded_parts(generator)
         self._writer = FoldedWriter(writer, generator.is_writable)
         self._weights = list(generator.parameters())
-        self._samples = [weight.detach().numpy().ravel()[-1:].data for weight in self._weights]
+        self._samples: list[Any] = [
+            weight.detach().numpy().ravel()[-1:] for weight in self._weights
+        ]
         self._state = self._present_state()
         self.posts: ReadPosts | None = None
 
@@ -83,8 +85,8 @@ class _Prepared:
 
     def _present_state(self) -> tuple[object, ...]:
         # Fused optimisers change weights without counting a version, hence the samples.
-        versions = [weight._version for weight in self._weights]
-        return versions, b"".join(self._samples), self._weights[0].data_ptr()
+        versions = [(weight._version, weight.data_ptr()) for weight in self._weights]
+        return versions, b"".join(self._samples)
 
     @torch.inference_mode()
     def decode(self, items: Sequence[Item]) -> list[Draft]:
