@@ -13,10 +13,10 @@ class RivalSettings:
     dgst_noise: Share = 0.1  # p: the share of words overwritten
     dgst_warm_rate: float = 3e-3
     dgst_rate: float = 4e-4
-    dgst_joint_steps: int = 2000  # of the warm start, with one generator for all styles
-    dgst_warm_steps: int = 500  # then with one for each
-    dgst_noisy_steps: int = 250
-    dgst_clean_steps: int = 100  # at p = 0
+    dgst_joint_steps: int = 1400  # of the warm start, with one generator for all styles
+    dgst_warm_steps: int = 400  # then with one for each
+    dgst_noisy_steps: int = 150
+    dgst_clean_steps: int = 60  # at p = 0
 
     # DIRR and BARTM alike.
     kept: Share = 0.14  # of the weights in a pretrained model's layers; 1 prunes nothing
@@ -39,9 +39,9 @@ class RivalSettings:
     bartm_shared: bool = True  # one BART that is told the target style; else one for each
     bartm_warm_rate: float = 3e-4
     bartm_rate: float = 5e-5
-    bartm_pair_steps: int = 650  # stage 1
-    bartm_back_steps: int = 50  # stage 2
-    bartm_final_steps: int = 90  # stage 3
+    bartm_pair_steps: int = 400  # stage 1
+    bartm_back_steps: int = 30  # stage 2
+    bartm_final_steps: int = 48  # stage 3
     bartm_confidence: Share = 0.95  # stage 3 keeps the pairs that pass these two
     bartm_similarity: Share = 0.8
 
