@@ -21,7 +21,11 @@ SEEDS = range(101, 106)  # the reference has seed 0, and no tolerance was measur
 FAULTS = {
     "history-ignored": (
         "systems/persona_generator.py",
-        "PersonaGenerator.read_context = lambda self, items: None",
+        """
+def encode(self, source, items, context, encode=PersonaGenerator.encode):
+    return encode(self, source, [item._replace(history=()) for item in items], context)
+PersonaGenerator.encode = encode
+""",
     ),
     "labels-swapped": (
         "training/loop.py",
@@ -53,7 +57,6 @@ EARLY_EXIT = "notebook-exits-early"
 # To save time, where fewer systems are enough.
 ALONE = {
     "history-ignored": "persona",
-    "labels-swapped": "persona",
     "test-posts-leaked": "copy",
 }
 

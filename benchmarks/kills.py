@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 KILLS = 20
-LONGEST_LIFE = 20  # CPU-seconds, so that a busy machine gets as far between kills as an idle one
+LONGEST_LIFE = 15  # CPU-seconds, so that a busy machine gets as far between kills as an idle one
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT)
 COMPARED = ("results.json", "outputs/*", "curves/*", "snapshots/*", "models/*/*")
 
