@@ -18,6 +18,7 @@ from xstyle.commands.clean import clean
 from xstyle.commands.compare import compare
 from xstyle.commands.data import data
 from xstyle.commands.lab import lab
+from xstyle.commands.rate import rate
 from xstyle.commands.run import run, train
 from xstyle.commands.score import score
 from xstyle.commands.sharing import accept, export, pack
@@ -87,20 +88,8 @@ def _with_statuses(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-for _command in (
-    run,
-    data,
-    train,
-    transfer,
-    score,
-    compare,
-    lab,
-    bench,
-    pack,
-    export,
-    accept,
-    clean,
-):
+_HOUSEKEEPING = (pack, export, accept, clean)
+for _command in (run, data, train, transfer, score, compare, rate, lab, bench, *_HOUSEKEEPING):
     app.command()(_with_statuses(_command))
 
 

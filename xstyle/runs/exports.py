@@ -32,7 +32,8 @@ def export(run: Path | str, out: Path | str | None = None) -> list[Path]:
         raise InputError(f"{folder} is a file: give --out a folder")
     results, data = opened.results(), opened.manifest["data"]
     caption = f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}"
-    files = {"results.csv": csv_bytes(results), "claims.csv": csv_bytes(judge_claims(results))}
+    claims = judge_claims(results, data["name"])
+    files = {"results.csv": csv_bytes(results), "claims.csv": csv_bytes(claims)}
     for name, metrics in (("transfer", TRANSFER), ("personalisation", PERSONALISATION)):
         table = leaderboard(results, metrics).reset_index()
         if len(table):

@@ -39,7 +39,7 @@ def write_report(run: Run) -> None:
 def render_report(run: Run, examples: bool = True) -> str:
     """Without `examples`, the page is made from the manifest and the scores alone."""
     results = run.results()
-    claims = judge_claims(results)
+    claims = judge_claims(results, run.manifest["data"]["name"])
     past = past_scores(run)
     with mpl.rc_context():
         use_theme()
