@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from xstyle.corpus.vocabulary import END, SPECIALS, START
+from xstyle.corpus.vocabulary import END, PAD, SPECIALS, START
 from xstyle.layers.recurrent_coders import Decoder, Encoder, start_as_stack
 from xstyle.settings import Settings
 from xstyle.systems.baselines.recurrent import Ids, RecurrentGenerator, RecurrentMethod
@@ -143,9 +143,17 @@ class DGST(RecurrentMethod):
         states, targets, packing = generator.force(
             decoder, generator.codes(sources, style)[:, 0], answers
         )
-        sampled = self.settings.baseline.sampled_softmax
-        scores = generator.words.log_probability(decoder.output(states), targets, sampled=sampled)
-        return -packing.unpack(scores).sum(dim=1)
+        words, outputs = generator.words, decoder.output(states)
+        if not self.settings.baseline.sampled_softmax:
+            return -packing.unpack(words.log_probability(outputs, targets, sampled=False)).sum(1)
+        # A softmax over the answers' words alone would never tell it off for copying a word of
+        # the other style. So the sources' words join in, corrected as in `log_probability`.
+        read = generator.table(sources)
+        choices, places = torch.cat([targets, read[read != PAD]]).unique(return_inverse=True)
+        presence = -torch.expm1(-len(targets) * words.shares[choices])
+        logits = words.scorer(choices)(outputs) - presence.log()
+        each = nn.functional.cross_entropy(logits, places[: len(targets)], reduction="none")
+        return packing.unpack(each).sum(dim=1)
 
 
 def overwritten(post: Ids, share: float, words: Sequence[int], chance: Random) -> Ids:

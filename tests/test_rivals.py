@@ -1,0 +1,141 @@
+"""DGST, and the parts of the pretrained rivals that need no pretrained model."""
+
+import math
+from itertools import product
+from random import Random
+
+import pytest
+import torch
+from torch import nn
+
+from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.examples import Example
+from xstyle.corpus.vocabulary import UNKNOWN
+from xstyle.presets import resolve_settings
+from xstyle.systems.generator import Item
+from xstyle.systems.method import Step
+from xstyle.systems.model import Model
+from xstyle.systems.rivals.bartm import sentence_bleu
+from xstyle.systems.rivals.dgst import overwritten
+from xstyle.systems.rivals.dirr import length_penalty
+from xstyle.systems.rivals.pruning import Block, drop, prune
+from xstyle.systems.rivals.subwords import Spellings
+from xstyle.training.loop import build, train_model
+
+VERDICTS = {"cold": "grim", "mild": "fair", "warm": "grand"}
+THINGS = ("soup", "bread", "tea", "rice", "cake", "fish")
+SMALL = {
+    "train.batch": 3,
+    "train.max_epochs": 1000,
+    "baseline.embedding": 16,
+    "rival.dgst_state": 32,
+    "rival.dgst_warm_rate": 0.02,
+    "rival.dgst_rate": 0.002,
+    "rival.dgst_joint_steps": 40,
+    "rival.dgst_warm_steps": 30,
+}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="module")
+def reviews():
+    """Three styles that differ in one word."""
+    texts = product(VERDICTS.items(), THINGS, ("today", "tonight", "lately", "again"))
+    posts = [
+        Example(str(number), " ".join(tokens), tokens, style)
+        for number, ((style, verdict), thing, day) in enumerate(texts)
+        for tokens in [(thing, "was", verdict, day, ".")]
+    ]
+    name = "verdicts"
+    return Dataset(name, name, "spaces", tuple(VERDICTS), False, posts[::7], [], lambda: posts)
+
+
+@pytest.fixture(scope="module")
+def dgst(reviews):
+    return train_model("dgst", reviews, resolve_settings("smoke", "dgst", SMALL), 0, progress=False)
+
+
+def test_dgst_changes_the_verdict_and_keeps_the_rest_after_saving(dgst):
+    model = Model.from_files(dgst.model.to_files())
+    for style, verdict in VERDICTS.items():
+        other = "grim" if verdict != "grim" else "grand"
+        outputs = model.transfer_lines([f"{t} was {other} today ." for t in THINGS], style)
+        right = [o == f"{t} was {verdict} today ." for t, o in zip(THINGS, outputs, strict=True)]
+        assert sum(right) >= 4
+
+
+def test_dgst_is_never_chosen_from_its_warm_start(dgst):
+    assert {row["phase"] for row in dgst.curves if row["name"] == "dev merit"} == {"noisy", "clean"}
+
+
+def test_dgst_dual_losses_are_the_likelihoods_of_the_post_and_of_its_round_trip(dgst, reviews):
+    posts = [next(post for post in reviews.train if post.style == s) for s in ("cold", "warm")]
+    settings = resolve_settings("smoke", "dgst", {**SMALL, "baseline.sampled_softmax": False})
+    model, method = build("dgst", reviews, settings)
+    generator = model.generator
+    generator.load_state_dict(dgst.model.generator.state_dict())
+    method.posts = [[generator.profile.vocabulary.encode(post.tokens)] for post in posts]
+    answers = [post.tokens for post in posts]
+    there = generator.generate([Item(post, 1 - style) for style, post in enumerate(answers)])
+    expected = {
+        name: -generator.log_likelihood(list(map(Item, sources, (0, 1))), answers).sum().item()
+        for name, sources in {"self": answers, "cycle": [d.script.words for d in there]}.items()
+    }
+    assert method.dual_step(0.0, Step(Random(0), 0.5)) == pytest.approx(expected, rel=1e-3)
+
+
+def test_noise_overwrites_its_share_of_places_and_moves_nothing():
+    post = list(range(100, 2100))
+    noised = overwritten(post, 0.3, range(6, 10), Random(0))
+    changed = [new for old, new in zip(post, noised, strict=True) if new != old]
+    assert set(changed) == {6, 7, 8, 9}
+    assert len(changed) / len(post) == pytest.approx(0.3, abs=0.03)
+
+
+def test_spellings_are_renumbered_and_read_back():
+    spellings, old = Spellings.renumbered([90, 90, 91], [[50], [60, 70], [60], [80, 70, 70]])
+    assert old == [90, 90, 91, 50, 60, 70, 80]
+    assert spellings.spell([6, 4, 5]) == [6, 5, 5, 4, 5, 4]
+    assert spellings.read([6, 5, 5, 4, 5, 4]) == [6, 4, 5]
+    assert spellings.read([4, 6, 5]) == [5, UNKNOWN]
+    assert spellings.read([4, 6, 5], source=[6]) == [5, 6]
+    assert (spellings.count(5), spellings.count()) == (6, 7)
+
+
+def test_rewards_on_worked_examples():
+    assert length_penalty(4, 4) == 1
+    assert length_penalty(3, 9) == length_penalty(9, 3) == pytest.approx(math.exp(-0.5))
+    precisions = 4 / 5 * 3 / 4 * 2 / 3 * 1 / 2
+    assert sentence_bleu([3, 4, 5, 6, 9], [3, 4, 5, 6, 7]) == pytest.approx(precisions**0.25)
+    assert sentence_bleu([], [3]) == 0
+
+
+def feed_forward(neurons):
+    layers = nn.Sequential(nn.Linear(4, neurons), nn.ReLU(), nn.Linear(neurons, 3))
+    return layers, Block(layers, ("0",), "2", 1)
+
+
+def test_pruning_keeps_the_neurons_that_the_loss_depends_on():
+    layers, block = feed_forward(12)
+    with torch.no_grad():
+        layers[2].weight[:, [0, 1, 3, 4, 5, 6, 8, 9, 11]] = 0
+    inputs = torch.randn(20, 5, 4)
+    before = layers(inputs)
+    prune([block], lambda: (layers(inputs) - 1).square().sum(), 0.26)
+    assert block.width == 3
+    torch.testing.assert_close(layers(inputs), before)
+
+
+def test_a_neuron_takes_over_most_of_its_dropped_twins_work():
+    layers, block = feed_forward(2)
+    with torch.no_grad():
+        layers[0].weight[1], layers[0].bias[1] = layers[0].weight[0], layers[0].bias[0]
+        layers[2].weight[:, 0] = 0
+    inputs = torch.randn(200, 4)
+    before = layers(inputs)
+    drop(block, layers[:2](inputs).detach(), torch.tensor([True, False]))
+    assert (layers(inputs) - before).square().mean() < 0.1 * before.var(dim=0).mean()
