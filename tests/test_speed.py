@@ -207,10 +207,24 @@ def test_a_side_that_never_gets_there_gives_a_bound():
         18,
         True,
     )
+    near = goal.Standing(240, 0.9, 52)  # counts for the rival, and not for us
+    assert (goal.verdict(there, near, 540).ratio, goal.verdict(near, there, 540).ratio) == (8, None)
     results = suite.Results(
         "yelp", False, "laptop", {"goal": [goal.verdict(copying, there, 540)]}, {}
     )
     assert "never" in str(results) and "missed" in str(results)
+
+
+def test_training_stops_at_the_first_look_that_is_good_enough(planted, monkeypatch):
+    monkeypatch.setattr(goal, "_FIRST_LOOK", 0)
+    monkeypatch.setattr(goal, "_LOOK_AGAIN", 0)  # after every step
+    short = {"mssrnet.teacher_steps": 1, "train.batch": 4, **training.UNAIDED}
+    settings, accuracies = resolve_settings("smoke", "mssrnet", short), iter([0.1, 0.8, 0.9, 1])
+
+    def look(model, seconds):
+        return goal.Standing(seconds, next(accuracies), 60)
+
+    assert goal.train_until(look, planted, settings, patience=999, enough=1).accuracy == 0.9
 
 
 def test_bench_measures_and_says_what_it_skips(monkeypatch):

@@ -36,6 +36,9 @@ PATIENT = {
     "train.warm_rate": 2e-3,
     "train.rate": 5e-4,
 }
+# The unaided schedule is not tuned, and may pass the goal between two looks. So it counts as
+# having got there at this share of the goal: a near miss must not become a large lower bound.
+_NEAR = 0.9
 _SAMPLE = 400  # dev cases in a first look
 _FIRST_LOOK, _LOOK_AGAIN = 5.0, 1.12  # seconds; then whenever the time has grown by this factor
 
@@ -70,16 +73,14 @@ def time_to_goal(dataset: Dataset, settings: Settings, patience: float) -> Ratio
         return standing
 
     aided = settings.updated(SHORT)
-    ours, theirs = (
-        train_until(look, dataset, each, patience)
-        for each in (aided, aided.updated(UNAIDED | PATIENT))
-    )
+    ours = train_until(look, dataset, aided, patience, enough=1)
+    theirs = train_until(look, dataset, aided.updated(UNAIDED | PATIENT), patience, enough=_NEAR)
     return verdict(ours, theirs, patience)
 
 
 def verdict(ours: Standing, theirs: Standing, patience: float) -> Ratio:
     own_time = ours.seconds if ours.share >= 1 else None
-    their_time = theirs.seconds if theirs.share >= 1 else patience
+    their_time = theirs.seconds if theirs.share >= _NEAR else patience
     return Ratio(
         f"Time to accuracy {ACCURACY} at self-BLEU {SELF_BLEU}",
         "the same model without aids",
@@ -88,15 +89,19 @@ def verdict(ours: Standing, theirs: Standing, patience: float) -> Ratio:
         "s",
         own_time and their_time / own_time,
         TARGET,
-        is_lower_bound=theirs.share < 1,
-        note=f"Nearest the goal: with aids, {ours}; without, {theirs}.",
+        is_lower_bound=theirs.share < _NEAR,
+        note=f"Counted: with aids, {ours}; without, {theirs}.",
     )
 
 
 def train_until(
-    look: Callable[[Model, float], Standing], dataset: Dataset, settings: Settings, patience: float
+    look: Callable[[Model, float], Standing],
+    dataset: Dataset,
+    settings: Settings,
+    patience: float,
+    enough: float,
 ) -> Standing:
-    """The first standing that meets the goal, or else the nearest.
+    """The first standing with `enough` of the goal, or else the nearest.
 
     Building the model counts as training. Looking does not, and changes nothing of it.
     """
@@ -112,7 +117,7 @@ def train_until(
         if seconds >= patience or (seconds >= due and phase.trains_generator):
             model.generator.eval()
             seen.append(look(model, seconds))
-            if seconds >= patience or seen[-1].share >= 1:
+            if seconds >= patience or seen[-1].share >= enough:
                 break
             started, due = time.process_time() - seconds, seconds * _LOOK_AGAIN
     return max(seen, key=lambda standing: standing.share)
