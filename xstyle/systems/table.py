@@ -62,7 +62,7 @@ def _mssrnet(suffix: str, summary: str, **own: Any) -> System:
 
 def _rival(name: str, summary: str, method: str, extra: str | None = None) -> System:
     module = f"xstyle.systems.rivals.{name}:{method}"
-    return System(name, summary, module, family="own", in_chain=False, extra=extra)
+    return System(name, summary, module, family="own", in_chain=not extra, extra=extra)
 
 
 _ROWS = (
@@ -119,8 +119,8 @@ _ROWS = (
         {"history.posts": 0, "train.discriminator": "conditional"},
     ),
     _rival("dgst", "two generators that learn from each other's rewrites, with no critic", "DGST"),
-    _rival("dirr", "GPT-2 (distilgpt2), fine-tuned with direct rewards", "DIRR", "transformers"),
-    _rival("bartm", "BART (bart-base), fine-tuned by back-translation", "BARTM", "transformers"),
+    _rival("dirr", "GPT-2 (a pruned distilgpt2), tuned by rewards", "DIRR", "transformers"),
+    _rival("bartm", "BART (a pruned bart-base), back-translating", "BARTM", "transformers"),
     System(
         "mssrnet+",
         "our own improvement on MSSRNet: self-training, back-translation and reranking",
