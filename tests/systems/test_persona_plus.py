@@ -11,12 +11,14 @@ from xstyle.corpus.tokens import Tokeniser
 from xstyle.errors import InputError
 from xstyle.layers.scripts import EDIT, INVENT, REPLACE
 from xstyle.presets import resolve_settings
+from xstyle.settings.voice import VoiceSettings
 from xstyle.systems.edits import Edit
 from xstyle.systems.model import Model
 from xstyle.systems.persona_generator import PersonaGenerator
-from xstyle.systems.persona_plus.editor import best_set
+from xstyle.systems.persona_plus.editor import Editor, _clashes, best_set
 from xstyle.systems.persona_plus.gains import real_gain
 from xstyle.systems.persona_plus.likelihood import step_probabilities
+from xstyle.systems.persona_plus.offers import Offer
 from xstyle.systems.persona_plus.pairs import find_pairs
 from xstyle.systems.persona_plus.wording import Wording
 from xstyle.training.loop import build
@@ -99,6 +101,14 @@ def test_only_a_post_with_a_link_points_to_one(model, corpus):
     posts, note = history(corpus, "ann", "blog"), NEWS.replace(" and ", " & ")
     assert str(model.transfer(f"{note} {LINK}", "blog", posts)) == f"{NEWS}. Read more here: {LINK}"
     assert str(model.transfer(note, "blog", posts)) == f"{NEWS}."
+
+
+@pytest.mark.parametrize("link", ["", LINK])
+def test_the_networks_draft_may_point_only_to_a_link(model, link):
+    editor = Editor(model.generator.profile, model.generator.tables, VoiceSettings())
+    item, draft = model.item(Request(f"{NEWS} {link}", "blog")), (*TOKENS(NEWS)[:-1], "here")
+    offers = editor.offers(item, draft, voice_of(model, (), 0))
+    assert any(offer.edit.words == ("here",) for offer in offers) == bool(link)
 
 
 def test_strength_runs_from_the_post_itself_through_the_default(model, corpus):
@@ -191,6 +201,12 @@ def test_an_edits_gain_is_its_new_ngrams():
     gain = real_gain(tuple("abcXe"), tuple("abcde"))
     assert gain(Edit(3, 4, ("d",))) == (1 + 2 + 2 + 2) / 4  # d; cd, de; bcd, cde; abcd, bcde
     assert gain(Edit(0, 1, ())) == -(1 + 1 + 1) / 4  # a; ab; abc
+
+
+def test_a_new_pointer_takes_no_second_stop():
+    stop = Offer(Edit(2, 2, (".",)), "ending", {})
+    assert _clashes([Offer(Edit(1, 2, ("below", ".")), "repointing", {}), stop]).all()
+    assert not _clashes([Offer(Edit(1, 2, ("jobs",)), "untag", {}), stop])[0, 1]
 
 
 def test_the_search_gives_up_an_edit_for_a_better_pair():

@@ -63,7 +63,7 @@ class Editor:
             return sums[:, 0] + force * (style + length)
 
         effects = np.stack([own, changes(evidence), growth], axis=1)
-        chosen = best_set(effects, _clashes(changes), worth)
+        chosen = best_set(effects, _clashes(offers), worth)
         return _script(source, [offers[number].edit for number in np.flatnonzero(chosen)])
 
     def offers(self, item: Item, draft: Tokens, voice: Voice) -> list[Offer]:
@@ -75,6 +75,8 @@ class Editor:
         source, known = item.source, {offer.edit for offer in offers}
         body = len(self._offers.frames.split(source)[0])
         for edit in edits_of(source, align(source, draft)):
+            if self._offers.frames.points_nowhere(item, edit):
+                continue
             if not self._tables.gains[item.style]:
                 yield Offer(edit, "draft", {})
             elif (
@@ -103,9 +105,10 @@ def best_set(
         chosen, best = moves[values.argmax()], values.max()
 
 
-def _clashes(changes: Changes) -> NDArray[np.bool_]:
-    """`Edit.touches`, for every two offers."""
-    starts, stops = changes.starts, changes.stops
+def _clashes(offers: Sequence[Offer]) -> NDArray[np.bool_]:
+    """`Edit.touches`, for every two offers. A repointing brings its own final mark."""
+    starts = np.array([offer.edit.start for offer in offers])
+    stops = np.array([offer.edit.stop + (offer.kind == "repointing") for offer in offers])
     overlaps = starts[:, None] < stops
     return (starts[:, None] == starts) | (overlaps & overlaps.T)
 

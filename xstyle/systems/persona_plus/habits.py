@@ -199,6 +199,11 @@ class Frames:
                     start = len(body) - (body[-1] == place)
                     yield Edit(start, len(item.source), rest + own.labels)
 
+    def points_nowhere(self, item: Item, edit: Edit) -> bool:
+        """Whether an edit brings a pointer's last word, such as "below", to a post with no link."""
+        new = set(edit.words).difference(item.source[edit.start : edit.stop])
+        return not item.has_link and any(each[-2] in new for each in self._pointers[item.style])
+
     def openings(self, item: Item) -> list[Tokens]:
         """The commonest opening label as the history writes it, for a link that it suits."""
         label, source = self._habits.opening, item.source
