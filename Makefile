@@ -48,6 +48,6 @@ ifeq ($(TORCH) $(shell uname -s),cpu Linux)
 	|| { $(INSTALL) uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu --constraint $(LOCK) torch; } \
 	|| { echo "No CPU build of torch could be fetched: \`make TORCH=default\` takes the larger CUDA build" >&2; exit 1; }
 endif
-	$(INSTALL) --editable ".[dev,cluster]"
+	$(INSTALL) --editable ".[dev,cluster,transformers]"
 	$(INSTALL) --editable ".[kenlm]" || echo "KenLM did not compile: xstyle's own scorer stands in" >&2
 	touch $@
