@@ -42,7 +42,7 @@ class Spread(NamedTuple):
 def limits(rows: Sequence[Row], seeds: int, corpus: str, preset: str) -> Limits | None:
     """Where noise alone may put a mean of `seeds` new seeds, given one reference row per seed.
 
-    None for a loss whose variation nobody has measured.
+    None for a loss whose variation has not been measured on four seeds.
     """
     first = rows[0]
     if first.seed is None:  # nothing was trained, so only a judge built elsewhere can move it
@@ -89,13 +89,14 @@ def _seed_spread(rows: Sequence[Row], corpus: str, preset: str) -> float | None:
     first, name = rows[0], measure_name(rows[0])
     known = [spread for spread in measured() if name in spread.deviations]
     same = [spread for spread in known if spread[:3] == (corpus, preset, first.system)]
+    seeds = max([len(rows), *(spread.seeds for spread in same)])
+    if first.split == TRAINING and seeds <= FEWEST_SEEDS:
+        return None  # losses are noisy, and one method's say nothing of another's
     candidates = [_least_spread(first)]
     if len(rows) > 1:
         candidates.append(_widened(stdev(_steadied(row, row.value) for row in rows), len(rows)))
-    if same or len(rows) >= FEWEST_SEEDS:
+    if seeds >= FEWEST_SEEDS:
         candidates += [_widened(spread.deviations[name], spread.seeds) for spread in same]
-    elif first.split == TRAINING:  # one method's losses say nothing of another's
-        return None
     else:
         kin = [spread for spread in known if _method(spread.system) == _method(first.system)]
         candidates += [spread.deviations[name] for spread in kin or known]

@@ -1,0 +1,36 @@
+"""A run that the first release wrote. If one of these fails, mend the code, never the fixture."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import xstyle
+from xstyle.corpus.examples import Request
+
+STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
+
+
+def test_the_run_opens_without_its_corpus_or_cache():
+    run = xstyle.open_run(STORED)
+    assert (run.preset, set(run.systems)) == ("smoke", {"persona", "mssrnet"})
+    assert run.settings.model.width == run.manifest["settings"]["model.width"]
+    assert set(run.results().query("system == 'copy' and metric == 'unchanged'")["value"]) == {1}
+    assert all(len(table("mssrnet")) for table in (run.outputs, run.curves, run.snapshots))
+    assert run.verdict.is_green and xstyle.compare(STORED, STORED).is_green
+
+
+def test_the_run_can_be_shared(tmp_path):
+    shutil.unpack_archive(xstyle.pack(STORED, tmp_path / "run.zip"), tmp_path)
+    assert "GREEN" in (tmp_path / STORED.name / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("system", ["persona", "mssrnet"])
+def test_its_models_give_the_probabilities_that_they_gave(system):
+    model = xstyle.load_model(STORED / "models" / system)
+    cases = json.loads((STORED.parent / "format-1-likelihoods.json").read_bytes())[system]
+    requests = [Request(case["text"], case["to"], tuple(case["history"])) for case in cases]
+    found = model.log_likelihood(requests, [case["output"] for case in cases])
+    assert found == pytest.approx([case["log_likelihood"] for case in cases], abs=0.01)
+    assert all(model.transfer(*request) for request in requests)
