@@ -114,6 +114,8 @@ def dial_over_published(dial: pd.DataFrame, published: pd.DataFrame) -> Figure:
     """`dial` is indexed by strength, and has accuracy and self_bleu."""
     figure, colour = published_trade_off(published), system_colour("mssrnet+")
     axes = figure.axes[0]
+    for name in axes.texts:  # the curve passes behind them
+        name.set_bbox({"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.9})
     axes.plot(
         dial["self_bleu"], dial["accuracy"], "s-", color=colour, label="mssrnet+, by strength"
     )

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.readers.split_files import SUBSTITUTE
 from xstyle.errors import InputError, Stopped
 from xstyle.files import encode, write_atomically, write_folder, write_json
 from xstyle.metrics.rows import FORMAT as RESULTS_FORMAT
@@ -252,6 +253,7 @@ def _describe(plan: Plan) -> Manifest:
         "data": {
             "name": dataset.name,
             "generated": dataset.generated,
+            "trained_on_substitute": SUBSTITUTE in dataset.notices,
             "checksum": dataset.fingerprint,
             "cache_key": plan.dataset_key,
             "styles": list(dataset.styles),

@@ -57,13 +57,11 @@ def ideas(
     model: Model, evaluator: Evaluator, steps: Mapping[str, Mapping[str, Any]]
 ) -> pd.DataFrame:
     """Dev scores under each set of changes to the settings that rewriting reads."""
-    own, rows = model.settings, {}
-    try:
-        for name, changes in steps.items():
-            model.generator.settings = own.updated(changes)
-            rows[name] = _scores(model, evaluator, "dev", None)
-    finally:
-        model.generator.settings = own
+    trained, rows = model.generator, {}
+    for name, changes in steps.items():
+        changed = type(trained)(trained.profile, model.settings.updated(changes))
+        changed.load_state_dict(trained.state_dict())
+        rows[name] = _scores(Model(model.system, changed.eval()), evaluator, "dev", None)
     return pd.DataFrame.from_dict(rows, "index").rename_axis("idea")
 
 

@@ -146,7 +146,8 @@ def _compute_and_report(folder: RunFolder, plan: Plan, workers: Workers, fresh: 
         )
     finished = Run(folder)
     for notice in finished.notices:
-        say(f"Note: {notice}")
+        if notice not in plan.dataset.notices:  # those were said at the start
+            say(f"Note: {notice}")
     remember(finished, plan.systems, plan.seeds)
     write_report(finished)
 

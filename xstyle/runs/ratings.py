@@ -60,7 +60,8 @@ def read_sheets(run: Path | str, sheets: Path | str | Iterable[Path | str]) -> R
     opened = open_run(run)
     items = _items(opened, [*opened.systems, *CONTROLS])
     paths = [sheets] if isinstance(sheets, str | Path) else sheets
-    records, known = [], set(items[_ITEM])
+    known = set(items[_ITEM])
+    records: list[list[Any]] = []
     for path in dict.fromkeys(Path(path).resolve() for path in paths):
         with documents_in(path) as documents:
             for document in filter(lambda document: document.is_readable, documents):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from xstyle.cache import find_folder
 from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.readers.split_files import SUBSTITUTE
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError, unknown_name
 from xstyle.metrics.rows import Row
@@ -90,8 +91,9 @@ class Run:
     @property
     def notices(self) -> list[str]:
         """What a reader of the scores should know, such as why a metric is missing."""
-        entries = self._folder.current()
-        return list(dict.fromkeys(notice for entry in entries for notice in entry["notices"]))
+        notices = [SUBSTITUTE] if self.manifest["data"].get("trained_on_substitute") else []
+        notices += [notice for entry in self._folder.current() for notice in entry["notices"]]
+        return list(dict.fromkeys(notices))
 
     @property
     def verdict(self) -> Verdict | None:

@@ -33,7 +33,7 @@ class RefereeSettings:
     back_weight: float = 0.05  # of back-translation
     candidates: int = 16  # that are reranked; 0 takes the beam's best
     teacher_share: Share = 0.9  # of the style's log-odds; the rest comes from counts
-    margin: float = 0.5  # log-odds that a rewrite should reach
+    margin: float = 2.0  # log-odds that a rewrite should reach
     style_weight: float = 10.0
     fluency_weight: float = 1.0
     content_price: float = 0.8

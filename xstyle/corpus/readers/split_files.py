@@ -12,6 +12,10 @@ from xstyle.corpus.readers.records import NO_TEXT
 from xstyle.corpus.readers.text_files import open_text
 from xstyle.errors import InputError
 
+SUBSTITUTE = (
+    "Training uses substitute_train.*, which is not the official training split, "
+    "so results cannot be compared with published ones."
+)
 _NAME = re.compile(r"(train|substitute_train|dev|valid|test|ref\d+)\.(?!txt$)(.+?)(?:\.txt)?")
 _OTHER_FILES = {*TABLE_SUFFIXES, ".zip", ".py", ".sh", ".log", ".ipynb"}
 _SPLITS: dict[str, Split] = {
@@ -47,10 +51,7 @@ def read_split_files(documents: Sequence[Document], encoding: str, ledger: Ledge
             if ("train", style) in files:
                 ledger.skipped[str(document.path)] = "is a substitute for a file that is there"
                 continue
-            ledger.notice(
-                "Training uses substitute_train.*, which is not the official training split, "
-                "so results cannot be compared with published ones."
-            )
+            ledger.notice(SUBSTITUTE)
         split, lines = _SPLITS[part], _lines(document, encoding)
         if split == "test":
             posts = _test_posts(document, style, lines, given[style], encoding)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from xstyle.systems.contexts import joined
 
 Gram = tuple[int, ...]
 Corpus = Sequence[Sequence[Ids]]  # posts, by style
+Post = TypeVar("Post", bound=Sequence[object])  # tokens, or their ids
 LONGEST_MARKER = 4
 _LEAST_SALIENCE = 1.5
 _MARKED_SHARE = 0.5  # of a style's posts: the threshold falls until so many hold a marker
@@ -193,7 +194,7 @@ def as_grams(table: Tensor | NDArray[np.int32]) -> list[Gram]:
     return [tuple(filter(None, row)) for row in table.tolist()]
 
 
-def thinned(posts: Sequence[Ids], tokens: int) -> Sequence[Ids]:
+def thinned(posts: Sequence[Post], tokens: int) -> Sequence[Post]:
     """Evenly spaced posts that hold at most about `tokens`."""
     return posts[:: 1 + sum(map(len, posts)) // tokens]
 

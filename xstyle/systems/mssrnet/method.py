@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from random import Random
 from statistics import fmean
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -26,7 +27,7 @@ class MSSRNet(Method):
 
     generator_class = MSSRNetGenerator
     warm_phases = 2
-    later_settings = (
+    later_settings: ClassVar[tuple[str, ...]] = (
         *("train.critic_steps", "train.critic_rate", "train.critic_updates"),
         *("train.steps", "train.rate", "train.generator_updates", "train.adapt_"),
         *("train.self_weight", "train.style_weight", "train.cycle_weight"),
