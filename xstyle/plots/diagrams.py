@@ -58,7 +58,7 @@ def mssrnet_diagram() -> Figure:
         ("fusion", "decoder", "$H$"),
         ("decoder", "rewrite", ""),
         ("style", "style critic", " Eq. 13"),
-        ("style", "teacher", "     Eqs. 14-15"),
+        ("style", "teacher", "          Eqs. 14-15"),
         ("teacher", "style critic", "$S_x$"),
         ("rewrite", "teacher", "Eq. 16"),
         ("rewrite", "text critic", " Eq. 13"),
