@@ -1,6 +1,6 @@
 """The verdict on five planted faults, and on five unchanged runs with fresh seeds.
 
-Run `python benchmarks/faults.py WORK [CASE...]`. Each case runs the two main systems on `planted`
+Run `python benchmarks/faults.py WORK [CASE...]`. Each case runs some main systems on `planted`
 against a one-seed reference, from a copy of the package in the folder WORK with the fault patched
 in. It takes about 15 CPU-minutes, and exits 1 if any verdict has the wrong colour.
 """
@@ -54,8 +54,10 @@ def _drawn_splits(*arguments, draw=_drawn_splits):
     ),
 }
 EARLY_EXIT = "notebook-exits-early"
-# To save time, where fewer systems are enough.
-ALONE = {
+# A case's systems, where they are not the persona paper's two.
+SYSTEMS = {
+    "reference": "persona,style-transformer,mssrnet",
+    "style-loss-dropped": "mssrnet",  # the persona paper's learn `planted` in their warm start
     "history-ignored": "persona",
     "test-posts-leaked": "copy",
 }
@@ -74,7 +76,7 @@ def run(work: Path, case: str, *flags: object) -> tuple[int, str]:
             file.write(f"\n{patch}\n")
     if case == EARLY_EXIT:
         write_quitter(copy / "notebooks" / "01_early.ipynb")
-    systems = ALONE.get(case, "persona,style-transformer")
+    systems = SYSTEMS.get(case, "persona,style-transformer")
     line = [sys.executable, "-m", "xstyle", "run", "--only", systems, "--jobs", "1"]
     line += ["--out", str(work / case), *map(str, flags)]
     environment = {**os.environ, "PYTHONPATH": str(copy)}
