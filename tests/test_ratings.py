@@ -41,7 +41,7 @@ def test_a_sheet_is_blind_balanced_and_shuffled(sheet):
 def test_planted_ratings_come_back_however_they_are_saved(run, sheet, tmp_path):
     filled = tmp_path / "filled"
     filled.mkdir()
-    sheet.to_excel(filled / "one.xlsx", index=False)
+    sheet.assign(style="３．０").to_excel(filled / "one.xlsx", index=False)
     other = sheet.assign(style=2.5, fluency=None)[::-1].rename(columns=str.title)
     other.to_csv(filled / "two.csv", sep=";", decimal=",", index=False, encoding="utf-16")
     means, agreement = read_sheets(run.path, filled)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -117,7 +118,7 @@ def _rating(cell: Any, where: str) -> float | None:
     if cell is None or not str(cell).strip():
         return None
     try:
-        rating = float(str(cell).replace(",", "."))
+        rating = float(unicodedata.normalize("NFKC", str(cell)).replace(",", "."))
     except ValueError:
         rating = -1
     if not 0 <= rating <= BEST:
