@@ -10,6 +10,7 @@ from xstyle.settings import AidSettings, Settings
 from xstyle.settings.rivals import RIVALS_AT
 from xstyle.systems.table import find_system
 
+UNAIDED = {**{f"aids.{aid.name}": 0 for aid in fields(AidSettings)}, "aids.author_run": 1}
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {
         "data.planted_authors": 12,
@@ -69,8 +70,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.checks": 100,
         "train.dev_cases": 2000,
         "eval.personal_cases": 2000,
-        **{f"aids.{aid.name}": 0 for aid in fields(AidSettings)},
-        "aids.author_run": 1,
+        **UNAIDED,
     },
 }
 # The planted corpora are far easier than real posts, so a class can train every system.

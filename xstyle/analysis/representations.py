@@ -20,8 +20,8 @@ from xstyle.layers.attention import Sequences
 from xstyle.systems.generator import Posts, Tokens
 from xstyle.systems.model import Model
 from xstyle.systems.mssrnet.generator import MSSRNetGenerator
+from xstyle.systems.tracing import END_MARK
 
-END_MARK = "(end)"
 _DRAWN = 150  # posts in a view
 _PROBED_WORDS = 50  # the commonest
 _PROBED_TOKENS = 4000

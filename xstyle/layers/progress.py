@@ -8,7 +8,7 @@ from torch import Tensor
 from xstyle.layers.copying import Cursor, EditRules
 from xstyle.layers.decoder import LayerCache, Memory
 from xstyle.layers.padding import rows_of
-from xstyle.layers.scripts import EDIT, INVENT, LONGEST_EDIT, REPLACE
+from xstyle.layers.scripts import EDIT, INVENT, LONGEST_EDIT, REPLACE, WRITING_MOVES
 from xstyle.layers.writer import (
     END,
     SLACK,
@@ -19,8 +19,6 @@ from xstyle.layers.writer import (
     Writer,
     Written,
 )
-
-_MOVES = 3  # that are not copies
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,9 @@ class Progress:
         inputs = writer.inputs(opening, previous, step)
         if not isinstance(writer, CopyingWriter) or self.reading is None:
             states = writer.decoder(inputs, self.caches)[:, 0]
-            moves = states.new_full((len(states), self.source.words.shape[1] + _MOVES), -torch.inf)
+            moves = states.new_full(
+                (len(states), self.source.words.shape[1] + WRITING_MOVES), -torch.inf
+            )
             moves[:, EDIT] = 0
             return states, moves
         reading = rows_of(self.reading, self.owners)
@@ -95,7 +95,7 @@ class Progress:
     def named(self, columns: Tensor) -> Tensor:
         """Columns of `step`'s moves as source places, EDIT or REPLACE."""
         places = self.source.words.shape[1]
-        return torch.where(columns < places, columns, columns - places - _MOVES)
+        return torch.where(columns < places, columns, columns - places - WRITING_MOVES)
 
     def words(self, move: int, states: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """log p of the words that `rows` may write by EDIT or REPLACE, and their ids."""

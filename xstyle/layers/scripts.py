@@ -7,6 +7,7 @@ from typing import NamedTuple
 EDIT = -1  # a written word, in a run short enough to be a change of wording
 REPLACE = -2  # a stand-in for the next source token, which it uses up
 INVENT = -3  # a written word in a longer run: content that the source does not hold
+WRITING_MOVES = 3  # the three above: all that are not copies
 LONGEST_EDIT = 9
 
 

@@ -12,14 +12,18 @@ from xstyle.layers.copying import NEAR, Cursor, EditRules
 from xstyle.layers.decoder import Memory
 from xstyle.layers.folded import HIDDEN, Array, FoldedDecoder, of_linear
 from xstyle.layers.padding import rows_of
-from xstyle.layers.scripts import EDIT, INVENT, LONGEST_EDIT, REPLACE
+from xstyle.layers.scripts import EDIT, INVENT, LONGEST_EDIT, REPLACE, WRITING_MOVES
 from xstyle.layers.writer import LEAST_LIKELY, PAD, SLACK, START, CopyingWriter
 
 Choice = tuple[int, int]  # a move and its word
 Found = tuple[list[int], list[float]]  # words, and log p of each given its move
-_MOVES = 3  # that are not copies
 # The columns of `FoldedWriter.heads`: the skips' biases first, and the state itself last.
-_BARRED, _WRITE, _BONUS, _RANKS = NEAR + 1, NEAR + 2, NEAR + 2 + _MOVES, NEAR + 3 + _MOVES
+_BARRED, _WRITE, _BONUS, _RANKS = (
+    NEAR + 1,
+    NEAR + 2,
+    NEAR + 2 + WRITING_MOVES,
+    NEAR + 3 + WRITING_MOVES,
+)
 _ZERO = np.float32(0)
 
 
@@ -124,7 +128,7 @@ class Verifier:
         while doubtful:
             waiting: dict[int | None, list[int]] = defaultdict(list)  # None: for the rules
             for at in doubtful:
-                move = leading[at] if leading[at] < length else leading[at] - length - _MOVES
+                move = leading[at] if leading[at] < length else leading[at] - length - WRITING_MOVES
                 if (at, move) in written:
                     word, picked[at] = written[at, move]
                     choices[at] = move, word
@@ -181,7 +185,7 @@ class Verifier:
     def _barred(self, tokens: Array, drafts: Array) -> Array:
         """What to add to the moves' scores, so that none is chosen that is not allowed."""
         _, steps, places, runs = drafts
-        allowed = np.ones((len(tokens), self.length + _MOVES), dtype=bool)
+        allowed = np.ones((len(tokens), self.length + WRITING_MOVES), dtype=bool)
         allowed[:, INVENT] = False
         allowed[:, EDIT] = (runs < LONGEST_EDIT) & (steps - places < SLACK)
         self._rules = self._rules or [self._get_rules()]
@@ -225,5 +229,5 @@ def _array(weight: Tensor) -> Array:
 def _columns(length: int) -> Array:
     """For each place of the cursor, which of the heads scores each move: (T, T + 3)."""
     skipped = np.arange(length) - np.arange(length)[:, None]
-    writing = np.broadcast_to(_WRITE + np.arange(_MOVES), (length, _MOVES))
+    writing = np.broadcast_to(_WRITE + np.arange(WRITING_MOVES), (length, WRITING_MOVES))
     return np.hstack([np.where(skipped < 0, _BARRED, np.minimum(skipped, NEAR)), writing])

@@ -5,10 +5,9 @@ import math
 import pandas as pd
 from matplotlib.figure import Figure
 
-from xstyle.plots.theme import plain, system_colour
+from xstyle.plots.theme import MARKERS, plain, system_colour
 
 _COLUMNS = 4
-_MARKERS = "osD^vP<X>"
 
 
 def history_figure(past: pd.DataFrame) -> Figure:
@@ -28,7 +27,7 @@ def history_figure(past: pd.DataFrame) -> Figure:
             [lines[name]] = axes.plot(
                 points["started"].map(starts.index),
                 points["value"],
-                marker=_MARKERS[systems.index(name) % len(_MARKERS)],
+                marker=MARKERS[systems.index(name) % len(MARKERS)],
                 markersize=3,
                 linewidth=1,
                 color=system_colour(name),

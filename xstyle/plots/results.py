@@ -6,10 +6,9 @@ from itertools import cycle
 import pandas as pd
 from matplotlib.figure import Figure
 
-from xstyle.plots.theme import plain, system_colour
+from xstyle.plots.theme import MARKERS, plain, system_colour
 
 _WIDTH = 4.8  # inches: narrow enough to read on a phone
-_MARKERS = "osD^vP<X>"
 
 
 def trade_off(scores: pd.DataFrame, style: str = "accuracy", content: str = "self_bleu") -> Figure:
@@ -22,7 +21,7 @@ def trade_off(scores: pd.DataFrame, style: str = "accuracy", content: str = "sel
     ]
     figure = Figure(figsize=(_WIDTH, 3.3 + 0.11 * len(systems)), layout="constrained")
     axes = figure.subplots()
-    for name, marker in zip(systems, cycle(_MARKERS)):
+    for name, marker in zip(systems, cycle(MARKERS)):
         across, up = by_system.loc[name, content], by_system.loc[name, style]
         colour = system_colour(name)
         axes.plot([across["low"], across["high"]], [up["value"]] * 2, color=colour, linewidth=1)

@@ -29,6 +29,7 @@ PALETTE = (
     "#AA4499",
     "#DDCC77",
 )
+MARKERS = "osD^vP<X>"
 _METHODS = (
     "persona",
     "style-transformer",

@@ -11,10 +11,10 @@ import torch
 from xstyle.corpus.dataset import Case, Dataset
 from xstyle.metrics.judges import Judges
 from xstyle.metrics.transfer import Rewrites
+from xstyle.presets import UNAIDED
 from xstyle.runs.progress import say
 from xstyle.settings import Settings
 from xstyle.speed.timing import Ratio
-from xstyle.speed.training import UNAIDED
 from xstyle.systems.method import Phase, Step
 from xstyle.systems.model import Model
 from xstyle.training.loop import build

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import fields
 from functools import partial
 from random import Random
 from typing import Any
@@ -16,13 +15,13 @@ from xstyle.layers.decoder import Memory
 from xstyle.layers.scripts import align
 from xstyle.layers.words import WordLayer
 from xstyle.layers.writer import END, START, Writer
-from xstyle.settings import AidSettings, Settings
+from xstyle.presets import UNAIDED
+from xstyle.settings import Settings
 from xstyle.speed.timing import Ratio, side_by_side
 from xstyle.systems.generator import Item, Tokens, TransformerGenerator
 from xstyle.systems.method import Step
 from xstyle.training.loop import build
 
-UNAIDED = {**{f"aids.{aid.name}": 0 for aid in fields(AidSettings)}, "aids.author_run": 1}
 _STEPS = 3  # batches in a round of timing
 _SQUARE = 1024  # the side of the matrices that find the peak
 _PASSES = 3  # a backward pass multiplies twice as much as the forward one

@@ -135,6 +135,9 @@ class Lessons:
             peers.append(posts[gaps.index(min(gaps))])
         return peers
 
+    def own_styles(self, posts: Sequence[Example]) -> list[int]:
+        return [self.profile.style_number(post.style) for post in posts]
+
     def other_style(self, post: Example, chance: Random) -> str:
         return chance.choice([style for style in self.profile.styles if style != post.style])
 

@@ -115,8 +115,7 @@ class Persona(Method):
     def discriminator_step(self, fakes: Transfer | None, step: Step) -> Losses:
         """Eq. 15: real posts and reconstructions belong to their style, and transfers are fakes."""
         posts, verdicts = self._draw(step.chance), self.discriminator.verdicts
-        items = [self.lessons.item(post.tokens, post, post.style) for post in posts]
-        styles = self.generator.styles(items)
+        styles = torch.tensor(self.lessons.own_styles(posts), device=self.generator.device)
         real = self._hard([self.lessons.excerpt(post, step.chance) for post in posts])
         scores = [verdicts(*real, styles).genuine]
         if self.discriminator.conditional:  # a real post under another style's name is a fake too
@@ -127,6 +126,7 @@ class Persona(Method):
             scores.append(verdicts(tokens.detach(), is_real, fakes.styles).fake)
         if fakes is not None and not self.settings.aids.copy_gate:
             # A copy gate's reconstruction is the post itself, so only soft ones add anything.
+            items = [self.lessons.item(post.tokens, post, post.style) for post in posts]
             with torch.no_grad():
                 rebuilt = self.generator.soft_rewrites(items)
             scores.append(verdicts(*rebuilt, styles).genuine)

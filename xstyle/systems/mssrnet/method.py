@@ -215,5 +215,4 @@ class MSSRNet(Method):
         return Posts.of(self.generator.ids([post.tokens for post in posts]))
 
     def _own_styles(self, posts: Sequence[Example]) -> Tensor:
-        numbers = [self.lessons.profile.style_number(post.style) for post in posts]
-        return torch.tensor(numbers, device=self.generator.device)
+        return torch.tensor(self.lessons.own_styles(posts), device=self.generator.device)
