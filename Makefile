@@ -12,7 +12,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 READY := .venv/ready
 IS_SUPPORTED = $(shell $(PYTHON) -c "import sys; print((3, 11) <= sys.version_info < (3, 14))" 2>&1)
 
-.PHONY: reproduce test setup lint unit smoke lock
+.PHONY: reproduce test setup lint unit smoke notebooks lock
 
 reproduce: $(READY)
 	$(BIN)/xstyle run $(ARGS)
@@ -33,7 +33,10 @@ unit: $(READY)
 
 smoke: $(READY)
 	rm -rf build/smoke
-	XSTYLE_CACHE=build/smoke/cache $(BIN)/xstyle run --preset smoke --out build/smoke/run
+	XSTYLE_CACHE=build/smoke/cache $(BIN)/xstyle run --preset smoke --solutions --out build/smoke/run
+
+notebooks: $(READY)
+	$(BIN)/python -m xstyle.runs.refresh
 
 lock:
 	$(BIN)/python -m pip freeze --exclude-editable --exclude uv | sed 's/+cpu$$//' > $(LOCK)

@@ -22,6 +22,7 @@ dependencies:
   - nbformat>=5.10
   - numpy>=2
   - openpyxl>=3.1
+  - packaging>=23
   - pandas>=2.2
   - papermill>=2.6
   - platformdirs>=4

@@ -16,11 +16,13 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from xstyle.files import read_folder, write_json
+from xstyle.live import waiting
 
 FORMAT = 1
 SCOPE_VARIABLE = "XSTYLE_CACHE_SCOPE"  # in the environment, so that workers and kernels inherit it
 _CHECKSUMS = ".checksums.json"
 _PACKAGE = Path(__file__).parent
+_DECLARED: dict[str, str] = {}
 
 
 def cache_root() -> Path:
@@ -44,19 +46,25 @@ def stage_key(
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
+def declare_module(name: str, source: str) -> None:
+    """Let keys cover a module from outside xstyle. Its name must change with its code."""
+    _DECLARED[name] = source
+
+
 def cached_folder(stage: str, key: str, build: Callable[[Path], None]) -> Path:
     """The folder that `build` fills. It is built once, and again only if found damaged."""
     folder = stage_folder(stage) / key
-    if _is_intact(folder):
+    if is_intact(folder):
         return folder
     with _locked(folder):
-        if _is_intact(folder):  # another process built it while this one waited
+        if is_intact(folder):  # another process built it while this one waited
             return folder
         draft = folder.with_name(f"{key}.part")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         try:
-            build(draft)
+            with waiting(f"Preparing {stage}, once"):
+                build(draft)
             write_json(draft / _CHECKSUMS, _checksums(draft))
             shutil.rmtree(folder, ignore_errors=True)
             draft.rename(folder)
@@ -78,7 +86,7 @@ def cached_files(stage: str, key: str, make: Callable[[], Mapping[str, bytes]]) 
 def find_folder(stage: str, key: str) -> Path | None:
     """An entry that is there and undamaged, without building it."""
     folder = stage_folder(stage) / key
-    return folder if _is_intact(folder) else None
+    return folder if is_intact(folder) else None
 
 
 @cache
@@ -106,7 +114,7 @@ def _checksums(folder: Path) -> dict[str, str]:
     return sums
 
 
-def _is_intact(folder: Path) -> bool:
+def is_intact(folder: Path) -> bool:
     try:
         return bool(json.loads((folder / _CHECKSUMS).read_bytes()) == _checksums(folder))
     except (OSError, ValueError):
@@ -127,18 +135,21 @@ def _source_path(module: str) -> Path | None:
 
 def _reachable(modules: Sequence[str]) -> set[str]:
     found: set[str] = set()
-    waiting = list(modules)
-    while waiting:
-        name = waiting.pop()
+    unread = list(modules)
+    while unread:
+        name = unread.pop()
         if name not in found:
             found.add(name)
-            waiting.extend(_read_module(name)[1])
+            unread.extend(_read_module(name)[1])
     return found
 
 
 @cache
 def _read_module(module: str) -> tuple[str, tuple[str, ...]]:
     """A module's digest, blind to comments and layout, and the xstyle modules that it runs."""
+    if module in _DECLARED:
+        imported = _imports(ast.parse(_DECLARED[module]), "")
+        return module, tuple(name for name in imported if _source_path(name))
     path = _source_path(module)
     if path is None:
         raise ModuleNotFoundError(f"{module} is not a module of xstyle")

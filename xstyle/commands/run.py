@@ -14,7 +14,7 @@ def run(
     corpus: Annotated[list[str], options.CORPUS] = ["planted"],  # noqa: B006
     preset: options.Preset = "laptop",
     only: Annotated[
-        str | None, Option(metavar="SYSTEM,...", help="Train just these. Controls always run.")
+        str | None, Option(metavar="SYSTEM,...", help="Train just these: names, or your own .py files.")
     ] = None,
     out: options.Out = None,
     seed: options.Seed = 0,
@@ -30,6 +30,9 @@ def run(
     against: Annotated[
         Path | None, Option(metavar="RUN", help="Judge the run by this reference: 1 if worse.")
     ] = None,
+    solutions: Annotated[
+        bool, Option("--solutions", help="Also run the exercises' solutions, and the playground.")
+    ] = False,
 ) -> None:
     """Train, score, execute the notebooks and write the report."""
     with printing_red_line():
@@ -46,6 +49,7 @@ def run(
             max_seconds=options.parse_time(max_time),
             cell_seconds=max(1, round(options.parse_time(cell_timeout) or 0)),
             against=against,
+            solutions=solutions,
         )
     options.print_summary(finished)
     if verdict := finished.verdict:
@@ -53,7 +57,7 @@ def run(
 
 
 def train(
-    system: Annotated[str, Argument(metavar="SYSTEM", help="For instance persona.")],
+    system: Annotated[str, Argument(metavar="SYSTEM", help="Such as persona, or a .py file.")],
     corpus: Annotated[list[str], options.CORPUS],
     preset: options.Preset = "laptop",
     out: options.Out = None,
@@ -69,6 +73,8 @@ def train(
     max_time: options.MaxTime = None,
 ) -> None:
     """Train and score one system, without notebooks."""
+    from xstyle.systems.own import name_of
+
     finished = xstyle.train(
         system,
         options.one_or_many(corpus),
@@ -83,4 +89,4 @@ def train(
         max_seconds=options.parse_time(max_time),
     )
     options.print_summary(finished)
-    print(f"Model: {finished.path / 'models' / system}")
+    print(f"Model: {finished.path / 'models' / name_of(system)}")

@@ -16,9 +16,12 @@ def pack(
     no_text: Annotated[
         bool, Option("--no-text", help="Leave out every post and vocabulary.")
     ] = False,
+    with_posts: Annotated[
+        bool, Option("--with-posts", help="Add all of a real corpus, so that the notebooks run.")
+    ] = False,
 ) -> None:
     """Make one archive of a run that opens on another machine."""
-    print(xstyle.pack(run, out, text=not no_text))
+    print(xstyle.pack(run, out, text=not no_text, posts=with_posts))
 
 
 def accept(

@@ -22,13 +22,16 @@ def transfer(
     ] = None,
     strength: Annotated[
         float | None,
-        Option(metavar="0..1", help="For the + systems: 0 keeps the post, 0.5 is the default."),
+        Option(metavar="0..1", help="0 keeps the post, 0.5 is the default, 1 edits most."),
+    ] = None,
+    method: Annotated[
+        Path | None, Option(metavar="FILE", help="The .py file, if MODEL is of your own method.")
     ] = None,
 ) -> None:
     """Rewrite a post in another style, in the voice of a history."""
     from xstyle.corpus.sources import read_history
 
-    loaded = xstyle.load_model(model)
+    loaded = xstyle.load_model(model, method=method)
     if to not in loaded.styles:
         raise unknown_name("style", to, loaded.styles)
     loaded.check_strength(strength)

@@ -51,6 +51,17 @@ class Evaluator:
         self._cases: dict[str, list[Case]] = {}
         self._trials: dict[str, list[Trial]] = {}
 
+    def with_fewer(self, *, dev_posts: int | None = None, trials: int | None = None) -> "Evaluator":
+        """The same judges, before evenly spaced dev posts or fewer trials, for quick studies."""
+        data, settings = self.dataset, self.settings
+        if dev_posts:
+            data = replace(data, dev=data.dev[:: max(1, len(data.dev) // dev_posts)])
+        if trials:
+            settings = replace(settings, personal_cases=min(trials, settings.personal_cases))
+        smaller = Evaluator(replace(data, load_train=lambda: self.dataset.train), settings)
+        smaller.judges = self.judges
+        return smaller
+
     def prepare(self) -> None:
         """Build and cache every judge now, so that workers find them ready."""
         for judge in ("fasttext", "length_blind", "transformer"):

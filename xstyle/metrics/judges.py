@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from xstyle.cache import cached_folder, stage_key
+from xstyle.cache import cached_folder, is_intact, stage_key
 from xstyle.corpus.dataset import Dataset
 from xstyle.metrics.authorship import AuthorshipJudge, train_authorship_judge
 from xstyle.metrics.kneser_ney import estimate
@@ -23,6 +23,8 @@ class Judges:
     """No judge sees a system, its outputs or its seed, so all systems face the same ones."""
 
     def __init__(self, dataset: Dataset, transformer_steps: int) -> None:
+        self.handed: Path | None = None  # a folder of ready ones, which a packed run brings
+        self.folders: dict[str, Path] = {}  # of those in use, by their names there
         self._dataset = dataset
         self._transformer_steps = transformer_steps
         self._language_models: dict[int, LanguageModel] = {}
@@ -89,9 +91,15 @@ class Judges:
         **inputs: Any,
     ) -> Path:
         inputs = {**inputs, "judge": module, "data": self._dataset.fingerprint}
-        key = stage_key(inputs, [f"xstyle.metrics.{module}"], ["numpy", *packages])
-        with _without_cycle_collection():
-            return cached_folder(STAGE, key, build)
+        # Unlike a key, the name leaves out the versions of libraries, which vary over a class.
+        name = f"{module}-{stage_key(inputs, [])}"
+        if self.handed and is_intact(self.handed / name):
+            self.folders[name] = self.handed / name
+        else:
+            key = stage_key(inputs, [f"xstyle.metrics.{module}"], ["numpy", *packages])
+            with _without_cycle_collection():
+                self.folders[name] = cached_folder(STAGE, key, build)
+        return self.folders[name]
 
 
 @contextmanager

@@ -20,8 +20,17 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 from xstyle.cache import cache_root
+from xstyle.display import CHECKED
 from xstyle.errors import RunError
-from xstyle.files import encode, write_atomically
+from xstyle.files import write_atomically
+from xstyle.runs.cells import (
+    PROOF,
+    code_cells,
+    notebook_bytes,
+    read_notebook,
+    with_solutions,
+    without_outputs,
+)
 from xstyle.runs.folder import RESULTS, RunFolder
 from xstyle.runs.notebooks import notebook_folder
 from xstyle.runs.plan import Plan
@@ -29,6 +38,7 @@ from xstyle.runs.progress import duration
 from xstyle.runs.provenance import source_digest
 from xstyle.runs.run import CHAIN_VARIABLE, MARKER
 from xstyle.runs.workers import Workers
+from xstyle.systems.table import SYSTEMS
 
 PARAMETERS = ("corpus", "preset", "run_dir", "seeds", "only", "settings")
 _KERNEL = "python3"
@@ -41,15 +51,17 @@ class NotebookJob:
     parameters: dict[str, Any]
     cell_seconds: int
     key: str
+    solutions: bool = False
 
 
-def chain_notebooks(folder: Path | None = None) -> list[Path]:
+def chain_notebooks(folder: Path | None = None, whole_course: bool = False) -> list[Path]:
     """The numbered notebooks in order, each checked to take the chain's parameters."""
-    notebooks = sorted((folder or notebook_folder()).glob("[0-9][0-9]_*.ipynb"))
+    folder = folder or notebook_folder()
+    notebooks = sorted(folder.glob("[0-9][0-9]_*.ipynb"))
+    if whole_course:
+        notebooks[-1:-1] = folder.glob("playground.ipynb")
     for notebook in notebooks:
-        cells = json.loads(notebook.read_bytes())["cells"]
-        tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", ())]
-        code = "\n".join("".join(cell["source"]) for cell in tagged)
+        code = "\n".join(cell.source for cell in code_cells(read_notebook(notebook), "parameters"))
         assigned = re.findall(r"^(\w+)\s*[:=]", code, re.MULTILINE)
         if missing := [name for name in PARAMETERS if name not in assigned]:
             raise RunError(
@@ -66,6 +78,7 @@ def run_chain(
     workers: Workers,
     cell_seconds: int,
     again: bool = False,
+    solutions: bool = False,
 ) -> None:
     """Execute the notebooks whose code or results changed: side by side, but the last one last."""
     # No path is passed, so that none is stored. A notebook finds the posts through the run.
@@ -74,7 +87,7 @@ def run_chain(
         "preset": plan.preset,
         "run_dir": "..",
         "seeds": plan.seeds,
-        "only": plan.systems,
+        "only": [name for name in plan.systems if name in SYSTEMS],
         "settings": plan.overrides,
     }
     results = (folder.path / RESULTS).read_bytes()
@@ -82,13 +95,15 @@ def run_chain(
     stored = {} if again else folder.manifest["notebooks"]
     done, jobs = {}, []
     for source in notebooks:
-        key = hashlib.sha256(inputs + source.read_bytes()).hexdigest()[:24]
+        key = hashlib.sha256(inputs + _to_execute(source, solutions)).hexdigest()[:24]
         target = folder.path.absolute() / "notebooks" / source.name
         if stored.get(source.stem, {}).get("key") == key and target.exists():
             done[source.stem] = stored[source.stem]
         else:
             target.unlink(missing_ok=True)
-            jobs.append(NotebookJob(source.absolute(), target, parameters, cell_seconds, key))
+            jobs.append(
+                NotebookJob(source.absolute(), target, parameters, cell_seconds, key, solutions)
+            )
     folder.update(notebooks=done)
 
     def finish(job: NotebookJob, seconds: float) -> str:
@@ -100,6 +115,11 @@ def run_chain(
     for batch in (jobs[:-1], jobs[-1:]):
         labelled = {job.source.stem: job for job in batch}
         local.run(execute_notebook, labelled, finish, plan.settings().threads)
+
+
+def _to_execute(source: Path, solutions: bool) -> bytes:
+    notebook = without_outputs(read_notebook(source))
+    return notebook_bytes(with_solutions(notebook) if solutions else notebook)
 
 
 class _OwnKernel(AsyncKernelManager):
@@ -122,7 +142,7 @@ def execute_notebook(job: NotebookJob) -> float:
     with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:
         # papermill reads braces in a path as placeholders, so it works on a copy.
         draft = Path(scratch, job.source.name)
-        draft.write_bytes(job.source.read_bytes())
+        draft.write_bytes(_to_execute(job.source, job.solutions))
         try:
             papermill.execute_notebook(
                 draft,
@@ -143,18 +163,22 @@ def execute_notebook(job: NotebookJob) -> float:
             fault = f"no answer in {job.cell_seconds} s (--cell-timeout allows more)"
         except DeadKernelError:
             fault = "the kernel died, perhaps for lack of memory"
-        notebook = nbformat.reads(draft.read_text(encoding="utf-8"), as_version=4)
+        notebook = read_notebook(draft)
     _keep(notebook, job.target)
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
-    if fault is None and not _has_marker(cells[-1], job.source.stem):
+    cells = code_cells(notebook)
+    for cell in code_cells(notebook, PROOF) if fault is None else ():
+        if not _is_marked(cell, CHECKED, "right"):
+            place = f"cell In [{cell.execution_count}]"
+            raise RunError(f"{job.source.name}, {place}: a solution fails. See {job.target}")
+    if fault is None and not _is_marked(cells[-1], MARKER, job.source.stem):
         fault = f'it ended without reaching run.complete("{job.source.stem}") in its last cell'
     if fault:
         raise RunError(f"{job.source.name}, {_last_started(cells)}: {fault}. See {job.target}")
     return time.monotonic() - start
 
 
-def _has_marker(cell: Any, name: str) -> bool:
-    return any(output.get("metadata", {}).get(MARKER) == name for output in cell.outputs)
+def _is_marked(cell: Any, mark: str, value: str) -> bool:
+    return any(output.get("metadata", {}).get(mark) == value for output in cell.outputs)
 
 
 def _last_started(cells: list[Any]) -> str:
@@ -189,7 +213,7 @@ def _keep(notebook: Any, target: Path) -> None:
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = nbformat.from_dict(hide(cell.outputs))
-    write_atomically(target, encode(nbformat.writes(notebook) + "\n"))
+    write_atomically(target, notebook_bytes(notebook))
 
 
 def _path_pattern(paths: Iterable[str]) -> re.Pattern[str]:

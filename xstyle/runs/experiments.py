@@ -22,7 +22,8 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.metrics.rows import REAL_TEXT
 from xstyle.metrics.submissions import template
 from xstyle.settings import Settings
-from xstyle.systems.table import CONTROLS, find_system
+from xstyle.systems.own import enter
+from xstyle.systems.table import CONTROLS, System, find_system
 
 if TYPE_CHECKING:
     from xstyle.systems.model import Model
@@ -56,6 +57,7 @@ class Experiment:
     settings: Settings
     dataset: Files = field(repr=False)
     start_from: Files | None = field(default=None, repr=False)
+    own: System | None = None  # the system's row, if it is from a user's file
 
     @property
     def label(self) -> str:
@@ -100,6 +102,8 @@ class Outcome(NamedTuple):
 
 def run_experiment(experiment: Experiment) -> Outcome:
     """Compute whichever stages this machine's cache lacks."""
+    if experiment.own:
+        enter(experiment.own)
     return _Stages(experiment).outcome()
 
 

@@ -18,9 +18,9 @@ from xstyle.files import encode, write_atomically, write_folder, write_json
 from xstyle.metrics.rows import FORMAT as RESULTS_FORMAT
 from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, Records
 from xstyle.runs.plan import Plan
-from xstyle.runs.provenance import provenance
+from xstyle.runs.provenance import installation_digest, provenance
 from xstyle.runs.verdict import FILES as VERDICT_FILES
-from xstyle.systems.table import SYSTEMS
+from xstyle.systems.table import OWN, SYSTEMS
 
 FORMAT = 1
 MANIFEST, RESULTS, REPORT = "manifest.json", "results.json", "report.html"
@@ -85,9 +85,7 @@ class RunFolder:
             manifest.update(described, **provenance())
             manifest["seeds"] = list(dict.fromkeys([*manifest["seeds"], *plan.seeds]))
             for entry in manifest["experiments"]:
-                is_known = entry["system"] in (*SYSTEMS, *UNTRAINED)
-                key = is_known and plan.experiment(entry["system"], entry["seed"]).key
-                is_stale = entry["key"] != key or not self._is_whole(entry)
+                is_stale = not (_is_current(entry, plan) and self._is_whole(entry))
                 if is_stale != entry["stale"]:
                     entry["stale"], manifest["status"] = is_stale, "partial"
                     self._remove(REPORT, *VERDICT_FILES)
@@ -123,6 +121,8 @@ class RunFolder:
                 "stale": False,
                 "records": {kind: len(records) for kind, records in outcome.records.items()},
             }
+            if experiment.own:
+                entry["installation"] = installation_digest()
             if outcome.model and seed == min([seed, *others], key=manifest["seeds"].index):
                 write_folder(self.path / "models" / system, outcome.model)
                 for old in siblings:
@@ -242,6 +242,13 @@ class RunFolder:
         raise InputError(f"{path} has format {found!r}, not {known_format}: upgrade xstyle")
 
 
+def _is_current(entry: dict[str, Any], plan: Plan) -> bool:
+    if entry["system"] in (*SYSTEMS, *OWN, *UNTRAINED):
+        return bool(entry["key"] == plan.experiment(entry["system"], entry["seed"]).key)
+    # A user's method whose file is not at hand stands for as long as all beneath it does.
+    return entry.get("installation") == installation_digest()
+
+
 def _new_manifest() -> Manifest:
     return {"format": FORMAT, "status": "partial", "seeds": [], "experiments": [], "notebooks": {}}
 
@@ -252,6 +259,7 @@ def _describe(plan: Plan) -> Manifest:
         "identity": plan.identity,
         "data": {
             "name": dataset.name,
+            "kind": plan.kind,
             "generated": dataset.generated,
             "trained_on_substitute": SUBSTITUTE in dataset.notices,
             "checksum": dataset.fingerprint,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from xstyle.errors import InputError
 from xstyle.files import write_atomically
+from xstyle.runs.cells import notebook_bytes, read_notebook, with_parameters, without_outputs
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _INSTALLED = _PACKAGE / "notebooks"
@@ -18,20 +19,45 @@ def notebook_folder() -> Path:
     return _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "notebooks"
 
 
-def copy_notebooks(folder: Path) -> None:
+def copy_notebooks(folder: Path, corpus: str | None = None) -> None:
     """Add the notebooks that a folder lacks. Those it has may hold a student's work, and stay."""
     if folder.is_file():
         raise InputError(f"{folder} is a file: give a folder to keep the notebooks in")
-    for notebook in notebook_folder().glob("*.ipynb"):
-        if not (folder / notebook.name).exists():
-            write_atomically(folder / notebook.name, notebook.read_bytes())
+    for path in notebook_folder().glob("*.ipynb"):
+        if not (folder / path.name).exists():
+            notebook = read_notebook(path)
+            if corpus:  # the stored outputs are of another
+                notebook = with_parameters(without_outputs(notebook), {"corpus": corpus})
+            write_atomically(folder / path.name, notebook_bytes(notebook))
 
 
-def open_lab(folder: Path | None = None, options: Sequence[str] = ()) -> int:
+def course_folder(place: Path | None = None, corpus: str | None = None) -> Path:
+    """Make ready the notebooks: a packed run's, or copies that are set to a corpus."""
+    if place and place.suffix == ".zip":
+        from xstyle.runs.handouts import unpack
+        from xstyle.runs.kit import KIT
+
+        if corpus:
+            raise InputError("a packed run brings its own corpus: leave out --corpus")
+        run = unpack(place)
+        if not (run / KIT).is_dir():
+            raise InputError(f"{place} lacks its posts: ask for one packed with --with-posts")
+        return run / "notebooks"
+    if corpus:
+        from xstyle.corpus.sources import corpus_kind, corpus_name
+
+        corpus_kind(corpus)  # refuses what is no corpus
+        place = place or Path(f"notebooks-{corpus_name(corpus)}")
+        corpus = str(Path(corpus).absolute()) if Path(corpus).exists() else corpus
+    folder = place or (Path("notebooks") if _INSTALLED.is_dir() else notebook_folder())
+    copy_notebooks(folder, corpus)
+    return folder
+
+
+def open_lab(folder: Path, options: Sequence[str] = ()) -> int:
     """Run JupyterLab in this environment until it is shut down, and return its exit status."""
-    folder = folder or (Path("notebooks") if _INSTALLED.is_dir() else notebook_folder())
-    copy_notebooks(folder)
-    command = [sys.executable, "-m", "jupyterlab", *options]
+    start = "--LabApp.default_url=/lab/tree/00_start_here.ipynb"
+    command = [sys.executable, "-m", "jupyterlab", start, *options]
     environment = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1"}  # our kernel before the user's
     with subprocess.Popen(command, cwd=folder, env=environment) as lab:
         while True:

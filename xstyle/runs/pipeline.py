@@ -18,6 +18,7 @@ from xstyle.runs.report import write_report
 from xstyle.runs.run import Run, compute
 from xstyle.runs.watch import watching
 from xstyle.runs.workers import Workers
+from xstyle.systems.own import name_of
 from xstyle.systems.table import find_system
 
 if TYPE_CHECKING:
@@ -39,11 +40,15 @@ def run(
     cell_seconds: int = 3600,
     notebooks: Path | None = None,
     against: Path | str | None = None,
+    whole_course: bool = False,
+    solutions: bool = False,
 ) -> Run:
     """Compute the missing experiments, write the report, and execute the notebooks.
 
     `notebooks` is a folder of numbered notebooks to execute instead of xstyle's own.
     `against` is a reference to judge the run by; the returned run's `verdict` has the outcome.
+    `whole_course` executes the playground too. So does `solutions`, which also runs each
+    exercise's solution, and fails unless it passes its check.
     """
     workers = Workers(jobs, cluster, _deadline(max_seconds))
     reference = None if against is None else read_reference(against)
@@ -57,7 +62,7 @@ def run(
 
     from xstyle.runs.chain import chain_notebooks, run_chain
 
-    chain = chain_notebooks(notebooks)
+    chain = chain_notebooks(notebooks, whole_course or solutions)
     with (
         fresh_cache(folder.path) if fresh else nullcontext(),
         folder.held(plan),
@@ -65,7 +70,7 @@ def run(
         folder.timed(),
     ):
         _compute_and_report(folder, plan, workers, fresh)
-        run_chain(chain, folder, plan, workers, cell_seconds, fresh)
+        run_chain(chain, folder, plan, workers, cell_seconds, again=fresh, solutions=solutions)
     return Run(folder)
 
 
@@ -85,10 +90,10 @@ def train(
 ) -> Run:
     """Train and score one system without notebooks. `start_from` is a model folder to adapt."""
     workers = Workers(jobs, cluster, _deadline(max_seconds))
-    only = [find_system(system).name]
+    system = find_system(name_of(system)).name
     original = _starting_model(start_from, system) if start_from else None
     start = original.to_files() if original else None
-    plan = Plan(corpus, preset, seeds=seeds, only=only, overrides=settings, start_from=start)
+    plan = Plan(corpus, preset, seeds=seeds, only=[system], overrides=settings, start_from=start)
     _check_device(plan, workers)
     folder = RunFolder(out or plan.default_folder)
     folder.check(plan)

@@ -12,7 +12,8 @@ from xstyle.presets import resolve_settings
 from xstyle.runs.datasets import dataset_files, dataset_key
 from xstyle.runs.experiments import UNTRAINED, Experiment, Files, digest_files
 from xstyle.settings import Settings
-from xstyle.systems.table import CONTROLS, SYSTEMS, find_system
+from xstyle.systems.own import name_of
+from xstyle.systems.table import CONTROLS, OWN, SYSTEMS, find_system
 
 Names = str | Iterable[str]
 Seeds = int | str | Iterable[int]
@@ -36,15 +37,15 @@ class Plan:
             raise InputError(f"settings={overrides!r}: give a mapping like {{'train.steps': 2}}")
         self.corpus, self.preset, self.start_from = corpus, preset, start_from
         self.seeds = _parse_seeds(seeds)
-        self._kind = corpus_kind(corpus)
-        given = resolve_settings(preset, None, overrides, kind=self._kind)
+        self.kind = corpus_kind(corpus)
+        given = resolve_settings(preset, None, overrides, kind=self.kind)
         self._reading = given.data
         parsed = given.flat()
         self.overrides = {name: parsed[name] for name in sorted(overrides or {})}
         if self.overrides.get("data.accounts"):
             # Its content counts, through the corpus's checksum. Its path must not be stored.
             self.overrides["data.accounts"] = Path(self.overrides["data.accounts"]).name
-        everything = preset == "smoke" or self._kind == "generated"
+        everything = preset == "smoke" or self.kind == "generated"
         self._wanted = _wanted_systems(only, everything=everything)
         self._wanted += [name for name in also if name in SYSTEMS and name not in self._wanted]
         for system in self._wanted:
@@ -53,7 +54,7 @@ class Plan:
 
     def settings(self, system: str | None = None) -> Settings:
         variant = None if system in UNTRAINED else system
-        return resolve_settings(self.preset, variant, self.overrides, kind=self._kind)
+        return resolve_settings(self.preset, variant, self.overrides, kind=self.kind)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -68,7 +69,7 @@ class Plan:
     @property
     def default_folder(self) -> Path:
         """`runs/<corpus>-<preset>`, the same place whether asked from a notebook or beside it."""
-        above = Path("..") if Path.cwd().name == "notebooks" else Path()
+        above = Path("..") if Path.cwd().name.partition("-")[0] == "notebooks" else Path()
         return above / "runs" / f"{corpus_name(self.corpus)}-{self.preset}"
 
     @cached_property
@@ -98,7 +99,8 @@ class Plan:
 
     def experiment(self, system: str, seed: int | None) -> Experiment:
         start_from = None if system in UNTRAINED else self.start_from
-        return Experiment(system, seed, self.settings(system), self._dataset_files, start_from)
+        settings, files = self.settings(system), self._dataset_files
+        return Experiment(system, seed, settings, files, start_from, OWN.get(system))
 
     def experiments(self, systems: Sequence[str]) -> list[Experiment]:
         """The judges first, as every score waits for them. The quick controls fill the last gap."""
@@ -108,9 +110,9 @@ class Plan:
 
 
 def parse_names(names: Names) -> list[str]:
-    """Accept a list, or the comma-separated text of a command line."""
-    parts = names.split(",") if isinstance(names, str) else names
-    return list(dict.fromkeys(part.strip() for part in parts if part.strip()))
+    """Accept a list, or the comma-separated text of a command line. A `.py` file is a method."""
+    parts = names.split(",") if isinstance(names, str) else map(str, names)
+    return list(dict.fromkeys(name_of(part.strip()) for part in parts if part.strip()))
 
 
 def _wanted_systems(only: Names | None, *, everything: bool) -> list[str]:

@@ -3,6 +3,7 @@
 Each job writes to a file of its own, and only the parent writes to the console.
 """
 
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -12,7 +13,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-_SECONDS_BETWEEN_LINES = 30  # where the console cannot redraw: a log file, a notebook
+from xstyle.live import Bars, is_live
+
+_SECONDS_BETWEEN_LINES = 30  # where the console cannot redraw: a log file
+_BAR = re.compile(r"(.*?):\s*(\d+)%\|")  # how tqdm begins one
 
 
 def say(message: str) -> None:
@@ -36,6 +40,7 @@ class Progress:
         console = Console(stderr=True, force_jupyter=False)
         self._live = Live(console=console, auto_refresh=False, transient=True)
         self._redraws = console.is_interactive and sys.stderr.isatty()
+        self._bars = Bars() if is_live() else None
 
     def __enter__(self) -> "Progress":
         if self._redraws:
@@ -44,12 +49,16 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         self._live.stop()
+        if self._bars:
+            self._bars.close()
 
     def refresh(self) -> None:
         for label in self._read:
             self._follow(label)
         lines = [f"  {label}: {status.strip()}" for label, status in self._status.items()]
-        if self._redraws:
+        if self._bars:
+            self._bars.show(self._shares())
+        elif self._redraws:
             text = Text("\n".join(lines), no_wrap=True, overflow="crop")
             self._live.update(text, refresh=True)
         elif lines and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
@@ -60,7 +69,18 @@ class Progress:
         self._follow(label)
         del self._read[label]
         self._status.pop(label, None)
-        say(f"[{len(self.logs) - len(self._read)}/{len(self.logs)}] {label}: {summary}")
+        if not self._bars:
+            say(f"[{len(self.logs) - len(self._read)}/{len(self.logs)}] {label}: {summary}")
+
+    def _shares(self) -> dict[str, float | None]:
+        done, count = len(self.logs) - len(self._read), len(self.logs)
+        shares: dict[str, float | None] = {f"{done} of {count} jobs done": done / count}
+        for label, status in self._status.items():
+            if bar := _BAR.match(status):
+                shares[bar[1]] = int(bar[2]) / 100
+            else:
+                shares[f"{label}: {status.strip()}"] = None
+        return shares
 
     def _follow(self, label: str) -> None:
         if not self.logs[label].exists():  # not started yet, or running on another machine

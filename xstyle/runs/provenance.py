@@ -44,6 +44,12 @@ def provenance() -> dict[str, Any]:
     }
 
 
+def installation_digest() -> str:
+    """Changes with xstyle's code, and with any package that could move a result."""
+    versions = "".join(f"{name} {package_version(name)}" for name in _PACKAGES)
+    return hashlib.sha256((source_digest() + versions).encode()).hexdigest()[:16]
+
+
 @cache
 def source_digest() -> str:
     """A checksum of all xstyle's modules: the same in a checkout and in an installed copy."""

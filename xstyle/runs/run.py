@@ -13,19 +13,22 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.readers.split_files import SUBSTITUTE
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError, unknown_name
+from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.rows import Row
+from xstyle.presets import resolve_settings
 from xstyle.runs import datasets
 from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, run_experiment
 from xstyle.runs.folder import Manifest, RunFolder
+from xstyle.runs.kit import kit_dataset, kit_judges
 from xstyle.runs.plan import Names, Plan, Seeds, parse_names
 from xstyle.runs.progress import duration
 from xstyle.runs.verdict import Verdict
 from xstyle.runs.workers import Workers
 from xstyle.settings import Settings
-from xstyle.systems.table import SYSTEMS
+from xstyle.systems.own import name_of
+from xstyle.systems.table import OWN, SYSTEMS, find_system
 
 if TYPE_CHECKING:
-    from xstyle.metrics.evaluator import Evaluator
     from xstyle.systems.model import Model
 
 CHAIN_VARIABLE = "XSTYLE_IN_CHAIN"  # set by `xstyle run`, which has computed every experiment
@@ -100,6 +103,12 @@ class Run:
         """What the last command found, if it ran against a reference."""
         return Verdict.read(self.path)
 
+    @property
+    def trained(self) -> list[str]:
+        """Those of `systems` that are ready: asking for them computes nothing."""
+        stored = self._stored()
+        return [name for name in self.systems if name in stored]
+
     @cached_property
     def settings(self) -> Settings:
         """The preset with the overrides, before any system's variant."""
@@ -111,6 +120,8 @@ class Run:
         if self._plan:
             return self._plan.dataset
         data = self.manifest["data"]
+        if packed := kit_dataset(self.path):
+            return packed
         if cached := find_folder(datasets.STAGE, data["cache_key"]):
             return Dataset.load(cached)
         if data["generated"]:
@@ -119,14 +130,36 @@ class Run:
                 return dataset
         raise InputError(
             f"the posts of {data['name']} are not in this machine's cache, and a run does not "
-            "hold them: open the run with corpus= set to their path"
+            "hold them: open the run with corpus= set to their path, or pack it with --with-posts"
         )
 
     @cached_property
-    def evaluator(self) -> "Evaluator":
-        from xstyle.metrics.evaluator import Evaluator
+    def evaluator(self) -> Evaluator:
+        evaluator = Evaluator(self.dataset, self.settings.eval)
+        evaluator.judges.handed = kit_judges(self.path)
+        return evaluator
 
-        return Evaluator(self.dataset, self.settings.eval)
+    def add(self, system: str | Path) -> str:
+        """Train one more system into this run, even a packed one: a name, or your own `.py` file.
+
+        Returns its name in the tables.
+        """
+        from xstyle.runs.report import write_report
+
+        row, data = find_system(name_of(system)), self.manifest["data"]
+        row.check_installed()
+        if row.needs_authors and not data["has_authors"]:
+            raise InputError(f"{row.name} reads histories, and {data['name']} names no authors")
+        kind = data.get("kind", "generated" if data["generated"] else "posts")
+        overrides, files = self.manifest["identity"]["overrides"], self.dataset.to_files()
+        settings = resolve_settings(self.preset, row.name, overrides, kind=kind)
+        experiments = [
+            Experiment(row.name, seed, settings, files, own=OWN.get(row.name))
+            for seed in self.seeds or self.manifest["seeds"]
+        ]
+        compute(self._folder, experiments, Workers())
+        write_report(self)
+        return row.name
 
     def require(self, systems: Names | None = None) -> list[str]:
         """Compute what is missing of these systems, and return those that the run includes."""

@@ -4,6 +4,7 @@ import io
 import shutil
 import tempfile
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from xstyle.corpus.public import PUBLIC_NAMES
@@ -20,6 +21,7 @@ from xstyle.runs.folder import (
     Manifest,
     RunFolder,
 )
+from xstyle.runs.handouts import handout_files
 from xstyle.runs.report import render_report
 from xstyle.runs.run import Run
 from xstyle.runs.verdict import FILES as VERDICT_FILES
@@ -29,12 +31,21 @@ _WITHOUT_TEXT = (MANIFEST, RESULTS, HISTORY, "scores", "curves")
 _WITHHELD = "withheld"
 
 
-def pack(run: Path | str, out: Path | str | None = None, *, text: bool = True) -> Path:
-    """Zip a run. Without `text`, it holds no post, vocabulary, weights or executed notebook,
-    and no name of an author or of a corpus's file, which is often an account's number."""
+def pack(
+    run: Path | str, out: Path | str | None = None, *, text: bool = True, posts: bool = False
+) -> Path:
+    """Zip a run. With `posts`, or if its corpus is generated, a class can open every notebook on it.
+
+    Without `text`, it holds no post, vocabulary, weights or executed notebook, and no name of an
+    author or of a corpus's file, which is often an account's number.
+    """
     folder = RunFolder(run)
+    if posts and not text:
+        raise InputError("--no-text leaves out the posts that --with-posts adds: choose one")
     if text:
-        return _archive(folder, folder.path.resolve().name, out, text)
+        for_class = posts or folder.manifest["data"]["generated"]
+        more = handout_files(Run(folder)) if for_class else {}
+        return _archive(folder, folder.path.resolve().name, out, text, more)
     manifest, name = _without_accounts(folder.manifest), folder.path.resolve().name
     data = manifest["data"]
     is_built_in = data["name"].replace("_", "-") in (*PUBLIC_NAMES, "planted", "planted-en")
@@ -46,7 +57,7 @@ def pack(run: Path | str, out: Path | str | None = None, *, text: bool = True) -
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
         write_json(Path(scratch, MANIFEST), manifest)
-        return _archive(RunFolder(scratch), name, out, text)
+        return _archive(RunFolder(scratch), name, out, text, {})
 
 
 def accept(run: Path | str, out: Path | str | None = None, *, add: bool = False) -> Path:
@@ -79,17 +90,21 @@ def accept(run: Path | str, out: Path | str | None = None, *, add: bool = False)
     return target
 
 
-def _archive(folder: RunFolder, name: str, out: Path | str | None, text: bool) -> Path:
+def _archive(
+    folder: RunFolder, name: str, out: Path | str | None, text: bool, more: Mapping[str, bytes]
+) -> Path:
     opened = Run(folder)
     target = Path(out or f"{name}{'' if text else '-no-text'}.zip")
     if target.exists() and not (target.is_file() and zipfile.is_zipfile(target)):
         raise InputError(f"{target} exists and is no archive: give --out a name ending in .zip")
+    made = {**more, REPORT: encode(render_report(opened, examples=text))}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for path in _files(folder.path, (*CONTENTS, *VERDICT_FILES)):
-            if path.name != REPORT:
-                archive.write(path, f"{name}/{path.relative_to(folder.path).as_posix()}")
-        archive.writestr(f"{name}/{REPORT}", encode(render_report(opened, examples=text)))
+            if (inner := path.relative_to(folder.path).as_posix()) not in made:
+                archive.write(path, f"{name}/{inner}")
+        for inner, data in made.items():
+            archive.writestr(f"{name}/{inner}", data)
     write_atomically(target, buffer.getvalue())
     return target
 

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
@@ -26,6 +27,7 @@ from xstyle.systems.profile import Profile
 Tokens = tuple[str, ...]
 # Padded tokens that cost as much as starting another group.
 _SCORING_WASTE, _DECODING_WASTE = 200, 2000
+_DIAL_RANGE, _SURE_TO_COPY = 14.0, 100.0  # in log odds
 _SOFT_SLACK = 4  # steps beyond the source's length
 _CLAUSE_MARK = regex.compile(r"[,;:，；：|—–]|-+")
 
@@ -66,12 +68,24 @@ class Posts(NamedTuple):
 class Generator(nn.Module, ABC):
     """The part of a method that is saved, and that rewrites posts."""
 
-    has_strength: ClassVar[bool] = False  # whether `generate` heeds `strength`
-
     def __init__(self, profile: Profile, settings: Settings) -> None:
         super().__init__()
         self.profile, self.settings = profile, settings
         self.strength: float | None = None  # from 0, to keep the post, to 1; None is 0.5
+
+    @property
+    def has_strength(self) -> bool:
+        """Whether `dialled` changes its rewrites."""
+        return False
+
+    @contextmanager
+    def dialled(self, strength: float | None) -> Iterator[None]:
+        """Rewrite more boldly, or less, inside this block."""
+        self.strength = strength
+        try:
+            yield
+        finally:
+            self.strength = None
 
     @property
     def history_posts(self) -> int:
@@ -107,6 +121,7 @@ class TransformerGenerator(Generator):
 
     stand_ins: Tensor
     is_writable: Tensor
+    reads_strength = False  # true of a subclass that has a dial of its own
 
     def __init__(self, profile: Profile, settings: Settings, routing: Routing) -> None:
         super().__init__(profile, settings)
@@ -131,6 +146,26 @@ class TransformerGenerator(Generator):
     @property
     def embedding(self) -> Embedding:
         return self.writer.embedding
+
+    @property
+    def has_strength(self) -> bool:
+        return self.reads_strength or isinstance(self.writer, CopyingWriter)
+
+    @contextmanager
+    def dialled(self, strength: float | None) -> Iterator[None]:
+        """Shift the copy gate's odds of copying the next token. At 0.5 they are as trained."""
+        if strength in (None, 0.5) or self.reads_strength:
+            with super().dialled(strength):
+                yield
+            return
+        assert isinstance(self.writer, CopyingWriter)
+        bias = self.writer.copy_gate.skip.bias.detach()
+        trained = bias.clone()
+        bias[0] += _DIAL_RANGE * (0.5 - strength) if strength else _SURE_TO_COPY
+        try:
+            yield
+        finally:
+            bias.copy_(trained)
 
     def read_context(self, items: Sequence[Item]) -> Any:
         """Work that all the items share, done once and handed to `encode`."""

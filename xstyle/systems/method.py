@@ -9,10 +9,11 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from xstyle.errors import TrainingError
+from xstyle.errors import InputError, TrainingError
 from xstyle.settings import Settings
 from xstyle.systems.generator import Generator
 from xstyle.systems.lessons import Lessons
+from xstyle.systems.own import own_module
 from xstyle.systems.table import find_system
 
 Losses = dict[str, float]
@@ -84,5 +85,17 @@ class Method(ABC):
 
 
 def method_class(system: str) -> type[Method]:
-    method: type[Method] = resolve_name(find_system(system).method)
-    return method
+    row = find_system(system)
+    if row.source is None:
+        return resolve_name(row.method)
+    defined = {
+        value
+        for value in vars(own_module(row)).values()
+        if isinstance(value, type) and issubclass(value, Method) and value.__module__ == row.method
+    }
+    if len(defined) != 1:
+        raise InputError(
+            f"the file of {system} defines {len(defined)} methods: define exactly one subclass of "
+            "Method, or of a method such as Persona"
+        )
+    return defined.pop()

@@ -23,6 +23,7 @@ from xstyle.systems.generator import Draft, Generator, Item, Tokens
 from xstyle.systems.method import method_class
 from xstyle.systems.profile import Profile
 from xstyle.systems.shortcuts import Shortcuts
+from xstyle.systems.table import OWN, SYSTEMS
 
 FORMAT = 1
 _FILES = ("model.json", "vocabulary.json", "weights.safetensors")
@@ -58,7 +59,7 @@ class Model:
     ) -> Rewrite:
         """Rewrite `text` in the style `to`, in the voice of `history` (oldest post first).
 
-        `strength` runs from 0, which keeps the post, to 1. Only the `+` systems take one.
+        `strength` runs from 0, which keeps the post, to 1. At 0.5 the model is as trained.
         """
         return Rewrite(next(self.transfer_lines([text], to, history, strength=strength)), text)
 
@@ -86,7 +87,8 @@ class Model:
             return
         if not self.generator.has_strength:
             raise InputError(
-                f"{self.system} has no strength dial: leave it out, or use persona+ or mssrnet+"
+                f"{self.system} has no strength dial: leave it out, or use a system with a copy "
+                "gate, such as persona or mssrnet"
             )
         if not (isinstance(strength, Real) and 0 <= strength <= 1):
             raise InputError(f"strength={strength!r}: choose a number from 0 to 1")
@@ -96,13 +98,13 @@ class Model:
     ) -> list[Answer]:
         """Answer many requests. Those that the model cannot tell apart get the very same answer."""
         self.check_strength(strength)
-        self.generator.strength = strength
         items = [self.item(request) for request in requests]
         distinct = sorted(dict.fromkeys(items), key=lambda item: len(item.source))
         drafts: dict[Item, Draft] = {}
-        for start in range(0, len(distinct), _CHUNK):
-            chunk = distinct[start : start + _CHUNK]
-            drafts.update(zip(chunk, self._shortcuts.generate(chunk), strict=True))
+        with self.generator.dialled(strength):
+            for start in range(0, len(distinct), _CHUNK):
+                chunk = distinct[start : start + _CHUNK]
+                drafts.update(zip(chunk, self._shortcuts.generate(chunk), strict=True))
         readable = lru_cache(maxsize=None)(self._readable)
         return [
             Answer(readable(request.text, *drafts[item].script), drafts[item].log_probability)
@@ -166,6 +168,11 @@ class Model:
             header = json.loads(files[name])
             if header["format"] != FORMAT:
                 raise InputError(f"{where} has format {header['format']}: upgrade xstyle")
+            if header["system"] not in SYSTEMS | OWN:
+                raise InputError(
+                    f"{where} is of {header['system']!r}, which xstyle lacks: if that is your own "
+                    "method, give its file with --method (in Python, method=), or else upgrade"
+                )
             settings = Settings().updated(header["settings"]).checked()
             generator_class = method_class(header["system"]).generator_class
             name = "vocabulary.json"

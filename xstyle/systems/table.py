@@ -8,6 +8,8 @@ from typing import Any, Literal
 from xstyle.errors import InputError, unknown_name
 
 CONTROLS = ("copy", "resize", "retrieve")
+# Which of a preset's sizes a system takes. "own" reads a section of the settings that is its own.
+Family = Literal["persona", "mssrnet", "own"]
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,9 @@ class System:
     needs_authors: bool = False
     is_main: bool = False  # trained on a real corpus when no system is named
     in_chain: bool = True  # trained on a planted corpus, and at `smoke`, when none is named
-    # Which of a preset's sizes it takes. "own" reads a section of the settings that is its own.
-    family: Literal["persona", "mssrnet", "own"] = "persona"
+    family: Family = "persona"
     extra: str | None = None  # the optional package, and the extra of that name, that it needs
+    source: str | None = field(default=None, repr=False)  # of a user's own file
 
     def check_installed(self) -> None:
         if self.extra and find_spec(self.extra) is None:
@@ -137,9 +139,11 @@ _ROWS = (
     ),
 )
 SYSTEMS = {system.name: system for system in _ROWS}
+OWN: dict[str, System] = {}  # the users' files that this process has been given
 
 
 def find_system(name: str) -> System:
-    if name not in SYSTEMS:
-        raise unknown_name("system", name, SYSTEMS)
-    return SYSTEMS[name]
+    known = SYSTEMS | OWN
+    if name not in known:
+        raise unknown_name("system", name, known)
+    return known[name]

@@ -50,14 +50,20 @@ def voices(model: Model, dataset: Dataset, case: Case, authors: int) -> pd.DataF
     return pd.DataFrame(rows)
 
 
+def has_gate(model: Model) -> bool:
+    """Whether a model has the routing gate of Eq. 13, and so can be traced."""
+    is_persona = isinstance(model.generator, PersonaGenerator)
+    return is_persona and model.uses_history and model.settings.history.entry == "gate"
+
+
 @torch.no_grad()
-def trace(model: Model, request: Request) -> Trace:
+def trace(model: Model, request: Request, strength: float | None = None) -> Trace:
     """Rewrite one post, then replay the rewrite and record the history route and its gate."""
     generator, item = model.generator, model.item(request)
-    has_gate = model.uses_history and model.settings.history.entry == "gate"
-    if not (isinstance(generator, PersonaGenerator) and has_gate and item.history):
+    if not (isinstance(generator, PersonaGenerator) and has_gate(model) and item.history):
         raise InputError("a trace needs a history, and a model with a routing gate such as persona")
-    (draft,) = generator.generate([item])
+    with generator.dialled(strength):
+        (draft,) = generator.generate([item])
     context = generator.read_context([item])
     assert context is not None
     weights: list[Tensor] = []

@@ -28,7 +28,7 @@ _MARGIN_RANGE = 8.0  # log-odds that the dial adds from end to end
 class RefereedGenerator(MSSRNetGenerator):
     """Writes several rewrites, and returns the one that its referee likes best."""
 
-    has_strength = True
+    reads_strength = True
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
         super().__init__(profile, settings)

@@ -29,7 +29,7 @@ _UNTAUGHT = 0.3  # of their share, for counts whose moves were learnt from no re
 class PersonaPlusGenerator(PersonaGenerator):
     """In training mode it is the persona network alone, which so learns what `persona` does."""
 
-    has_strength = True
+    reads_strength = True
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
         super().__init__(profile, settings)

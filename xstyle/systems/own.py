@@ -1,0 +1,70 @@
+"""A user's own method: one file, which becomes a row of the table of systems."""
+
+import ast
+import hashlib
+import linecache
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from xstyle.cache import declare_module
+from xstyle.errors import InputError
+from xstyle.systems.table import CONTROLS, OWN, SYSTEMS, Family, System
+
+_FAMILIES: dict[str, Family] = {"mssrnet": "mssrnet", "baselines": "own", "rivals": "own"}
+
+
+def name_of(system: str | Path) -> str:
+    """A system's name. A path that ends in `.py` is first entered in the table, without running."""
+    return enter(_read(Path(system))).name if str(system).endswith(".py") else str(system)
+
+
+def enter(row: System) -> System:
+    """Let this process train and load a method. It replaces any earlier one of the same name."""
+    assert row.source is not None
+    declare_module(row.method, row.source)
+    OWN[row.name] = row
+    return row
+
+
+def own_module(row: System) -> ModuleType:
+    """Run the file's code, once. It travels as text, so that a cluster needs no copy of it."""
+    if row.method not in sys.modules:
+        assert row.source is not None
+        module, file = ModuleType(row.method), f"{row.name.replace('-', '_')}.py"
+        linecache.cache[file] = (len(row.source), None, row.source.splitlines(True), file)
+        sys.modules[row.method] = module  # dataclasses look for it there
+        try:
+            exec(compile(row.source, file, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[row.method]
+            raise
+    return sys.modules[row.method]
+
+
+def _read(path: Path) -> System:
+    name = path.stem.lower().replace("_", "-")
+    if name in (*SYSTEMS, *CONTROLS, "real-text") or not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+        raise InputError(
+            f"{path} cannot name a method: rename it, in letters, digits and underscores, "
+            "to something that no system of xstyle is called"
+        )
+    try:
+        source = path.read_text(encoding="utf-8-sig")
+        tree = ast.parse(source)
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror}): check its path") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8: save it as UTF-8") from None
+    except SyntaxError as error:
+        raise InputError(f"{path}, line {error.lineno}: {error.msg}; correct it") from None
+    # A method takes the sizes and budget of the systems that it builds on.
+    imported = re.findall(r"\bxstyle\.systems\.(\w+)", ast.unparse(tree))
+    return System(
+        name,
+        (ast.get_docstring(tree) or "your own method").splitlines()[0],
+        f"xstyle_own_{hashlib.sha256(ast.dump(tree).encode()).hexdigest()[:16]}",
+        family=next((_FAMILIES[part] for part in imported if part in _FAMILIES), "persona"),
+        source=source,
+    )
