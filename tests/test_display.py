@@ -42,7 +42,7 @@ def test_a_table_shows_any_text_as_that_text(text):
 
 def test_posts_stay_text_in_notebook_output(monkeypatch):
     shown = []
-    monkeypatch.setattr(display, "display", lambda data, raw: shown.append(data["text/html"]))
+    monkeypatch.setattr(display, "display", lambda data, **_: shown.append(data["text/html"]))
     display.note(HOSTILE)
     display.table(pd.Series([HOSTILE]))
     display.rewrites(pd.DataFrame({"source": [HOSTILE], "output": [HOSTILE + " <b>"]}))

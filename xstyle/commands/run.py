@@ -14,7 +14,8 @@ def run(
     corpus: Annotated[list[str], options.CORPUS] = ["planted"],  # noqa: B006
     preset: options.Preset = "laptop",
     only: Annotated[
-        str | None, Option(metavar="SYSTEM,...", help="Train just these: names, or your own .py files.")
+        str | None,
+        Option(metavar="SYSTEM,...", help="Train just these: names, or your own .py files."),
     ] = None,
     out: options.Out = None,
     seed: options.Seed = 0,

@@ -1,6 +1,5 @@
 """HTML for notebooks and the report. Whatever a post holds, it stays text."""
 
-from html import escape
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,11 +7,33 @@ import pandas as pd
 from markupsafe import Markup
 
 from xstyle.corpus.rewrite import highlight_difference
+from xstyle.glosses import gloss
+
+# Without these classes Jupyter would typeset whatever lies between two dollar signs.
+PLAIN = "tex2jax_ignore mathjax_ignore"
+_GLOSSED = Markup('{}<br><small lang="en" style="color:#777">{}</small>')
 
 
 def edits_html(source: str, output: str) -> Markup:
     """A rewrite as tracked changes."""
     return Markup(highlight_difference(source, output))
+
+
+def glossed_html(text: str) -> Markup:
+    """Text, and beneath it word-for-word English if it is generated Chinese."""
+    english = gloss(text)
+    return _GLOSSED.format(text, english) if english else Markup("{}").format(text)
+
+
+def glossed_edits_html(source: str, output: str) -> Markup:
+    edits, before, after = edits_html(source, output), gloss(source), gloss(output)
+    return _GLOSSED.format(edits, edits_html(before, after)) if before and after else edits
+
+
+def note_html(text: str, colour: str = "#0072B2") -> Markup:
+    style = f"border-left:4px solid {colour};padding:.3em .8em;white-space:pre-wrap"
+    lines = Markup("\n").join(map(glossed_html, text.split("\n")))
+    return Markup('<div style="{}">{}</div>').format(style, lines)
 
 
 def table_html(frame: pd.DataFrame) -> Markup:
@@ -53,4 +74,4 @@ def _cell(value: Any) -> str:
         return f"{int(value):,}"
     if isinstance(value, Real) and not isinstance(value, bool):
         return format_number(float(value))
-    return escape(str(value))
+    return glossed_html(str(value))

@@ -69,7 +69,9 @@ def with_solutions(notebook: NotebookNode) -> NotebookNode:
             for number, code in enumerate(blocks, 1):
                 tags = [PROOF] if number == len(blocks) else []
                 name = f"solution-{len(solved.cells)}"
-                solved.cells.append(nbformat.v4.new_code_cell(code, id=name, metadata={"tags": tags}))
+                solved.cells.append(
+                    nbformat.v4.new_code_cell(code, id=name, metadata={"tags": tags})
+                )
     return solved
 
 

@@ -33,7 +33,7 @@ def handout_files(run: Run) -> dict[str, bytes]:
 
 
 def unpack(archive: Path) -> Path:
-    """Unpack a run into the working folder. One that is there may hold a student's work, and stays."""
+    """Unpack a run into the working folder. One that is there may hold work, and stays."""
     try:
         with zipfile.ZipFile(archive) as packed:
             name = _run_name(packed)

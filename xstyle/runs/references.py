@@ -1,12 +1,15 @@
 """The scores of our runs on real corpora, which come with the package."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 import xstyle
 from xstyle.runs.run import open_run
+from xstyle.runs.tables import leaderboard
 
 STUDIES, STUDIES_FORMAT = "studies.json", 1
 
@@ -20,6 +23,30 @@ def reference_folder(corpus: str) -> Path:
 
 def reference_results(corpus: str) -> pd.DataFrame:
     return open_run(reference_folder(corpus)).results()
+
+
+def beside_references(
+    results: pd.DataFrame,
+    corpora: Sequence[str],
+    metrics: Sequence[str],
+    systems: Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """Systems down, and for each metric a run's score beside our stored ones on real text."""
+    sides = {"this run": results, **{name: reference_results(name) for name in corpora}}
+    tables = {side: leaderboard(rows, metrics) for side, rows in sides.items()}
+    columns = {
+        f"{metric}: {side}": table[metric]
+        for metric in metrics
+        for side, table in tables.items()
+        if metric in table
+    }
+    joined = pd.DataFrame(columns).rename_axis("system")
+    return joined.reindex(systems or tables["this run"].index).dropna(how="all")
+
+
+def reference_analysis(corpus: str) -> dict[str, Any]:
+    """Notebook 02's tables, as computed on a real corpus."""
+    return dict(json.loads((reference_folder(corpus) / "analysis.json").read_bytes()))
 
 
 def reference_table(corpus: str, name: str) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from xstyle.runs.pipeline import run
 
 
 def refresh_notebooks() -> None:
-    """A new folder keeps out whatever was added to an earlier run. The cache spares the training."""
+    """A new folder keeps out whatever was added to an earlier run. The cache spares training."""
     with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:
         finished = run(out=Path(scratch, "run"), whole_course=True)
         for path in chain_notebooks(notebook_folder(), whole_course=True):

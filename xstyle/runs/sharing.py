@@ -34,7 +34,7 @@ _WITHHELD = "withheld"
 def pack(
     run: Path | str, out: Path | str | None = None, *, text: bool = True, posts: bool = False
 ) -> Path:
-    """Zip a run. With `posts`, or if its corpus is generated, a class can open every notebook on it.
+    """Zip a run. With `posts`, or if its corpus is generated, every notebook opens on it.
 
     Without `text`, it holds no post, vocabulary, weights or executed notebook, and no name of an
     author or of a corpus's file, which is often an account's number.

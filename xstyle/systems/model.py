@@ -40,7 +40,7 @@ class Model:
         self._shortcuts = Shortcuts(generator)
         # Histories repeat. Other posts are soon forgotten, so that a stream can be endless.
         self._history_tokens = lru_cache(maxsize=2**16)(self._tokenise)
-        self._tokens = lru_cache(maxsize=4 * _CHUNK)(self._tokenise)
+        self.tokens = lru_cache(maxsize=4 * _CHUNK)(self._tokenise)
 
     @property
     def styles(self) -> tuple[str, ...]:
@@ -73,7 +73,7 @@ class Model:
         if isinstance(history, str | os.PathLike):
             raise InputError("a history is a list of posts: read a file with xstyle.read_history")
         posts = tuple(map(_text, () if history is None else history))
-        posts = tuple(post for post in posts if self._tokens(post))[-self.generator.history_posts :]
+        posts = tuple(post for post in posts if self.tokens(post))[-self.generator.history_posts :]
         longest, lines = min(profile.longest, _LONGEST_PART), iter(lines)
         while chunk := list(islice(lines, _CHUNK)):
             split = [split_long(_text(line), profile.tokeniser, longest) for line in chunk]
@@ -115,7 +115,7 @@ class Model:
     def log_likelihood(self, requests: Sequence[Request], outputs: Sequence[str]) -> list[float]:
         """log p(output | request), summed over tokens and the end mark."""
         pairs = [
-            (self.item(request), self._tokens(output))
+            (self.item(request), self.tokens(output))
             for request, output in zip(requests, outputs, strict=True)
         ]
         distinct, scores = list(dict.fromkeys(pairs)), []
@@ -130,13 +130,13 @@ class Model:
         limit = self.generator.history_posts
         history = tuple(map(self._history_tokens, request.history[-limit:])) if limit else ()
         style = self.generator.profile.style_number(request.target)
-        return Item(self._tokens(request.text), style, history, has_link(request.text))
+        return Item(self.tokens(request.text), style, history, has_link(request.text))
 
     def _tokenise(self, text: str) -> Tokens:
         return tuple(token.form for token in self.generator.profile.tokeniser.spans(text))
 
     def _readable(self, source: str, words: Tokens, moves: tuple[int, ...]) -> str:
-        profile, forms = self.generator.profile, self._tokens(source)
+        profile, forms = self.generator.profile, self.tokens(source)
         if not forms:  # blank, or only a link: nothing to rewrite
             return source
         if any(move >= 0 for move in moves):

@@ -29,6 +29,12 @@ class Trace(NamedTuple):
     words: pd.DataFrame  # per history word: `attended` through its posts, and `favoured`
 
 
+def first_case(dataset: Dataset) -> Case:
+    """A dev case to teach with: the first that is short and has a long history."""
+    cases = dataset.cases("dev")[:30]
+    return max(cases, key=lambda case: (len(case.history), len(case.example.tokens) < 30))
+
+
 def voices(model: Model, dataset: Dataset, case: Case, authors: int) -> pd.DataFrame:
     """One post rewritten under its author's history, and under those of others drawn by lot."""
     others = [name for name in dataset.histories.authors(case.target) if name != case.voice]

@@ -1,0 +1,55 @@
+"""Notebook 09's exercise, whose answer is a file: a persona model that averages its history."""
+
+from pathlib import Path
+
+import torch
+
+from xstyle.errors import InputError
+from xstyle.exercises.checking import tell
+from xstyle.exercises.tasks import Mark, agree
+from xstyle.layers.attention import Sequences
+from xstyle.runs.run import Run
+from xstyle.systems.generator import Item
+from xstyle.systems.method import method_class
+from xstyle.systems.own import name_of
+from xstyle.systems.persona_generator import PersonaGenerator
+from xstyle.systems.profile import Profile
+
+
+def check_method(file: str | Path, run: Run) -> bool:
+    """Try the file's generator on two histories, untrained. Returns whether it is right."""
+    try:
+        mark = _mark(file, run)
+    except InputError as error:
+        mark = Mark("wrong", str(error))
+    except Exception as error:
+        mark = Mark("wrong", f"{file} raised {type(error).__name__}: {error}")
+    tell(mark)
+    return mark.outcome == "right"
+
+
+@torch.no_grad()
+def _mark(file: str | Path, run: Run) -> Mark:
+    settings = run.settings.updated({"history.posts": 20})
+    profile = Profile.of(run.dataset, settings.model.vocabulary)
+    generator = method_class(name_of(file)).generator_class(profile, settings).eval()
+    if not isinstance(generator, PersonaGenerator):
+        return Mark("wrong", "Its `generator_class` should be a subclass of PersonaGenerator.")
+    posts = tuple(post.tokens for post in run.dataset.train[:4])
+    items = [Item(posts[0], 0, posts[1:]), Item(posts[0], 0, posts[1:2])]
+    read = generator.read_context(items)
+    assert read is not None
+    whole = PersonaGenerator.histories(generator, items, read)
+    given: object = generator.histories(items, read)
+    if given is ...:
+        return Mark("blank", "Replace the three dots, and run both cells again.")
+    if not isinstance(given, Sequences):
+        return Mark("wrong", "Return Sequences(vectors, is_real).")
+    shapes = [tuple(part.shape) for part in given]
+    if shapes != (wanted := [(2, 1, settings.model.width), (2, 1)]):
+        return Mark("wrong", f"For two histories the shapes should be {wanted}, not {shapes}.")
+    if agree(given.vectors[:, 0], whole.vectors.mean(dim=1)):
+        return Mark("wrong", "A short history is padded, and your mean includes the padding.")
+    if not (agree(given.vectors[:, 0], whole.mean()) and given.is_real.all()):
+        return Mark("wrong", "Each history should become one real vector: the mean of its posts'.")
+    return Mark("right", "Each history becomes the mean of its posts.")

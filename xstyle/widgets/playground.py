@@ -1,0 +1,121 @@
+"""Type a post, choose a voice, and watch a model rewrite it."""
+
+from functools import cache
+
+import pandas as pd
+from ipywidgets import Dropdown, FloatSlider, Textarea
+
+from xstyle import display
+from xstyle.analysis.representations import style_strengths
+from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.examples import Request
+from xstyle.plots.mssrnet import token_strengths
+from xstyle.plots.persona import attention_map, gate_bars
+from xstyle.runs.run import Run
+from xstyle.systems.model import Model
+from xstyle.systems.mssrnet.generator import MSSRNetGenerator
+from xstyle.systems.table import OWN, SYSTEMS
+from xstyle.systems.tracing import first_case, has_gate, trace
+from xstyle.widgets.panel import panel
+
+OWN_HISTORY = "(paste a history below)"
+_HISTORY_POSTS = 20
+_LONGEST_DRAWN = 60  # tokens
+
+
+def playground(run: Run) -> None:
+    """Offer every system that the run has trained, or else train its first."""
+    run.require(run.trained[:1] or run.systems[:1])
+    systems = [name for name in run.trained if name in SYSTEMS | OWN]
+    if not systems:
+        display.note("This run has no model to play with: name one in `only`.")
+        return
+    load = cache(run.model)
+
+    def view(system: str, post: str, target: str, history: str, strength: float, **_: str) -> None:
+        model = load(system)
+        posts = tuple(filter(model.tokens, history.splitlines()))
+        show_rewrite(model, Request(post, target, posts), strength)
+
+    panel(controls(run.dataset, systems), view)
+
+
+def controls(dataset: Dataset, systems: list[str]) -> dict[str, Dropdown | Textarea | FloatSlider]:
+    """Choosing an author fills in their history, and editing that makes it one's own."""
+    case = first_case(dataset)
+    target = Dropdown(description="rewrite for", options=dataset.styles, value=case.target)
+    authors = sorted(
+        {name for style in dataset.styles for name in dataset.histories.authors(style)}
+    )
+    author = Dropdown(description="author", options=[OWN_HISTORY, *authors])
+    history = Textarea(description="history", rows=4, continuous_update=False)
+    history.placeholder = "Earlier posts on that platform, one on each line, oldest first"
+
+    def posts_of_author() -> str:
+        posts = dataset.histories.of(author.value, target.value, _HISTORY_POSTS)
+        return "\n".join(" ".join(post.text.split()) for post in posts)
+
+    def on_choice(_: object) -> None:
+        if author.value != OWN_HISTORY or history.value == filled[0]:
+            filled[0] = posts_of_author()
+            history.value = filled[0]
+
+    def on_edit(_: object) -> None:
+        if history.value != filled[0]:
+            author.value = OWN_HISTORY
+
+    filled = [""]  # what the last choice put there
+    author.observe(on_choice, "value")
+    target.observe(on_choice, "value")
+    history.observe(on_edit, "value")
+    author.value = case.voice or OWN_HISTORY
+    return {
+        "system": Dropdown(description="system", options=systems),
+        "post": Textarea(case.example.text, description="post", rows=2, continuous_update=False),
+        "target": target,
+        "author": author,
+        "history": history,
+        "strength": FloatSlider(
+            0.5, max=1, step=0.05, description="strength", continuous_update=False
+        ),
+    }
+
+
+def show_rewrite(model: Model, request: Request, strength: float) -> None:
+    """The edits, then whatever this kind of model can show of how it made them."""
+    if not request.text.strip():
+        display.note("Type a post, then click outside its box.")
+        return
+    dial = strength if model.generator.has_strength else None
+    output = model.transfer(request.text, request.target, request.history, strength=dial)
+    display.rewrites(pd.DataFrame({"source": [request.text], "output": [output]}))
+    if remarks := _remarks(model, request):
+        display.note(" ".join(remarks))
+    if (
+        not 0
+        < len(model.tokens(request.text))
+        <= min(_LONGEST_DRAWN, model.generator.profile.longest)
+    ):
+        display.note("The pictures are drawn for a post with words, and no longer than usual.")
+    elif has_gate(model) and request.history:
+        seen = trace(model, request, dial)
+        display.figure(attention_map(seen.attention))
+        display.figure(gate_bars(seen.steps))
+    elif isinstance(model.generator, MSSRNetGenerator):
+        source = next(style for style in model.styles if style != request.target)
+        strengths = style_strengths(model, request.text, source, request.target)
+        display.figure(token_strengths([strengths]))
+
+
+def _remarks(model: Model, request: Request) -> list[str]:
+    tokens, profile = model.tokens(request.text), model.generator.profile
+    unknown = sum(token not in profile.vocabulary for token in tokens)
+    remarks = {
+        f"{model.system} has no strength dial.": not model.generator.has_strength,
+        f"{model.system} reads no history.": not model.uses_history and request.history,
+        "With no history, there is no attention to show.": has_gate(model) and not request.history,
+        f"It learnt from {profile.corpus}, and knows few of these words, so expect little.": (
+            2 * unknown > len(tokens)
+        ),
+    }
+    return [remark for remark, applies in remarks.items() if applies]
