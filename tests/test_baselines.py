@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import product
 from random import Random
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -19,10 +20,12 @@ from xstyle.layers.recurrent_coders import Decoder, WordTable
 from xstyle.layers.recurrent_search import beam_search
 from xstyle.presets import resolve_settings
 from xstyle.systems.baselines.cross_alignment import Discriminator, gumbel_softmax, shuffled
-from xstyle.systems.baselines.ngrams import MarkerTable, StyleModels, as_grams, count_ngrams
+from xstyle.systems.baselines.language import StyleModels
+from xstyle.systems.baselines.ngrams import MarkerTable, as_grams
 from xstyle.systems.baselines.retrieval import MarkerBank
 from xstyle.systems.method import Step
 from xstyle.systems.model import Model
+from xstyle.systems.ngrams import count_ngrams, look_up, ngrams
 from xstyle.training.loop import build, train_model
 
 BASELINES = ("cross-alignment", "multi-decoder", "delete-only", "delete-and-retrieve")
@@ -186,6 +189,18 @@ def test_ngram_counts_match_plain_counting():
     twice = [gram for gram, count in sum(plain, Counter()).items() if count > 1]
     expected = {gram: [own[gram] for own in plain] for gram in twice}
     assert dict(zip(as_grams(grams), counts.tolist(), strict=True)) == expected
+
+
+def test_ngrams_are_listed_shortest_first_and_never_overrun_the_post():
+    assert ["".join(run) for run in ngrams("abc", 4)] == ["a", "b", "c", "ab", "bc", "abc"]
+    assert not list(ngrams([], 3))
+
+
+def test_a_missing_key_is_looked_up_as_zero():
+    keys, rows, wanted = np.array([3, 7]), np.array([[1, 2], [5, 6]]), np.array([7, 0, 9, 3])
+    assert look_up(keys, rows, wanted).tolist() == [[5, 6], [0, 0], [0, 0], [1, 2]]
+    assert look_up(keys, rows[:, 0], wanted).tolist() == [5, 0, 0, 1]
+    assert look_up(keys[:0], rows[:0], wanted).tolist() == [[0, 0]] * 4
 
 
 def test_markers_have_the_papers_salience_and_go_longest_first():

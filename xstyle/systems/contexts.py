@@ -1,22 +1,13 @@
 """Word vectors from counts: words used in the same places get similar ones."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from xstyle.corpus.vocabulary import END, START
-
 _CONTEXT_WORDS = 3000
 _OFFSETS = {-2: 0.5, -1: 1.0, 1: 1.0, 2: 0.5}  # place beside the word -> weight
-
-
-def joined(posts: Sequence[Sequence[int]]) -> NDArray[np.int64]:
-    """All posts in one array, each between a start and an end mark."""
-    return np.fromiter((word for post in posts for word in (START, *post, END)), dtype=np.int64)
 
 
 def _pair_counts(stream: NDArray[np.int64], offset: int, words: int) -> sparse.csr_matrix:

@@ -11,12 +11,14 @@ from torch import Tensor, nn
 from xstyle.corpus.vocabulary import START
 from xstyle.layers.recurrent_coders import Decoder, Encoder, start_as_stack
 from xstyle.settings import Settings
-from xstyle.systems.baselines.ngrams import Corpus, Gram, MarkerTable, StyleModels, without
-from xstyle.systems.baselines.recurrent import Candidate, Ids, RecurrentGenerator, RecurrentMethod
+from xstyle.systems.baselines.language import StyleModels
+from xstyle.systems.baselines.ngrams import Gram, MarkerTable, without
+from xstyle.systems.baselines.recurrent import Candidate, RecurrentGenerator, RecurrentMethod
 from xstyle.systems.baselines.retrieval import MarkerBank
 from xstyle.systems.generator import Tokens
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Losses, Phase, Step
+from xstyle.systems.ngrams import Corpus, Ids
 from xstyle.systems.profile import Profile
 
 _NEIGHBOURS = 10

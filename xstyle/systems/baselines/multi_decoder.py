@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from xstyle.layers.recurrent_coders import Decoder, Encoder, start_as_stack
 from xstyle.settings import Settings
-from xstyle.systems.baselines.recurrent import Ids, RecurrentGenerator, RecurrentMethod, code_width
+from xstyle.systems.baselines.recurrent import RecurrentGenerator, RecurrentMethod, code_width
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Learner, Losses, Phase, Step
+from xstyle.systems.ngrams import Ids
 from xstyle.systems.profile import Profile
 
 _CLASSIFIER_WIDTH = 256

@@ -19,13 +19,13 @@ from xstyle.layers.recurrent_coders import Decoder, Encoder, WordTable
 from xstyle.layers.recurrent_search import beam_search
 from xstyle.layers.scripts import EDIT, Script
 from xstyle.settings import Settings
-from xstyle.systems.contexts import context_vectors, joined
+from xstyle.systems.contexts import context_vectors
 from xstyle.systems.generator import Draft, Generator, Item, Tokens
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Method
+from xstyle.systems.ngrams import Ids, joined
 from xstyle.systems.profile import Profile
 
-Ids = Sequence[int]
 _GROUP_TOKENS = 1000  # of input at once: bounds memory
 _POST_TOKENS = 30  # a batch holds as many tokens as `train.batch` posts of this length
 _SAMPLE_TOKENS = 500000  # to count word vectors from

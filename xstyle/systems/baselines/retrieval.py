@@ -10,13 +10,14 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from torch import Tensor
 
-from xstyle.systems.baselines.ngrams import Corpus, MarkerTable, Tables, thinned
-from xstyle.systems.baselines.recurrent import Ids
+from xstyle.layers.buffers import Buffers
+from xstyle.systems.baselines.ngrams import MarkerTable, thinned
+from xstyle.systems.ngrams import Corpus, Ids
 
 _BANK_TOKENS = 500000  # of each style
 
 
-class MarkerBank(Tables):
+class MarkerBank(Buffers):
     """Training posts that hold markers, each as those markers and a bag of content words."""
 
     styles: Tensor  # (P,)

@@ -1,4 +1,4 @@
-"""What `mssrnet+` asks of a rewrite, by counts from the training posts and by its own teacher."""
+"""What `mssrnet+` asks of a rewrite, by counts: style, fluency and content."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,18 +8,25 @@ import torch
 from numpy.typing import NDArray
 
 from xstyle.corpus.vocabulary import START
-from xstyle.systems.baselines.ngrams import Corpus, Tables, count_ngrams
-from xstyle.systems.contexts import joined
+from xstyle.layers.buffers import Buffers
+from xstyle.systems.ngrams import (
+    Corpus,
+    Floats,
+    chance_alone,
+    chance_in_context,
+    count_ngrams,
+    joined,
+    look_up,
+    ngrams,
+)
 
-Floats = NDArray[np.float64]
 Words = tuple[object, ...]  # tokens, or their ids
 _ORDER = 3
 _BITS = 21  # of a key, for each word
 _MIXER = 1_000_003
-_PRIOR = 10.0  # uses of a context that weigh as much as the next shorter context
 
 
-class WordCounts(Tables):
+class WordCounts(Buffers):
     """How often each style uses each run of up to three words."""
 
     keys: torch.Tensor  # (G,), sorted
@@ -56,20 +63,18 @@ class WordCounts(Tables):
     def _chances(self, words: NDArray[np.int64]) -> tuple[Floats, Floats]:
         """Each word's probability alone, and after its context: by style, then in all together."""
         table, totals = self._find(words), self._find(np.zeros(1, np.int64))
-        alone = chances = (table + 0.5) / (totals + 1)
+        alone = chances = chance_alone(table, totals)
         keys, is_whole = words, np.ones(len(words), dtype=bool)
         for back in range(1, _ORDER):
             is_whole = np.roll(is_whole, 1) & (words != START)
             keys = (keys << _BITS) + np.roll(words, back)
             contexts, table = np.roll(table, 1, axis=0), self._find(keys)
-            longer = (table + _PRIOR * chances) / (contexts + _PRIOR)
+            longer = chance_in_context(table, contexts, chances)
             chances = np.where(is_whole[:, None], longer, chances)
         return alone, chances
 
     def _find(self, wanted: NDArray[np.int64]) -> NDArray[np.int32]:
-        keys = self.keys.cpu().numpy()
-        places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
-        counts = self.counts.cpu().numpy()[places] * (keys[places] == wanted)[:, None]
+        counts = look_up(self.keys.cpu().numpy(), self.counts.cpu().numpy(), wanted)
         return np.column_stack([counts, counts.sum(axis=1)])
 
 
@@ -90,11 +95,5 @@ def _sums(values: Floats, words: NDArray[np.int64]) -> Floats:
 
 def content_lost(source: Words, output: Words) -> float:
     """Words, pairs and triples that only one side has, halved: 6 for a word changed mid-post."""
-    ours, theirs = _runs(source), _runs(output)
+    ours, theirs = Counter(ngrams(source, _ORDER)), Counter(ngrams(output, _ORDER))
     return ((ours - theirs).total() + (theirs - ours).total()) / 2
-
-
-def _runs(words: Words) -> Counter[Words]:
-    return Counter(
-        words[at : at + size] for size in (1, 2, 3) for at in range(len(words) - size + 1)
-    )

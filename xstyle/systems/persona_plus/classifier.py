@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.ndimage import gaussian_filter1d
 from sklearn.linear_model import SGDClassifier
 
-from xstyle.systems.persona_plus.wording import Floats, Ids, look_up
+from xstyle.systems.ngrams import Floats, look_up
+from xstyle.systems.persona_plus.wording import Ids
 
 _FEWEST_USES = 3  # of a pair
 _LONGEST = 200  # tokens: longer posts are all alike

@@ -9,10 +9,11 @@ from xstyle.layers.scripts import EDIT, Script, align
 from xstyle.settings.voice import VoiceSettings
 from xstyle.systems.edits import Edit, edits_of
 from xstyle.systems.generator import Item, Tokens
+from xstyle.systems.ngrams import Floats
 from xstyle.systems.persona_plus.gains import described
 from xstyle.systems.persona_plus.offers import Changes, Offer, Offers
 from xstyle.systems.persona_plus.tables import Tables
-from xstyle.systems.persona_plus.wording import Floats, Voice
+from xstyle.systems.persona_plus.wording import Voice
 from xstyle.systems.profile import Profile
 
 _SMALL_EDIT = 2  # tokens

@@ -10,9 +10,10 @@ from sklearn.linear_model import Ridge
 from xstyle.corpus.tokens import has_link
 from xstyle.systems.edits import Edit
 from xstyle.systems.generator import Item, Tokens
+from xstyle.systems.ngrams import Floats, ngrams
 from xstyle.systems.persona_plus.offers import Changes, Features, Offer, Offers
 from xstyle.systems.persona_plus.pairs import Pair, both_ways
-from xstyle.systems.persona_plus.wording import Floats, Wording
+from xstyle.systems.persona_plus.wording import Wording
 from xstyle.systems.profile import Profile
 
 _ORDER = 4  # BLEU's
@@ -53,11 +54,11 @@ def learn_gains(
 
 def real_gain(source: Tokens, twin: Tokens) -> Callable[[Edit], float]:
     """How many more of the twin's n-grams the source has after an edit, as a mean over n."""
-    wanted = set(_ngrams(twin))
+    wanted = set(ngrams(twin, _ORDER))
 
     @cache
     def matches(tokens: Tokens) -> int:
-        return len(wanted.intersection(_ngrams(tokens)))
+        return len(wanted.intersection(ngrams(tokens, _ORDER)))
 
     def gain(edit: Edit) -> float:
         before, after = source[: edit.start][1 - _ORDER :], source[edit.stop :][: _ORDER - 1]
@@ -65,11 +66,6 @@ def real_gain(source: Tokens, twin: Tokens) -> Callable[[Edit], float]:
         return (matches(before + edit.words + after) - matches(before + old + after)) / _ORDER
 
     return gain
-
-
-def _ngrams(tokens: Tokens) -> Iterator[Tokens]:
-    for size in range(1, _ORDER + 1):
-        yield from zip(*(tokens[start:] for start in range(size)), strict=False)
 
 
 def _fitted(features: Sequence[Features], gains: Sequence[float]) -> Features:

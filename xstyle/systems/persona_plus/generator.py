@@ -15,11 +15,12 @@ from xstyle.layers.scripts import EDIT, INVENT, align
 from xstyle.layers.writer import Written
 from xstyle.settings import Settings
 from xstyle.systems.generator import Draft, Item, Tokens
+from xstyle.systems.ngrams import Floats
 from xstyle.systems.persona_generator import PersonaGenerator
 from xstyle.systems.persona_plus.editor import Editor
 from xstyle.systems.persona_plus.likelihood import step_probabilities
 from xstyle.systems.persona_plus.tables import Tables
-from xstyle.systems.persona_plus.wording import Floats, Voice, Wording
+from xstyle.systems.persona_plus.wording import Voice, Wording
 from xstyle.systems.profile import Profile
 
 _WASTE = 200  # padded tokens that cost as much as starting another group

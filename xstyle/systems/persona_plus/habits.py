@@ -15,7 +15,7 @@ from xstyle.settings.voice import VoiceSettings
 from xstyle.systems.edits import Edit
 from xstyle.systems.endings import FINAL_MARKS, sentences
 from xstyle.systems.generator import Item, Tokens
-from xstyle.systems.persona_plus.wording import Floats
+from xstyle.systems.ngrams import Floats
 from xstyle.systems.profile import Profile
 
 DASHES = frozenset(["-", "–", "—", "--"])

@@ -6,7 +6,8 @@ import numpy as np
 
 from xstyle.corpus.vocabulary import END, START
 from xstyle.layers.scripts import EDIT, INVENT, REPLACE
-from xstyle.systems.persona_plus.wording import Floats, Ids, Voice
+from xstyle.systems.ngrams import Floats
+from xstyle.systems.persona_plus.wording import Ids, Voice
 
 NEXT, SKIP, FINISH = range(3)  # copy the token at the cursor, a later one, or the end mark
 _WRITING = {EDIT: 3, INVENT: 4, REPLACE: 5}

@@ -12,10 +12,11 @@ from xstyle.settings.voice import VoiceSettings
 from xstyle.systems.edits import Edit
 from xstyle.systems.endings import sentences
 from xstyle.systems.generator import Item, Tokens
+from xstyle.systems.ngrams import Floats
 from xstyle.systems.noise import LONGER
 from xstyle.systems.persona_plus.habits import Ending, Frames, Habits
 from xstyle.systems.persona_plus.rules import Rule
-from xstyle.systems.persona_plus.wording import Floats, Ids, Platform, Voice
+from xstyle.systems.persona_plus.wording import Ids, Platform, Voice
 from xstyle.systems.profile import Profile
 
 Features = dict[str, float]

@@ -14,6 +14,7 @@ from xstyle.corpus.tokens import is_word
 from xstyle.corpus.vocabulary import is_hashtag
 from xstyle.systems.generator import Tokens
 from xstyle.systems.markers import abbreviates
+from xstyle.systems.ngrams import ngrams
 from xstyle.systems.persona_plus.habits import DASHES
 from xstyle.systems.persona_plus.pairs import Pair, both_ways
 from xstyle.systems.persona_plus.wording import Platform, pairs_of
@@ -83,7 +84,7 @@ def _differences(profile: Profile, pairs: Sequence[Pair]) -> tuple[Seen, Kept]:
         for kind, start, stop, first, last in matcher.get_opcodes():
             old, new = one.tokens[start:stop], other.tokens[first:last]
             if kind == "equal":
-                kept.update((style, run) for run in _runs(old) for style in (ours, theirs))
+                kept.update(product((ours, theirs), ngrams(old, _LONGEST)))
             elif max(len(old), len(new)) <= _LONGEST and stop < len(one.tokens):
                 mark = (_START,) * (kind != "replace" and not start)
                 seen[ours, theirs, mark + old, mark + new].append(one.user)
@@ -175,11 +176,6 @@ def _shortens(short: Tokens, phrase: Tokens) -> bool:
     """Whether `short` abbreviates every word of the phrase, as `nh` does `new hampshire`."""
     letters = "".join(short)
     return abbreviates(letters, "".join(phrase)) and all(word[0] in letters for word in phrase)
-
-
-def _runs(tokens: Tokens) -> Iterator[Tokens]:
-    for size in range(1, _LONGEST + 1):
-        yield from (tokens[start : start + size] for start in range(len(tokens) - size + 1))
 
 
 def _splits(letters: str) -> Iterator[Tokens]:

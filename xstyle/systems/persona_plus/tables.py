@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors.numpy
 
+from xstyle.systems.ngrams import Floats
 from xstyle.systems.persona_plus.classifier import StyleWeights
 from xstyle.systems.persona_plus.habits import Habits
 from xstyle.systems.persona_plus.offers import Features
 from xstyle.systems.persona_plus.rules import Rule
-from xstyle.systems.persona_plus.wording import Floats, PairCounts
+from xstyle.systems.persona_plus.wording import PairCounts
 
 _PARTS: dict[str, Any] = {"counts": PairCounts, "style": StyleWeights, "habits": Habits}
 

@@ -12,10 +12,10 @@ from scipy import sparse
 from xstyle.corpus.examples import Example
 from xstyle.corpus.vocabulary import END, START
 from xstyle.systems.generator import Tokens
+from xstyle.systems.ngrams import Floats, look_up
 from xstyle.systems.profile import Profile
 
 Ids = NDArray[np.int64]
-Floats = NDArray[np.float64]
 _DISCOUNT = 0.8
 _PRIOR_WORDS = 400  # of everyone's, added to an author's own
 _PRIOR_PAIRS = 10  # likewise after each word, times the root of the author's uses of it
@@ -41,14 +41,6 @@ def pairs_of(ids: Sequence[int], size: int) -> Ids:
     """A post's neighbouring words as numbers, from its start mark to its end mark."""
     marked = np.array([START, *ids, END])
     return marked[:-1] * size + marked[1:]
-
-
-def look_up(keys: Ids, values: np.ndarray, wanted: Ids) -> np.ndarray:
-    """The values of the `wanted` among sorted `keys`, and 0 for those that are missing."""
-    if not len(keys):
-        return np.zeros(len(wanted))
-    places = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-    return values[places] * (keys[places] == wanted)
 
 
 def count_pairs(

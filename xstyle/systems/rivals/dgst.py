@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from xstyle.corpus.vocabulary import END, PAD, SPECIALS, START
 from xstyle.layers.recurrent_coders import Decoder, Encoder, start_as_stack
 from xstyle.settings import Settings
-from xstyle.systems.baselines.recurrent import Ids, RecurrentGenerator, RecurrentMethod
-from xstyle.systems.contexts import joined
+from xstyle.systems.baselines.recurrent import RecurrentGenerator, RecurrentMethod
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Losses, Phase, Step
+from xstyle.systems.ngrams import Ids, joined
 from xstyle.systems.profile import Profile
 
 _COMMON_WORDS = 500  # in training, a rewrite chooses among these and its batch's words
