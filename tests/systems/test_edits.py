@@ -13,10 +13,10 @@ from xstyle.presets import resolve_settings
 from xstyle.runs.datasets import load_dataset
 from xstyle.systems.controls import control_outputs
 from xstyle.systems.edits import edited, edits_of
-from xstyle.systems.endings import sentences
 from xstyle.systems.generator import Item
 from xstyle.systems.markers import abbreviates
 from xstyle.systems.search import Search
+from xstyle.systems.sentences import sentences
 from xstyle.training.loop import build
 
 NOUNS = [start + end for start in "bdfgklmnprstvz" for end in ("ane", "ilo", "umo", "ora", "esk")]
@@ -120,8 +120,8 @@ def test_a_lesson_s_history_is_earlier_and_in_the_target_style(method):
 def test_only_a_long_post_bound_for_the_short_style_is_cut(method):
     source, proposals = tuple("abcdefghijk." * 9), method.lessons.proposals
     blog, chat = map(method.generator.profile.style_number, ("blog", "chat"))
-    assert proposals.excerpt(Item(source, chat)) == source[:12]
-    assert proposals.excerpt(Item(source, blog)) == source
+    assert proposals.shortened(Item(source, chat)) == source[:12]
+    assert proposals.shortened(Item(source, blog)) == source
 
 
 def test_the_controls(dataset):

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +12,12 @@ from xstyle.corpus.vocabulary import END, PAD, START
 from xstyle.layers.scripts import REPLACE, Script
 from xstyle.layers.words import STAND_INS
 from xstyle.systems.bigrams import Bigrams
-from xstyle.systems.endings import Endings, sentences
+from xstyle.systems.endings import Endings
 from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.markers import Markers, abbreviates
 from xstyle.systems.noise import LONGER
 from xstyle.systems.profile import Profile
+from xstyle.systems.sentences import sentence_ends
 
 _SHORTEST_EXCERPT = 0.4  # of the target style's usual length
 _SMALL_EDIT = 2  # tokens
@@ -69,14 +69,13 @@ class Proposals:
         self.endings = endings
         self._stand_ins = cache(self._find_stand_ins)
 
-    def excerpt(self, item: Item) -> Tokens:
+    def shortened(self, item: Item) -> Tokens:
         """The source or, if the target style's posts are far shorter, its first sentences."""
         lengths = self._profile.usual_length
         usual = lengths[self._profile.styles[item.style]]
         if LONGER * usual >= min(len(item.source), max(lengths.values())):
             return item.source
-        every = accumulate(map(len, sentences(item.source)))
-        ends = [end for end in every if end >= _SHORTEST_EXCERPT * usual]
+        ends = [end for end in sentence_ends(item.source) if end >= _SHORTEST_EXCERPT * usual]
         return item.source[: max([ends[0], *(end for end in ends if end <= LONGER * usual)])]
 
     def stand_in_table(self) -> NDArray[np.int32]:

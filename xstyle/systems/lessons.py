@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
 from random import Random
 
 import numpy as np
@@ -18,12 +17,13 @@ from xstyle.settings import Settings
 from xstyle.systems.bigrams import Bigrams
 from xstyle.systems.contexts import context_vectors, frame_vectors
 from xstyle.systems.edits import Proposals
-from xstyle.systems.endings import Endings, sentences
+from xstyle.systems.endings import Endings
 from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.markers import Markers
 from xstyle.systems.ngrams import joined
 from xstyle.systems.noise import StyleNoise
 from xstyle.systems.profile import Profile
+from xstyle.systems.sentences import sentence_ends
 from xstyle.systems.spans import SpanNoise
 
 _SAMPLE = 150000
@@ -163,7 +163,7 @@ class Lessons:
         if chance.random() >= self._settings.aids.excerpts:
             return post.tokens
         shortest = min(self.profile.usual_length.values())
-        ends = accumulate(map(len, sentences(post.tokens)))
+        ends = sentence_ends(post.tokens)
         return post.tokens[: next((end for end in ends if end > 0.6 * shortest), None)]
 
     def reconstruction(self, post: Example, chance: Random) -> tuple[Item, Tokens]:

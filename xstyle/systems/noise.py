@@ -12,10 +12,10 @@ from xstyle.corpus.tokens import is_word
 from xstyle.corpus.vocabulary import END, START, is_hashtag
 from xstyle.layers.scripts import LONGEST_EDIT
 from xstyle.systems.bigrams import Bigrams
-from xstyle.systems.endings import FINAL_MARKS, sentences
 from xstyle.systems.generator import Tokens
 from xstyle.systems.markers import Markers
 from xstyle.systems.profile import Profile
+from xstyle.systems.sentences import FINAL_MARKS, sentences
 
 LONGER = 1.3  # one style's usual length over another's, from which length is part of the style
 _WHOLE_ANSWERS = 0.25  # share of shortened posts whose answer keeps what was cut
@@ -108,7 +108,10 @@ class StyleNoise:
         return [*tokens[:own], *ending]
 
     def _before_ending(self, tokens: Sequence[str]) -> int:
-        """How many tokens precede the final marks and hashtags."""
+        """How many tokens precede the final marks and plain hashtags, in any order.
+
+        Noise may be rough, so unlike `Endings.start` this also takes a hashtag that ends a clause.
+        """
         length = len(tokens)
         while length and tokens[length - 1] in self._ending_tokens:
             length -= 1

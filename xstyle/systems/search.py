@@ -21,7 +21,7 @@ class _Attempt:
         self, item: Item, post: Example, draft: Script, proposals: Proposals, cut: bool
     ) -> None:
         self.item, self.post = item, post
-        self.kept = proposals.excerpt(item) if cut else item.source
+        self.kept = proposals.shortened(item) if cut else item.source
         self.history_words = Counter(word for earlier in item.history for word in earlier)
         self.edits = [
             edit
@@ -75,8 +75,7 @@ class Search:
 
     def _endings(self, attempt: _Attempt) -> list[Edit]:
         item, kept, endings = attempt.item, attempt.kept, self._proposals.endings
-        style = self._lessons.profile.styles[item.style]
-        options = endings.options(kept, item, style, attempt.post.user)
+        options = endings.options(kept, item, attempt.post.user)
         return [Edit(endings.start(kept), len(kept) + 1, ending) for ending in options]
 
     def _gains(

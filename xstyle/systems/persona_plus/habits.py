@@ -1,31 +1,21 @@
 """How posts open and close: final marks, labels, sign-offs and phrases that lead to a link."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from xstyle.corpus.examples import Example
 from xstyle.corpus.tokens import has_link, is_word
-from xstyle.corpus.vocabulary import is_hashtag
 from xstyle.layers.scripts import LONGEST_EDIT
-from xstyle.settings.voice import VoiceSettings
-from xstyle.systems.edits import Edit
-from xstyle.systems.endings import FINAL_MARKS, sentences
-from xstyle.systems.generator import Item, Tokens
+from xstyle.systems.endings import FEWEST_USES, Marks, count_words, pointing_words
+from xstyle.systems.generator import Tokens
 from xstyle.systems.ngrams import Floats
 from xstyle.systems.profile import Profile
+from xstyle.systems.sentences import COLONS, FINAL_MARKS, closing_phrase, trailing_hashtags
 
-DASHES = frozenset(["-", "–", "—", "--"])
-_COLONS, _STOPS = frozenset(":："), frozenset(".。")
-_CLOSERS = frozenset(["?", "？", '"', "”", ")", "…", "..."])  # need no final mark after them
 _POSSESSIVES = {"my", "our"}  # "read my statement" claims whose the link is
-_FEWEST_USES = 4  # of a closing phrase
-_POINTING = 10  # the commonest phrases before links, whose words show that a post has one already
-_POINTER_WORDS = 7  # a longer sentence that ends in "live" or "more" is no pointer
-_BARE = 0.01  # share of a style's posts that end in a word, from which no mark is needed
 _CLOSES = 0.01  # share of a word's uses before a final mark, from which a sentence may end there
 _LABEL = 0.7  # share of a hashtag's uses that trail the post, from which it is no part of the text
 _SHORT_FORM, _DOTTED = 4, 0.6  # letters; share of its uses
@@ -39,7 +29,7 @@ _PRIOR_USES = 5
 class Habits(NamedTuple):
     """What the training posts attest. Phrases are tokens joined by spaces."""
 
-    stop: str
+    stop: str  # these three are `Marks`
     colon: str
     ends_bare: list[bool]  # for each style
     open_words: list[str]  # no sentence ends with them
@@ -53,36 +43,17 @@ class Habits(NamedTuple):
     suits: Floats  # (2, V): what each word says for a pointer, and for the opening
 
 
-class Ending(NamedTuple):
-    """The end of a post, after its last word."""
-
-    marks: Tokens
-    labels: Tokens = ()
-    phrase: Tokens = ()
-    kind: str = ""  # of what is added: "pointer", "hashtag" or "sign-off"
-
-    @property
-    def words(self) -> Tokens:
-        if self.kind == "pointer":
-            return self.marks + self.phrase + self.labels
-        return self.marks + self.labels + self.phrase
-
-
 def learn_habits(profile: Profile, posts: Sequence[Example]) -> Habits:
-    uses = Counter(word for post in posts for word in post.tokens)
-    closes = Counter(
-        w for post in posts for w, mark in pairwise(post.tokens) if mark in FINAL_MARKS
-    )
-    trails = Counter(tag for post in posts for tag in _trailing(post.tokens))
-    sizes = Counter(key for post in posts for key in (post.style, (post.user, post.style)))
-    bare = Counter(post.style for post in posts if is_word(post.tokens[-1]))
-    tags = Counter((tag, p.user, p.style) for p in posts for tag in _trailing(p.tokens))
-    closings = [_closing(post.tokens, profile) for post in posts]
+    uses, closes = count_words(posts)
+    trails = Counter(tag for post in posts for tag in trailing_hashtags(post.tokens))
+    sizes = Counter((post.user, post.style) for post in posts)
+    tags = Counter((tag, p.user, p.style) for p in posts for tag in trailing_hashtags(p.tokens))
+    closings = [
+        closing_phrase(post.tokens[-2 * LONGEST_EDIT :], profile.plain_words) for post in posts
+    ]
     linked = Counter(c for c, p in zip(closings, posts, strict=True) if c and has_link(p.text))
-    commonest = [c for c, count in linked.most_common(_POINTING) if count >= _FEWEST_USES]
-    # Only variants of the very commonest are safe: "watch live" would claim what the link is.
-    first = [word for closing in commonest[:1] for word in closing if is_word(word)]
-    core = set(first)
+    pointing, commonest = pointing_words(linked)
+    core = set(commonest)
     in_closings = Counter(word for closing in closings for word in closing)
     neutral = {*core, *FINAL_MARKS, *profile.vocabulary.words[:_FUNCTION_WORDS]}
     neutral |= {word for word, count in in_closings.items() if count > _FORMULAIC * uses[word]}
@@ -94,9 +65,7 @@ def learn_habits(profile: Profile, posts: Sequence[Example]) -> Habits:
     opening = _opening(profile, posts)
     opens = [post.tokens[0].lstrip("#") == opening for post in posts]
     return Habits(
-        stop=max(sorted(_STOPS), key=uses.__getitem__),
-        colon=max(sorted(_COLONS), key=uses.__getitem__),
-        ends_bare=[bare[style] > _BARE * sizes[style] for style in profile.styles],
+        **Marks.learn(profile, posts, uses)._asdict(),
         open_words=[
             w for w in uses if is_word(w) and closes[w] + trails[w] + 1 < _CLOSES * uses[w]
         ],
@@ -104,151 +73,20 @@ def learn_habits(profile: Profile, posts: Sequence[Example]) -> Habits:
         labels=[tag for tag in trails if trails[tag] > _LABEL * (uses[tag] + 1)],
         signatures=sorted({t for (t, u, s), n in tags.items() if n > _HABIT * sizes[u, s] > 3}),
         pointers=[
-            [" ".join(c) for (s, c), n in pointers.items() if s == style and n >= _FEWEST_USES]
+            [" ".join(c) for (s, c), n in pointers.items() if s == style and n >= FEWEST_USES]
             for style in profile.styles
         ],
-        pointing=sorted({word for closing in commonest for word in closing if is_word(word)}),
-        commonest=first,
+        pointing=sorted(pointing),
+        commonest=commonest,
         opening=opening,
         suits=_lifts(profile, posts, closings, [is_pointer, opens]),
     )
 
 
-class Frames:
-    """The openings and endings that a post may take."""
-
-    def __init__(self, profile: Profile, habits: Habits, settings: VoiceSettings) -> None:
-        self._profile, self._habits, self._settings = profile, habits, settings
-        self._open, self._labels = frozenset(habits.open_words), frozenset(habits.labels)
-        self._signatures, self._pointing = frozenset(habits.signatures), frozenset(habits.pointing)
-        self._dotted = frozenset(habits.dotted)
-        self._pointers = [[tuple(p.split()) for p in some] for some in habits.pointers]
-
-    def split(self, tokens: Tokens) -> tuple[Tokens, Ending]:
-        """A post's body and its ending. "Time to repeal #obamacare" is all body."""
-        stop = len(tokens) - len(_trailing(tokens[1:]))
-        if tokens[stop - 1] not in FINAL_MARKS | {"?"}:
-            while stop < len(tokens) and (
-                tokens[stop] not in self._labels or tokens[stop - 1] in self._open
-            ):
-                stop += 1
-        start = stop
-        while start > 1 and tokens[start - 1] in FINAL_MARKS:
-            start -= 1
-        return tokens[:start], Ending(tokens[start:stop], tokens[stop:])
-
-    def may_cut(self, kept: Tokens) -> bool:
-        """Whether the last sentence surely ends here, as it does not in "115 N. Main Street"."""
-        word = kept[-2]
-        return kept[-1] != "." or not (word in self._dotted or (len(word) == 1 and word.isalpha()))
-
-    def signatures(self, item: Item) -> list[Ending]:
-        """The hashtag and the sign-off that recur in the history, unless the post has them."""
-        if not self._settings.signatures:
-            return []
-        ends = Counter(post[-2:] for post in item.history if _is_signed(post))
-        tags = Counter(tag for post in item.history for tag in dict.fromkeys(_trailing(post)))
-        usual = [
-            Ending((), (), (tag,), "hashtag")
-            for tag, uses in tags.most_common()
-            if uses > 1 and (tag in self._signatures or 2 * uses > max(len(item.history), 10))
-        ]
-        signed = [Ending((), (), end, "sign-off") for end, n in ends.most_common(1) if n > 1]
-        return [
-            each
-            for each in usual[:1] + signed
-            if each.phrase[-1] in self._profile.vocabulary
-            and not {each.phrase[-1], each.phrase[-1].strip("#")}.intersection(item.source)
-        ]
-
-    def endings(
-        self, body: Tokens, own: Ending, item: Item, signatures: Sequence[Ending]
-    ) -> Iterator[Ending]:
-        """What may follow `body` in place of its own ending. Only a link is ever pointed to."""
-        habits, last = self._habits, body[-1]
-        yield own
-        is_open = is_word(last)  # not closed by a question mark or a quote
-        is_hanging = last in self._open and _COLONS.issuperset(own.marks)
-        if is_hanging or not (is_open or last in _CLOSERS):
-            return
-        is_loud = not (_STOPS | _COLONS).issuperset(own.marks)
-        stop = own.marks if is_loud or _STOPS.intersection(own.marks) else (habits.stop,) * is_open
-        marks = [own.marks]
-        if not is_loud:
-            marks += [stop, *[()] * habits.ends_bare[item.style]]
-            marks += [(habits.colon,)] * (item.has_link and is_open)
-        kept = tuple(label for label in own.labels if label not in self._profile.plain_words)
-        for mark in marks:
-            yield from (Ending(mark, labels) for labels in (own.labels, kept))
-        for each in signatures:
-            for mark in marks if each.kind == "hashtag" else [stop]:
-                yield each._replace(marks=mark, labels=own.labels)
-        points = self._pointing.intersection(body[-6:])
-        if self._settings.pointers and item.has_link and not points and self._suits(body, 0):
-            yield from (Ending(stop, kept, each, "pointer") for each in self._pointers[item.style])
-
-    def repointings(self, item: Item) -> Iterator[Edit]:
-        """Other ways to end a post's own pointer: "Watch here:" as "Watch below."."""
-        body, own = self.split(item.source)
-        *verb, place = self._habits.commonest or [""]
-        is_pointer = body[-1] in self._pointing and len(sentences(body)[-1]) < _POINTER_WORDS
-        if self._settings.pointers and item.has_link and is_pointer:
-            for pointer in self._pointers[item.style]:
-                rest = pointer[len(verb) :]
-                if list(pointer[: len(verb)]) == verb and is_word(rest[0]) and rest[0] != place:
-                    start = len(body) - (body[-1] == place)
-                    yield Edit(start, len(item.source), rest + own.labels)
-
-    def points_nowhere(self, item: Item, edit: Edit) -> bool:
-        """Whether an edit brings a pointer's last word, such as "below", to a post with no link."""
-        new = set(edit.words).difference(item.source[edit.start : edit.stop])
-        return not item.has_link and any(each[-2] in new for each in self._pointers[item.style])
-
-    def openings(self, item: Item) -> list[Tokens]:
-        """The commonest opening label as the history writes it, for a link that it suits."""
-        label, source = self._habits.opening, item.source
-        is_labelled = {label, f"#{label}"}.intersection(source) or _COLONS.intersection(source[:6])
-        if not (label and self._settings.signatures and item.has_link) or is_labelled:
-            return []
-        found = [post[:2] for post in item.history if post[:1] in [(label,), (f"#{label}",)]]
-        found = [start for start in dict.fromkeys(found) if not is_word(start[-1])]
-        return found if is_word(source[0]) and self._suits(source, 1) else []
-
-    def _suits(self, tokens: Tokens, row: int) -> bool:
-        return bool(self._habits.suits[row, self._profile.vocabulary.encode(tokens)].sum() > 0)
-
-
-def _trailing(tokens: Tokens) -> Tokens:
-    start = len(tokens)
-    while start and is_hashtag(tokens[start - 1]):
-        start -= 1
-    return tokens[start:]
-
-
-def _is_signed(tokens: Tokens) -> bool:
-    """Whether a post ends like "Thank you. - Jo"."""
-    return (
-        len(tokens) > 3
-        and tokens[-3] in FINAL_MARKS
-        and tokens[-2] in DASHES
-        and tokens[-1].isalpha()
-    )
-
-
-def _closing(tokens: Tokens, profile: Profile) -> Tokens:
-    """A short last sentence of plain words, or nothing."""
-    if tokens[-1] not in FINAL_MARKS:
-        return ()
-    *before, last = sentences(tokens[-2 * LONGEST_EDIT :])
-    is_plain = profile.plain_words.issuperset(last) and not any(map(is_hashtag, last))
-    is_whole = 1 < len(last) < LONGEST_EDIT and is_word(last[-2])
-    return tuple(last) if before and is_plain and is_whole else ()
-
-
 def _opening(profile: Profile, posts: Sequence[Example]) -> str:
     users = defaultdict(set)
     for post in posts:
-        if post.tokens[0] in profile.plain_words and _COLONS.intersection(post.tokens[1:2]):
+        if post.tokens[0] in profile.plain_words and COLONS.intersection(post.tokens[1:2]):
             users[post.tokens[0]].add(post.user)
     label = max(users, key=lambda word: len(users[word]), default="")
     return label if 2 * len(users[label]) > len({post.user for post in posts}) else ""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +10,15 @@ import numpy as np
 from xstyle.corpus.vocabulary import END, START
 from xstyle.settings.voice import VoiceSettings
 from xstyle.systems.edits import Edit
-from xstyle.systems.endings import sentences
 from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.ngrams import Floats
 from xstyle.systems.noise import LONGER
-from xstyle.systems.persona_plus.habits import Ending, Frames, Habits
+from xstyle.systems.persona_plus.frames import Ending, Frames
+from xstyle.systems.persona_plus.habits import Habits
 from xstyle.systems.persona_plus.rules import Rule
 from xstyle.systems.persona_plus.wording import Ids, Platform, Voice
 from xstyle.systems.profile import Profile
+from xstyle.systems.sentences import sentence_ends
 
 Features = dict[str, float]
 _SHORTEST_EXCERPT = 0.5  # of the target style's usual length
@@ -84,7 +85,7 @@ class Offers:
             self._rules[rule.style, old[0]].append((old, new, rule))
 
     def __call__(self, item: Item, platform: Platform) -> list[Offer]:
-        ends = list(accumulate(map(len, sentences(item.source))))
+        ends = sentence_ends(item.source)
         found = list(self._rewordings(item, ends, platform.count))
         found += [
             Offer(Edit(0, 0, words), "opening", {"opening": 1})

@@ -15,10 +15,10 @@ from xstyle.corpus.vocabulary import is_hashtag
 from xstyle.systems.generator import Tokens
 from xstyle.systems.markers import abbreviates
 from xstyle.systems.ngrams import ngrams
-from xstyle.systems.persona_plus.habits import DASHES
 from xstyle.systems.persona_plus.pairs import Pair, both_ways
 from xstyle.systems.persona_plus.wording import Platform, pairs_of
 from xstyle.systems.profile import Profile
+from xstyle.systems.sentences import DASHES
 
 # (source style, target style, old, new) -> the author of each cross-post with that change
 Seen = dict[tuple[int, int, Tokens, Tokens], list[str | None]]
