@@ -15,11 +15,12 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example, Request
 from xstyle.corpus.vocabulary import END, START
 from xstyle.errors import InputError
+from xstyle.layers.convolutions import ConvolutionalScorer
 from xstyle.layers.recurrent import GRU, Packing
 from xstyle.layers.recurrent_coders import Decoder, WordTable
 from xstyle.layers.recurrent_search import beam_search
 from xstyle.presets import resolve_settings
-from xstyle.systems.baselines.cross_alignment import Discriminator, gumbel_softmax, shuffled
+from xstyle.systems.baselines.cross_alignment import gumbel_softmax, shuffled
 from xstyle.systems.baselines.language import StyleModels
 from xstyle.systems.baselines.ngrams import MarkerTable, as_grams
 from xstyle.systems.baselines.retrieval import MarkerBank
@@ -146,7 +147,7 @@ def test_the_stack_start_copies_before_any_training(reviews):
 
 
 def test_the_discriminator_is_five_convolutions_and_ignores_padding():
-    discriminator, states = Discriminator(4, 3), torch.randn(1, 6, 4)
+    discriminator, states = ConvolutionalScorer(4, 3), torch.randn(1, 6, 4)
     nn.init.zeros_(discriminator.taps.bias)
     kernels = discriminator.taps.weight.view(15, 3, 4).split([1, 2, 3, 4, 5])
     maps = [

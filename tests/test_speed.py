@@ -15,6 +15,7 @@ from xstyle.layers.scripts import EDIT, LONGEST_EDIT, REPLACE, align
 from xstyle.presets import resolve_settings
 from xstyle.runs.datasets import load_dataset
 from xstyle.speed import goal, rivals, suite, training
+from xstyle.speed.results import Results
 from xstyle.systems import shortcuts
 from xstyle.systems.method import Learner, Step, method_class
 from xstyle.systems.model import Model
@@ -209,9 +210,7 @@ def test_a_side_that_never_gets_there_gives_a_bound():
     )
     near = goal.Standing(240, 0.9, 52)  # counts for the rival, and not for us
     assert (goal.verdict(there, near, 540).ratio, goal.verdict(near, there, 540).ratio) == (8, None)
-    results = suite.Results(
-        "yelp", False, "laptop", {"goal": [goal.verdict(copying, there, 540)]}, {}
-    )
+    results = Results("yelp", False, "laptop", {"goal": [goal.verdict(copying, there, 540)]}, {})
     assert "never" in str(results) and "missed" in str(results)
 
 

@@ -16,13 +16,13 @@ from xstyle.corpus.vocabulary import is_hashtag
 from xstyle.settings import Settings
 from xstyle.systems.bigrams import Bigrams
 from xstyle.systems.contexts import context_vectors, frame_vectors
-from xstyle.systems.edits import Proposals
 from xstyle.systems.endings import Endings
 from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.markers import Markers
 from xstyle.systems.ngrams import joined
 from xstyle.systems.noise import StyleNoise
 from xstyle.systems.profile import Profile
+from xstyle.systems.proposals import Proposals
 from xstyle.systems.sentences import sentence_ends
 from xstyle.systems.spans import SpanNoise
 

@@ -14,10 +14,9 @@ from xstyle.layers.scripts import LONGEST_EDIT
 from xstyle.systems.bigrams import Bigrams
 from xstyle.systems.generator import Tokens
 from xstyle.systems.markers import Markers
-from xstyle.systems.profile import Profile
+from xstyle.systems.profile import LONGER, Profile
 from xstyle.systems.sentences import FINAL_MARKS, sentences
 
-LONGER = 1.3  # one style's usual length over another's, from which length is part of the style
 _WHOLE_ANSWERS = 0.25  # share of shortened posts whose answer keeps what was cut
 
 

@@ -17,6 +17,7 @@ from xstyle.corpus.tokens import Segmentation, Tokeniser
 from xstyle.corpus.vocabulary import Vocabulary, is_hashtag
 from xstyle.errors import unknown_name
 
+LONGER = 1.3  # one style's usual length over another's, from which length is part of the style
 _SAMPLE = 25000  # posts: enough to learn spelling and names
 
 

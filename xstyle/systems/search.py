@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from xstyle.corpus.examples import Example
 from xstyle.layers.scripts import Script
 from xstyle.settings import AidSettings
-from xstyle.systems.edits import Edit, Proposals, edited, edits_of
+from xstyle.systems.edits import Edit, edited, edits_of
 from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.lessons import Lessons
+from xstyle.systems.proposals import Proposals
 
 StyleLoss = Callable[[Sequence[Tokens], Sequence[int]], list[float]]
 _MOST_REWORDINGS = 12

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from xstyle.corpus.vocabulary import END, PAD, START
+from xstyle.layers.convolutions import ConvolutionalScorer
 from xstyle.layers.recurrent_coders import Decoder, Encoder, start_as_stack
 from xstyle.settings import Settings
 from xstyle.systems.baselines.recurrent import RecurrentGenerator, RecurrentMethod, code_width
@@ -22,7 +23,6 @@ from xstyle.systems.profile import Profile
 _TEMPERATURE = 0.1
 _TRUSTED = 1.2  # a discriminator whose loss is higher has nothing to teach
 _JUDGED_STEPS = 20
-_WIDEST = 5
 _STYLE_SHARE = 0.4  # of baseline.state
 
 
@@ -84,28 +84,6 @@ class Reconstruction(NamedTuple):
     words: Tensor  # the distinct ids in it
 
 
-class Discriminator(nn.Module):
-    """Convolutions of widths 1 to 5 over hidden states, max-pooled. A positive score says real."""
-
-    def __init__(self, width: int, filters: int) -> None:
-        super().__init__()
-        # Every tap of every width in one product, which is quicker on a CPU than five Conv1d.
-        self.taps = nn.Linear(width, filters * sum(range(_WIDEST + 1)))
-        self.verdict = nn.Linear(filters * _WIDEST, 1)
-        self.filters = filters
-
-    def forward(self, states: Tensor, is_real: Tensor) -> Tensor:
-        length = states.shape[1]
-        taps = nn.functional.pad(self.taps(states) * is_real[..., None], (0, 0, 0, _WIDEST - 1))
-        columns = iter(taps.split(self.filters, dim=-1))
-        maps = [
-            torch.stack([next(columns)[:, tap : tap + length] for tap in range(size)]).sum(dim=0)
-            for size in range(1, _WIDEST + 1)
-        ]
-        features = torch.cat(maps, dim=-1).masked_fill(~is_real[..., None], -torch.inf)
-        return self.verdict(nn.functional.leaky_relu(features.max(dim=1).values))[:, 0]
-
-
 class CrossAlignment(RecurrentMethod):
     """Reconstruction, plus one discriminator per style."""
 
@@ -118,7 +96,7 @@ class CrossAlignment(RecurrentMethod):
         super().__init__(generator, lessons, settings)
         sizes = settings.baseline
         self.discriminators = nn.ModuleList(
-            Discriminator(generator.encoder.width, sizes.filters) for _ in self.posts
+            ConvolutionalScorer(generator.encoder.width, sizes.filters) for _ in self.posts
         ).to(generator.device)
         self.learners["discriminator"] = Learner(self.discriminators, settings)
         for style, posts in enumerate(self.posts):

@@ -7,16 +7,16 @@ from numpy.typing import NDArray
 
 from xstyle.layers.scripts import EDIT, Script, align
 from xstyle.settings.voice import VoiceSettings
-from xstyle.systems.edits import Edit, edits_of
+from xstyle.systems.edits import SMALL_EDIT, Edit, edits_of
 from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.ngrams import Floats
+from xstyle.systems.persona_plus.changes import Changes
 from xstyle.systems.persona_plus.gains import described
-from xstyle.systems.persona_plus.offers import Changes, Offer, Offers
+from xstyle.systems.persona_plus.offers import Offer, Offers
 from xstyle.systems.persona_plus.tables import Tables
 from xstyle.systems.persona_plus.wording import Voice
 from xstyle.systems.profile import Profile
 
-_SMALL_EDIT = 2  # tokens
 _WORD_PRICE = 0.15  # of each token added: the gain counts right n-grams, but not wrong ones
 # Without cross-posts no gain can be learnt: our edits then cost, and the network's are trusted.
 _UNTAUGHT, _TRUST = {"reword": -0.5, "cut share": -1.0}, 6.0
@@ -83,7 +83,7 @@ class Editor:
             elif (
                 edit not in known
                 and edit.stop <= body
-                and 0 < len(edit.words) == edit.stop - edit.start <= _SMALL_EDIT
+                and 0 < len(edit.words) == edit.stop - edit.start <= SMALL_EDIT
             ):
                 yield Offer(edit, "swap", {"reword": 1, "swap": 1})
 

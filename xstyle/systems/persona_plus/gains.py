@@ -11,7 +11,8 @@ from xstyle.corpus.tokens import has_link
 from xstyle.systems.edits import Edit
 from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.ngrams import Floats, ngrams
-from xstyle.systems.persona_plus.offers import Changes, Features, Offer, Offers
+from xstyle.systems.persona_plus.changes import Changes
+from xstyle.systems.persona_plus.offers import Features, Offer, Offers
 from xstyle.systems.persona_plus.pairs import Pair, both_ways
 from xstyle.systems.persona_plus.wording import Wording
 from xstyle.systems.profile import Profile

@@ -1,4 +1,4 @@
-"""Every edit that a post may take, and what each would change."""
+"""Every edit that a post may take."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +11,11 @@ from xstyle.corpus.vocabulary import END, START
 from xstyle.settings.voice import VoiceSettings
 from xstyle.systems.edits import Edit
 from xstyle.systems.generator import Item, Tokens
-from xstyle.systems.ngrams import Floats
-from xstyle.systems.noise import LONGER
 from xstyle.systems.persona_plus.frames import Ending, Frames
 from xstyle.systems.persona_plus.habits import Habits
 from xstyle.systems.persona_plus.rules import Rule
-from xstyle.systems.persona_plus.wording import Ids, Platform, Voice
-from xstyle.systems.profile import Profile
+from xstyle.systems.persona_plus.wording import Ids, Platform
+from xstyle.systems.profile import LONGER, Profile
 from xstyle.systems.sentences import sentence_ends
 
 Features = dict[str, float]
@@ -32,43 +30,6 @@ class Offer(NamedTuple):
     kind: str
     features: Features
     cut: int = 0  # where the sentences that it cuts begin, if it cuts any
-
-
-class Changes:
-    """The pairs of words that each offer takes from a post, and those that it brings."""
-
-    def __init__(self, profile: Profile, source: Tokens, offers: Sequence[Offer]) -> None:
-        encode = profile.vocabulary.encode
-        ids, self._size = [START, *encode(source), END], len(source) + 1
-        runs = [
-            ids,
-            *([ids[o.edit.start], *encode(o.edit.words), ids[o.edit.stop + 1]] for o in offers),
-        ]
-        before = np.array([word for run in runs for word in run[:-1]])
-        self.pairs: Ids = before * len(profile.vocabulary) + [w for run in runs for w in run[1:]]
-        self._ends = np.cumsum([len(run) - 1 for run in runs])
-        self.starts, self.stops = np.array([offer.edit[:2] for offer in offers]).T
-        self._cuts = np.array([offer.cut for offer in offers])
-
-    def __call__(self, values: Floats, *, with_cuts: bool = True) -> Floats:
-        """How each offer changes the post's sum of `values`, which has one for each pair."""
-        sums = np.concatenate([[0], values.cumsum()])
-        stops = self.stops if with_cuts else np.where(self._cuts, self._cuts, self.stops)
-        return np.diff(sums[self._ends]) - sums[stops + 1] + sums[self.starts]
-
-    def total(self, values: Floats) -> float:
-        return float(values[: self._size].sum())
-
-    def in_voice(self, voice: Voice) -> tuple[Floats, Floats]:
-        """The changes in log p(voice) / p(anyone), and in log p(anyone).
-
-        The first is summed over whole pairs. Given the word before, it would favour a word that
-        the author never uses, as nothing is then surprising after it.
-        What is cut counts in neither: a topic that the history lacks is no reason to lose it.
-        """
-        own, anyone = np.log(voice(self.pairs))
-        voiced = own + np.log(voice.lifts(self.pairs)) - anyone
-        return self(voiced, with_cuts=False), self(anyone, with_cuts=False)
 
 
 class Offers:
@@ -126,14 +87,15 @@ class Offers:
                     continue
                 if rule.kind == "start" and (place or "?" in source[: ends[0]]):
                     continue  # "Want to help?" does not mean "I want to help"
+                edit = Edit(place, stop, new)
                 if rule.joins:
-                    run = np.array([ids[place], *vocabulary.encode(new), ids[stop + 1]])
+                    run = np.array(edit.between_neighbours(ids, vocabulary))
                     if (count(run[:-1] * size + run[1:])[[0, -1]] > 1).sum() < rule.joins:
                         continue
                 # A cross-post often keeps just the first sentence, so less is at stake after it.
                 stake = 1.0 if place < ends[0] else min(1.0, ends[0] / len(source) + 0.2)
                 names = ("reword", rule.kind, f"{rule.old} > {rule.new}")
-                yield Offer(Edit(place, stop, new), rule.kind, dict.fromkeys(names, stake))
+                yield Offer(edit, rule.kind, dict.fromkeys(names, stake))
 
 
 def _cut_features(ends: Sequence[int], end: int) -> Features:

@@ -6,16 +6,16 @@ from copy import deepcopy
 from random import Random
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import softplus
 
 from xstyle.corpus.vocabulary import START
-from xstyle.layers.attention import Sequences
 from xstyle.settings import Settings
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Learner, Losses, Phase, Step
 from xstyle.systems.rivals.backbones import GPT2Backbone
-from xstyle.systems.rivals.finetuning import CRITIC_RATE, Critic, Finetuning, Pair
+from xstyle.systems.rivals.critics import CRITIC_RATE, Naturalness
+from xstyle.systems.rivals.finetuning import Finetuning, Pair
 from xstyle.systems.rivals.pretrained import Forced, PretrainedGenerator
 from xstyle.systems.rivals.subwords import Ids
 
@@ -26,22 +26,6 @@ _LATER_CLASSIFIER_RATE = 3e-4  # its batches are small now
 
 class DIRRGenerator(PretrainedGenerator):
     backbone_class = GPT2Backbone
-
-
-class Naturalness(Critic):
-    """A bidirectional LSTM. A positive logit says that a person wrote the post: (B,)."""
-
-    def __init__(self, subwords: int) -> None:
-        super().__init__(subwords)
-        self.lstm = nn.LSTM(self.width, self.width, bidirectional=True)
-        self.verdict = nn.Linear(2 * self.width, 1)
-
-    def forward(self, posts: Sequences) -> Tensor:
-        packed = nn.utils.rnn.pack_padded_sequence(
-            posts.vectors, posts.is_real.sum(dim=1).cpu(), batch_first=True, enforce_sorted=False
-        )
-        _, (last, _) = self.lstm(packed)  # (2, B, H)
-        return self.verdict(torch.cat(last.unbind(), dim=1))[:, 0]
 
 
 class DIRR(Finetuning):

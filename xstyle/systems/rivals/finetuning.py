@@ -11,18 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.corpus.examples import Example
-from xstyle.corpus.vocabulary import PAD
-from xstyle.layers.attention import Sequences
 from xstyle.settings import Settings
-from xstyle.systems.baselines.cross_alignment import Discriminator
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Learner, Losses, Method, Phase, Step
+from xstyle.systems.rivals.critics import CRITIC_RATE, StyleClassifier
 from xstyle.systems.rivals.pretrained import Forced, PretrainedGenerator
 from xstyle.systems.rivals.pruning import prune
 from xstyle.systems.rivals.subwords import Ids
 
-CRITIC_RATE = 3e-3
-_CRITIC_WIDTH = 32
 _CLASSIFIER_BATCH = 96
 _PRUNING_TOKENS = 400  # in the batch of one round
 _POOL = 10  # synthetic pairs drawn for each that a batch needs
@@ -38,29 +34,6 @@ class Pair(NamedTuple):
 
     def reversed(self) -> "Pair":
         return Pair(self.answer, self.source, self.style, self.source_style)
-
-
-class Critic(nn.Module):
-    """A small network with subword vectors of its own."""
-
-    def __init__(self, subwords: int) -> None:
-        super().__init__()
-        self.width = _CRITIC_WIDTH
-        self.table = nn.Parameter(0.1 * torch.randn(subwords, self.width))
-
-    def embed(self, ids: Tensor) -> Sequences:
-        return Sequences(nn.functional.embedding(ids, self.table), ids != PAD)
-
-
-class StyleClassifier(Critic):
-    """For each style, convolutions of widths 1 to 5. It gives their logits: (B, K)."""
-
-    def __init__(self, subwords: int, styles: int, filters: int) -> None:
-        super().__init__(subwords)
-        self.heads = nn.ModuleList(Discriminator(self.width, filters) for _ in range(styles))
-
-    def forward(self, posts: Sequences) -> Tensor:
-        return torch.stack([head(*posts) for head in self.heads], dim=1)
 
 
 class Finetuning(Method):
