@@ -7,6 +7,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 _CONTEXT_WORDS = 3000
+_PRIOR_USES = 3.0
 _OFFSETS = {-2: 0.5, -1: 1.0, 1: 1.0, 2: 0.5}  # place beside the word -> weight
 
 
@@ -46,3 +47,10 @@ def context_vectors(stream: NDArray[np.int64], words: int, width: int) -> NDArra
     vectors = np.zeros((words, width), dtype=np.float32)
     vectors[:, : len(strengths)] = left * np.sqrt(strengths)
     return normalize(vectors)
+
+
+def leanings(uses: NDArray[np.int64]) -> NDArray[np.float64]:
+    """From each word's uses in each style (V, K), its log rate there less its mean over styles."""
+    smoothed = uses + _PRIOR_USES
+    rates = np.log(smoothed / smoothed.sum(axis=0))
+    return rates - rates.mean(axis=1, keepdims=True)

@@ -9,6 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.examples import Example
 from xstyle.errors import unknown_name
+from xstyle.systems.shelves import by_style, rows_by_author
 from xstyle.systems.table import CONTROLS
 
 _QUERIES = 64  # at once: bounds the similarity matrix
@@ -28,8 +29,8 @@ def control_outputs(name: str, dataset: Dataset, cases: Sequence[Case]) -> list[
 def _resized(dataset: Dataset, cases: Sequence[Case]) -> list[str]:
     """Cut or repeat each post to the target style's median length in tokens."""
     usual = {
-        style: median_low(len(post.tokens) for post in dataset.train if post.style == style)
-        for style in dataset.styles
+        style: median_low(len(post.tokens) for post in posts)
+        for style, posts in by_style(dataset.train, dataset.styles).items()
     }
     outputs = []
     for case in cases:
@@ -43,10 +44,7 @@ def _resized(dataset: Dataset, cases: Sequence[Case]) -> list[str]:
 
 def _retrieved(dataset: Dataset, cases: Sequence[Case]) -> list[str]:
     """The nearest target-style training post by TF-IDF, the author's own where there is one."""
-    shelves: dict[tuple[str | None, str], list[int]] = defaultdict(list)
-    for row, post in enumerate(dataset.train):
-        for user in {None, post.user}:
-            shelves[user, post.style].append(row)
+    shelves = rows_by_author(dataset.train)
     queues = defaultdict(list)
     for row, case in enumerate(cases):
         own = (case.example.user, case.target)

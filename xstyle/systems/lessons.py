@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from random import Random
 
 import numpy as np
@@ -15,7 +16,7 @@ from xstyle.corpus.tokens import MENTION, has_link
 from xstyle.corpus.vocabulary import is_hashtag
 from xstyle.settings import Settings
 from xstyle.systems.bigrams import Bigrams
-from xstyle.systems.contexts import context_vectors, frame_vectors
+from xstyle.systems.contexts import context_vectors, frame_vectors, leanings
 from xstyle.systems.endings import Endings
 from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.markers import Markers
@@ -24,10 +25,10 @@ from xstyle.systems.noise import StyleNoise
 from xstyle.systems.profile import Profile
 from xstyle.systems.proposals import Proposals
 from xstyle.systems.sentences import sentence_ends
+from xstyle.systems.shelves import by_style, evenly_spaced
 from xstyle.systems.spans import SpanNoise
 
 _SAMPLE = 150000
-_PRIOR_USES = 3.0
 _LENGTH_BANDS = 3
 _PEERS = 8
 
@@ -64,15 +65,11 @@ class Lessons:
     @cached_property
     def leaning_vectors(self) -> NDArray[np.float32]:
         """`word_vectors`, whose last directions tell how far a word leans to each style."""
-        styles, vocabulary = self.profile.styles, self.profile.vocabulary
-        uses = np.full((len(vocabulary), len(styles)), _PRIOR_USES)
-        for column, style in zip(uses.T, styles, strict=True):
-            words = (word for post in self._sample if post.style == style for word in post.tokens)
-            column += np.bincount(vocabulary.encode(words), minlength=len(vocabulary))
-        rates = np.log(uses / uses.sum(axis=0))
-        vectors = self.word_vectors.copy()
-        count = min(len(styles), vectors.shape[1] // 2)
-        vectors[:, -count:] = 0.3 * (rates - rates.mean(axis=1, keepdims=True))[:, :count]
+        size, vectors = len(self.profile.vocabulary), self.word_vectors.copy()
+        words = (list(chain.from_iterable(posts)) for posts in self._sample_ids().values())
+        uses = np.column_stack([np.bincount(own, minlength=size) for own in words])
+        count = min(uses.shape[1], vectors.shape[1] // 2)
+        vectors[:, -count:] = 0.3 * leanings(uses)[:, :count]
         return vectors
 
     @cached_property
@@ -95,15 +92,18 @@ class Lessons:
 
     @cached_property
     def _bigrams(self) -> dict[str, Bigrams]:
-        encode, sample = self.profile.vocabulary.encode, self._sample
-        return {
-            style: Bigrams([encode(post.tokens) for post in sample if post.style == style])
-            for style in self.profile.styles
-        }
+        return {style: Bigrams(posts) for style, posts in self._sample_ids().items()}
 
     @property
-    def _sample(self) -> list[Example]:
-        return self.posts[:: 1 + len(self.posts) // _SAMPLE]
+    def _sample(self) -> Sequence[Example]:
+        return evenly_spaced(self.posts, _SAMPLE)
+
+    def _sample_ids(self) -> dict[str, list[list[int]]]:
+        encode, shelves = (
+            self.profile.vocabulary.encode,
+            by_style(self._sample, self.profile.styles),
+        )
+        return {style: [encode(post.tokens) for post in own] for style, own in shelves.items()}
 
     @cached_property
     def _stream(self) -> NDArray[np.int64]:

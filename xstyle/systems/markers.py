@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import sparse
 from xstyle.corpus.examples import Example
 from xstyle.corpus.vocabulary import SPECIALS, is_hashtag
 from xstyle.systems.profile import Profile
+from xstyle.systems.shelves import rows_by_author
 
 _SIGNIFICANT = 3.5  # standard errors
 _COMMON = 250  # words so frequent that how often an author uses them is habit, not topic
@@ -45,10 +47,8 @@ class Markers:
     ) -> None:
         self._vocabulary, self._frames, self._fillers = profile.vocabulary, frames, frames.T.tocsr()
         self._counts: dict[tuple[str | None, str], Counter[str]] = defaultdict(Counter)
-        for post in train:
-            self._counts[None, post.style].update(post.tokens)
-            if post.user is not None:
-                self._counts[post.user, post.style].update(post.tokens)
+        for key, rows in rows_by_author(train).items():
+            self._counts[key].update(chain.from_iterable(train[row].tokens for row in rows))
         self._totals = {key: counts.total() for key, counts in self._counts.items()}
         forms = self._vocabulary.forms
         uses = {s: np.array([self._counts[None, s][w] for w in forms]) for s in profile.styles}

@@ -1,6 +1,5 @@
 """Noise that roughly puts a post in another style, so that undoing it teaches transfer."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -16,6 +15,7 @@ from xstyle.systems.generator import Tokens
 from xstyle.systems.markers import Markers
 from xstyle.systems.profile import LONGER, Profile
 from xstyle.systems.sentences import FINAL_MARKS, sentences
+from xstyle.systems.shelves import rows_by_author
 
 _WHOLE_ANSWERS = 0.25  # share of shortened posts whose answer keeps what was cut
 
@@ -44,23 +44,20 @@ class StyleNoise:
         bigrams: Mapping[str, Bigrams],
     ) -> None:
         self._profile, self._vocabulary = profile, profile.vocabulary
-        self.markers, self._bigrams = markers, bigrams
-        self._donors: dict[tuple[str | None, str], list[Example]] = defaultdict(list)
-        for post in train:
-            for user in {None, post.user}:
-                self._donors[user, post.style].append(post)
+        self._markers, self._bigrams = markers, bigrams
+        self._train, self._donors = train, rows_by_author(train)
         self._ending_tokens = FINAL_MARKS.union(filter(is_hashtag, profile.plain_words))
 
     def __call__(self, post: Example, other: str, chance: Random) -> tuple[Tokens, Tokens]:
         """The post as it might have been written in the style `other`, and what to restore."""
         anyone = self._donors[None, other]
         ratio = self._profile.usual_length[other] / self._profile.usual_length[post.style]
-        donor = chance.choice(self._donors.get((post.user, other), anyone)).tokens
+        donor = self._train[chance.choice(self._donors.get((post.user, other), anyone))].tokens
         kept = answer = post.tokens
         if ratio < 1 / LONGER:
             kept, answer = _shortened(post.tokens, len(donor), chance)
         tokens, _ = self._reworded(replace(post, tokens=kept), other, chance)
-        stranger = chance.choice(anyone)
+        stranger = self._train[chance.choice(anyone)]
         tokens = self._with_markers(tokens, self._reworded(stranger, post.style, chance)[1], chance)
         tokens = self._with_ending(tokens, stranger.tokens)
         if ratio > LONGER:
@@ -68,20 +65,20 @@ class StyleNoise:
         return tuple(tokens) or kept, answer
 
     def _reworded(self, post: Example, other: str, chance: Random) -> tuple[list[str], list[Cut]]:
-        excess, fits = self.markers.excess(post.user, post.style, other), self._bigrams[other]
+        excess, fits = self._markers.excess(post.user, post.style, other), self._bigrams[other]
         ids = [START, *self._vocabulary.encode(post.tokens), END]
         tokens, cuts = [], []
         for place, word in enumerate(post.tokens):
             before, own, after = ids[place : place + 3]
             luck = chance.random()
             if luck >= excess.get(word, 0):
-                is_tagged = chance.random() < self.markers.hashtag_share(word, other)
+                is_tagged = chance.random() < self._markers.hashtag_share(word, other)
                 tokens.append(f"#{word}" if is_tagged else word)
             elif is_hashtag(word):
                 is_label = all(map(is_hashtag, post.tokens[place:]))  # part of the ending
                 tokens.append(word if is_label else self._vocabulary.hashtag_twin(word) or word)
             else:
-                swap = self.markers.swap(word, post.user, post.style, other)
+                swap = self._markers.swap(word, post.user, post.style, other)
                 if luck < swap.replacement:
                     rivals = zip(swap.words, swap.weights, strict=True)
                     weights = [w * fits(before, rival) * fits(rival, after) for rival, w in rivals]

@@ -16,6 +16,7 @@ from xstyle.corpus.surface import is_copy_only, learn_casing
 from xstyle.corpus.tokens import Segmentation, Tokeniser
 from xstyle.corpus.vocabulary import Vocabulary, is_hashtag
 from xstyle.errors import unknown_name
+from xstyle.systems.shelves import evenly_spaced
 
 LONGER = 1.3  # one style's usual length over another's, from which length is part of the style
 _SAMPLE = 25000  # posts: enough to learn spelling and names
@@ -49,7 +50,7 @@ class Profile:
     @classmethod
     def _learn(cls, dataset: Dataset, vocabulary_size: int) -> "Profile":
         vocabulary = Vocabulary.learn((post.tokens for post in dataset.train), vocabulary_size)
-        sample = dataset.train[:: 1 + len(dataset.train) // _SAMPLE]
+        sample = evenly_spaced(dataset.train, _SAMPLE)
         casing = learn_casing(sample, dataset.tokeniser)
         lengths = defaultdict(list)
         for post in dataset.train:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby, pairwise
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from xstyle.corpus.examples import Example
 from xstyle.systems.generator import Tokens
 from xstyle.systems.profile import Profile
+from xstyle.systems.shelves import by_style
 
 _EDGE = ""  # stands before and after a post
 _LONGEST_SPAN = 4
@@ -21,12 +23,26 @@ _PRIOR_USES = 5
 _TRIES = 6  # spans drawn for a gap, of which the most similar is taken
 
 
+class Usage(NamedTuple):
+    """A style's posts, and how often they use each word and each pair."""
+
+    posts: Sequence[Tokens]
+    words: Counter[str]
+    pairs: Counter[tuple[str, str]]
+
+    @classmethod
+    def of(cls, examples: Sequence[Example]) -> "Usage":
+        posts = [example.tokens for example in examples]
+        pairs = Counter(pair for post in posts for pair in pairwise((_EDGE, *post, _EDGE)))
+        return cls(posts, Counter(word for post in posts for word in post), pairs)
+
+
 class Contrast:
     """What marks the posts of one style against another's, and in which frames it stands."""
 
-    def __init__(self, posts: Sequence[Tokens], others: Sequence[Tokens], plain: frozenset[str]):
-        words, self.pairs = _counts(posts)
-        their_words, their_pairs = _counts(others)
+    def __init__(self, own: Usage, other: Usage, plain: frozenset[str]) -> None:
+        posts, words, self.pairs = own
+        _, their_words, their_pairs = other
         scale = their_words.total() / max(1, words.total())  # a rare style can miss the sample
         self._chances: dict[object, float] = {}
         for word in plain.intersection(words):
@@ -80,7 +96,7 @@ class SpanNoise:
         self, profile: Profile, train: Sequence[Example], vectors: NDArray[np.float32]
     ) -> None:
         self._profile, self._vectors = profile, vectors
-        self._posts = {s: [p.tokens for p in train if p.style == s] for s in profile.styles}
+        self._usage = {s: Usage.of(own) for s, own in by_style(train, profile.styles).items()}
         self._contrast, self._vector = cache(self._find_contrast), cache(self._find_vector)
 
     def __call__(self, post: Example, other: str, chance: Random) -> Tokens:
@@ -125,15 +141,10 @@ class SpanNoise:
         return max(drawn, key=lambda filler: vector @ self._vector(filler), default=span)
 
     def _find_contrast(self, style: str, other: str) -> Contrast:
-        return Contrast(self._posts[style], self._posts[other], self._profile.plain_words)
+        return Contrast(self._usage[style], self._usage[other], self._profile.plain_words)
 
     def _find_vector(self, span: Tokens) -> NDArray[np.float32]:
         return self._vectors[self._profile.vocabulary.encode(span)].mean(axis=0)
-
-
-def _counts(posts: Sequence[Tokens]) -> tuple[Counter[str], Counter[tuple[str, str]]]:
-    pairs = Counter(pair for post in posts for pair in pairwise((_EDGE, *post, _EDGE)))
-    return Counter(word for post in posts for word in post), pairs
 
 
 def _frames(edged: Tokens, start: int, stop: int) -> tuple[tuple[str | None, ...], ...]:

@@ -14,6 +14,7 @@ from torch import Tensor
 from xstyle.corpus.vocabulary import SPECIALS
 from xstyle.layers.buffers import Buffers
 from xstyle.systems.ngrams import Corpus, Ids, count_ngrams, ngrams
+from xstyle.systems.shelves import evenly_spaced
 
 Gram = tuple[int, ...]
 Post = TypeVar("Post", bound=Sequence[object])  # tokens, or their ids
@@ -55,7 +56,7 @@ class MarkerTable(Buffers):
             known = dict(zip(as_grams(grams[best]), own[best], strict=True))
             peaks = [
                 max((known.get(gram, 0) for gram in ngrams(post, LONGEST_MARKER)), default=0)
-                for post in posts[:: 1 + len(posts) // _PROBED_POSTS]
+                for post in evenly_spaced(posts, _PROBED_POSTS)
             ]
             bar = max(np.quantile(peaks, 1 - _MARKED_SHARE), _LEAST_SALIENCE)
             best = best[(own[best] > threshold) | (own[best] >= bar)]

@@ -25,6 +25,7 @@ from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Method
 from xstyle.systems.ngrams import Ids, joined
 from xstyle.systems.profile import Profile
+from xstyle.systems.shelves import by_style
 
 _GROUP_TOKENS = 1000  # of input at once: bounds memory
 _POST_TOKENS = 30  # a batch holds as many tokens as `train.batch` posts of this length
@@ -188,10 +189,10 @@ class RecurrentMethod(Method):
     def __init__(self, generator: RecurrentGenerator, lessons: Lessons, settings: Settings) -> None:
         super().__init__(generator, lessons, settings)
         self.generator, profile = generator, generator.profile
-        self.posts: list[list[Ids]] = [[] for _ in profile.styles]  # by style
-        for post in lessons.posts:
-            ids = profile.vocabulary.encode(post.tokens)
-            self.posts[profile.style_number(post.style)].append(ids)
+        self.examples = list(by_style(lessons.posts, profile.styles).values())
+        self.posts: list[list[Ids]] = [
+            [profile.vocabulary.encode(post.tokens) for post in own] for own in self.examples
+        ]
         # A batch holds equally many posts of each style.
         round_tokens = sum(sum(map(len, posts)) / len(posts) + 1 for posts in self.posts)
         self.per_style = max(2, round(settings.train.batch * _POST_TOKENS / round_tokens))

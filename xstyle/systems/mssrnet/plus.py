@@ -18,6 +18,7 @@ from xstyle.systems.mssrnet.generator import MSSRNetGenerator
 from xstyle.systems.mssrnet.method import MSSRNet
 from xstyle.systems.mssrnet.referee import WordCounts, content_lost
 from xstyle.systems.profile import Profile
+from xstyle.systems.shelves import by_style
 
 _COUNTED_TOKENS = 2_500_000  # of each style
 _WASTE = 1000  # padded tokens that cost as much as another batch
@@ -108,9 +109,9 @@ class MSSRNetPlus(MSSRNet):
     def __init__(self, generator: RefereedGenerator, lessons: Lessons, settings: Settings) -> None:
         super().__init__(generator, lessons, settings)
         profile = generator.profile
-        by_style = ([p.tokens for p in lessons.posts if p.style == s] for s in profile.styles)
-        encode = profile.vocabulary.encode
-        generator.counts.learn([list(map(encode, thinned(s, _COUNTED_TOKENS))) for s in by_style])
+        shelves, encode = by_style(lessons.posts, profile.styles), profile.vocabulary.encode
+        samples = (thinned([p.tokens for p in own], _COUNTED_TOKENS) for own in shelves.values())
+        generator.counts.learn([list(map(encode, posts)) for posts in samples])
         del self.learners["critics"]
 
     def phases(self) -> list[Phase]:

@@ -17,6 +17,7 @@ from xstyle.systems.persona_plus.pairs import Pair, both_ways, find_pairs
 from xstyle.systems.persona_plus.rules import learn_rules
 from xstyle.systems.persona_plus.tables import Tables
 from xstyle.systems.persona_plus.wording import Wording, count_pairs, pairs_of
+from xstyle.systems.shelves import evenly_spaced
 
 _MOVE_EXAMPLES = 1500
 
@@ -54,10 +55,8 @@ def learn_tables(generator: PersonaPlusGenerator, lessons: Lessons) -> Tables:
     chance = Random(0)
     examples = [
         (Item(post.tokens, style(twin.style)), twin.tokens)
-        for post, twin in both_ways(pairs[:: 1 + 2 * len(pairs) // _MOVE_EXAMPLES])
-    ] or [
-        lessons.reconstruction(post, chance) for post in posts[:: 1 + len(posts) // _MOVE_EXAMPLES]
-    ]
+        for post, twin in both_ways(evenly_spaced(pairs, _MOVE_EXAMPLES // 2))
+    ] or [lessons.reconstruction(post, chance) for post in evenly_spaced(posts, _MOVE_EXAMPLES)]
     moves = (
         (item.style, generator.moves(item.source, output, item.style)) for item, output in examples
     )

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from xstyle.corpus.examples import Example
+from xstyle.systems.shelves import evenly_spaced
 
 Pair = tuple[Example, Example]
 _LEAST_COSINE = 0.45
@@ -37,7 +38,7 @@ def find_pairs(posts: Sequence[Example]) -> list[Pair]:
     ]
     if len(pairs) < _FEWEST_PAIRS:
         return []
-    return pairs[:: 1 + len(pairs) // _MOST_PAIRS]
+    return list(evenly_spaced(pairs, _MOST_PAIRS))
 
 
 def both_ways(pairs: Sequence[Pair]) -> list[Pair]:

@@ -1,6 +1,6 @@
 """Bigram models of how a platform writes, and of how the author of a history does."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from xstyle.corpus.vocabulary import END, START
 from xstyle.systems.generator import Tokens
 from xstyle.systems.ngrams import Floats, look_up
 from xstyle.systems.profile import Profile
+from xstyle.systems.shelves import rows_by_author
 
 Ids = NDArray[np.int64]
 _DISCOUNT = 0.8
@@ -47,15 +48,13 @@ def count_pairs(
     profile: Profile, posts: Sequence[Example], pairs: Sequence[Ids], profiles: bool
 ) -> PairCounts:
     """Count the posts' `pairs` by style and, with `profiles`, for the most prolific authors."""
-    groups: dict[tuple[str | None, int], list[Ids]] = defaultdict(list)
-    for post, own in zip(posts, pairs, strict=True):
-        for user in dict.fromkeys([None, post.user]):
-            groups[user, profile.style_number(post.style)].append(own)
+    rows = rows_by_author(posts).items()
+    groups = {(user, profile.style_number(style)): some for (user, style), some in rows}
     sizes = Counter({(user, s): len(some) for (user, s), some in groups.items() if user})
     kept = [key for key, size in sizes.most_common(_MOST_PROFILES) if size >= _FEWEST_POSTS]
     kept = kept if profiles else []
     everyone = [(None, style) for style in range(len(profile.styles))]
-    runs = [_counted(groups[key]) for key in (*everyone, *kept)]
+    runs = [_counted([pairs[row] for row in groups.get(key, ())]) for key in (*everyone, *kept)]
     keys, counts = map(np.concatenate, zip(*runs, strict=True))
     return PairCounts(keys, counts, np.cumsum([0, *(len(run) for run, _ in runs)]), kept)
 

@@ -13,6 +13,7 @@ from xstyle.corpus.vocabulary import END, PAD, SPECIALS, START
 from xstyle.layers.recurrent_coders import Decoder, Encoder, start_as_stack
 from xstyle.settings import Settings
 from xstyle.systems.baselines.recurrent import RecurrentGenerator, RecurrentMethod
+from xstyle.systems.contexts import leanings
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Losses, Phase, Step
 from xstyle.systems.ngrams import Ids, joined
@@ -69,13 +70,10 @@ class DGST(RecurrentMethod):
 
     def __init__(self, generator: DGSTGenerator, lessons: Lessons, settings: Settings) -> None:
         super().__init__(generator, lessons, settings)
-        styles = generator.profile.styles
-        self._examples = [[post for post in lessons.posts if post.style == s] for s in styles]
         self._words = range(len(SPECIALS), len(generator.is_free))
         size = len(generator.profile.vocabulary)
-        uses = np.stack([np.bincount(joined(own), minlength=size) + 3 for own in self.posts])
-        rates = np.log(uses / uses.sum(axis=1, keepdims=True))
-        self._leanings = (rates - rates.mean(axis=0)).tolist()  # of each word to each style
+        uses = np.stack([np.bincount(joined(own), minlength=size) for own in self.posts])
+        self._leanings = leanings(uses.T).T.tolist()  # by style, then word
 
     def phases(self) -> list[Phase]:
         rival = self.settings.rival
@@ -116,7 +114,7 @@ class DGST(RecurrentMethod):
                 encode(lessons.span_noise(post, lessons.other_style(post, chance), chance)),
                 encode(post.tokens),
             )
-            for post in chance.choices(self._examples[style], k=2 * self.per_style)
+            for post in chance.choices(self.examples[style], k=2 * self.per_style)
         ]
         pairs.sort(key=lambda pair: sum(map(self._leanings[style].__getitem__, pair[0])))
         return pairs[: self.per_style]
