@@ -1,6 +1,6 @@
 """Lists of unequal length as tensors, with little padding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 Batch = TypeVar("Batch")
+_ROWS = 256  # in a group, at most
 
 
 def padded(rows: Sequence[Sequence[int] | np.ndarray], device: torch.device) -> Tensor:
@@ -28,7 +29,7 @@ def rows_of(batch: Batch, rows: Tensor) -> Batch:
     return cast(Batch, batch[rows] if rows.dtype == torch.bool else batch.index_select(0, rows))
 
 
-def similar_lengths(lengths: Sequence[int], waste: int, most: int = 256) -> Iterator[list[int]]:
+def similar_lengths(lengths: Sequence[int], waste: int, most: int = _ROWS) -> Iterator[list[int]]:
     """Group row numbers, longest first, closing a group once it pads more than `waste` tokens."""
     group: list[int] = []
     padding = 0
@@ -46,3 +47,11 @@ def in_row_order(groups: Sequence[Sequence[int]], results: Sequence[Tensor]) -> 
     """Join the results of `similar_lengths` groups back into the rows' own order."""
     rows = torch.tensor([row for group in groups for row in group], device=results[0].device)
     return torch.cat(list(results))[rows.argsort()]
+
+
+def in_groups(
+    work: Callable[[list[int]], Tensor], lengths: Sequence[int], waste: int, most: int = _ROWS
+) -> Tensor:
+    """Do the `work` on each group of rows of similar length. Results come in the rows' order."""
+    groups = list(similar_lengths(lengths, waste, most))
+    return in_row_order(groups, list(map(work, groups)))

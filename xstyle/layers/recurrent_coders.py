@@ -33,14 +33,18 @@ class WordTable(nn.Module):
         bias = self.bias if words is None else self.bias[words]
         return lambda outputs: nn.functional.linear(_OUTPUT_GAIN * outputs, vectors, bias)
 
-    def log_probability(self, outputs: Tensor, targets: Tensor, *, sampled: bool) -> Tensor:
+    def log_probability(
+        self, outputs: Tensor, targets: Tensor, *, sampled: bool, rivals: Tensor | None = None
+    ) -> Tensor:
         """log p of each target (N,).
 
-        A sampled softmax (Jean et al. 2015) runs over the batch's own words. Dividing each by
-        its chance of being in a batch makes it stand for the rare words that are absent.
+        A sampled softmax (Jean et al. 2015) runs over the batch's own words, and any `rivals`.
+        Dividing each by its chance of being in a batch makes it stand for the absent rare words.
         """
         if sampled:
-            words, targets = targets.unique(return_inverse=True)
+            every = targets if rivals is None else torch.cat([targets, rivals])
+            words, places = every.unique(return_inverse=True)
+            targets = places[: len(targets)]
             presence = -torch.expm1(-len(targets) * self.shares[words])
             logits = self.scorer(words)(outputs) - presence.log()
         else:

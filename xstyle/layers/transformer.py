@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -37,6 +38,10 @@ class Embedding(nn.Module):
         else:  # a dense gradient would fill the whole table with zeros at every look-up
             vectors = nn.functional.embedding(tokens, self.words, sparse=True)
         return vectors * self.words.shape[1] ** 0.5
+
+    def move_towards(self, vectors: np.ndarray, share: float) -> None:
+        """Start the word vectors that share of the way to given ones (V, D)."""
+        self.words.data.lerp_(torch.from_numpy(vectors).to(self.words.device), share)
 
     def placed(self, tokens: Tensor, first: int = 0) -> Tensor:
         """Embed tokens that stand at positions `first`, `first` + 1, ..."""
@@ -88,20 +93,3 @@ class Encoder(nn.Module):
         for layer in self.layers:
             vectors = layer(vectors, is_real)
         return Sequences(self.norm(vectors), is_real)
-
-
-class Classifier(nn.Module):
-    """Classify a post from the output at a leading <cls> token (persona paper, Sec. 5.1)."""
-
-    def __init__(self, words: int, classes: int, shape: Shape) -> None:
-        super().__init__()
-        self.embedding = Embedding(words, shape.width)
-        self.cls = nn.Parameter(torch.randn(shape.width))
-        self.encoder = Encoder(shape)
-        self.output = nn.Linear(shape.width, classes)
-
-    def forward(self, tokens: Tensor, is_real: Tensor) -> Tensor:
-        """Return log-probabilities (B, classes), for ids or for soft tokens."""
-        embedded = Sequences(self.embedding.placed(tokens), is_real)
-        encoded = self.encoder(embedded, self.cls.expand(len(tokens), 1, -1))
-        return self.output(encoded.vectors[:, 0]).log_softmax(dim=-1)

@@ -63,11 +63,8 @@ def teacher_forcing(system: str, dataset: Dataset, settings: Settings) -> Ratio:
     model, method = build(system, dataset, settings.updated({"aids.count_embeddings": False}))
     generator, lessons, chance = model.generator, method.lessons, Random(0)
     assert isinstance(generator, TransformerGenerator)
-    draw = lessons.draw_alike if settings.aids.spans else lessons.draw
-    batches = [
-        [lessons.reconstruction(post, chance) for post in draw(settings.train.batch, chance)]
-        for _ in range(_STEPS)
-    ]
+    draws = (lessons.draw_batch(settings.train.batch, chance) for _ in range(_STEPS))
+    batches = [[lessons.reconstruction(post, chance) for post in posts] for posts in draws]
     useful = _PASSES * sum(forward_flops(generator, batch) for batch in batches)
 
     def train() -> None:

@@ -44,9 +44,7 @@ class Adaptation(Method):
         posts = lessons.draw(train.batch, step.chance)
         there = [lessons.outward(post, step.chance) for post in posts]
         drafts = [draft.script.words for draft in self._original.generate(there)]
-        pairs = zip(drafts, posts, strict=True)
-        back = [lessons.item(draft, post, post.style) for draft, post in pairs]
-        cycle = -self.generator.log_likelihood(back, [post.tokens for post in posts]).mean()
+        cycle = -self.generator.log_likelihood(*lessons.way_back(drafts, posts)).mean()
         rehearsal = -self.generator.log_likelihood(there, drafts).mean()
         self.learners["generator"].descend(cycle + rehearsal, train.adapt_rate, step)
         return {"cycle": cycle.item(), "rehearsal": rehearsal.item()}

@@ -126,6 +126,10 @@ class Lessons:
         posts = sorted(self.draw(_LENGTH_BANDS * count, chance), key=lambda post: len(post.tokens))
         return posts[count * chance.randrange(_LENGTH_BANDS) :][:count]
 
+    def draw_batch(self, count: int, chance: Random) -> list[Example]:
+        """Runs by one author or, where span noise works on sentences, posts of one length."""
+        return (self.draw_alike if self._settings.aids.spans else self.draw)(count, chance)
+
     def peers(self, items: Sequence[Item], chance: Random) -> list[Example]:
         """For each item a post in the style asked for: of a few drawn, the nearest in length."""
         peers = []
@@ -150,6 +154,14 @@ class Lessons:
     def outward(self, post: Example, chance: Random) -> Item:
         """Ask for the post in another style."""
         return self.item(post.tokens, post, self.other_style(post, chance))
+
+    def way_back(
+        self, rewrites: Sequence[Tokens], posts: Sequence[Example]
+    ) -> tuple[list[Item], list[Tokens]]:
+        """Ask for each rewrite in its post's own style. The right answers are the posts."""
+        pairs = zip(rewrites, posts, strict=True)
+        items = [self.item(rewrite, post, post.style) for rewrite, post in pairs]
+        return items, [post.tokens for post in posts]
 
     def any_voice(self, post: Example, chance: Random) -> Example:
         """The post, at times as if by another author, so that the source cannot tell the voice."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from xstyle.corpus.examples import Example
 from xstyle.corpus.vocabulary import PAD
 from xstyle.layers.attention import Sequences
-from xstyle.layers.padding import in_row_order, similar_lengths
+from xstyle.layers.padding import in_groups
 from xstyle.layers.scripts import align
 from xstyle.settings import Settings
 from xstyle.systems.discriminator import Discriminator
@@ -61,11 +61,9 @@ class Persona(Method):
         if aids.copy_gate and aids.stand_ins:
             generator.stand_ins.copy_(torch.from_numpy(lessons.proposals.stand_in_table()))
         if aids.count_embeddings:
-            vectors = torch.from_numpy(
-                lessons.leaning_vectors if aids.spans else lessons.word_vectors
-            )
+            vectors = lessons.leaning_vectors if aids.spans else lessons.word_vectors
             for embedding in (generator.embedding, self.discriminator.embedding):
-                embedding.words.data.lerp_(vectors.to(generator.device), 0.6)
+                embedding.move_towards(vectors, 0.6)
         self.transfer = self.searched_transfer if aids.copy_gate else self.soft_transfer
         if aids.copy_gate and aids.spans:
             self.transfer, self.sampler = self.sampled_transfer, Sampler(generator)
@@ -186,9 +184,9 @@ class Persona(Method):
 
     def cycle_loss(self, outputs: Sequence[Tokens], posts: Sequence[Example]) -> Tensor:
         """Eq. 18 by teacher forcing, on a third of the posts."""
-        few = list(zip(outputs, posts, strict=True))[: 1 + len(posts) // 3]
-        back = [self.lessons.item(output, post, post.style) for output, post in few]
-        return -self.generator.log_likelihood(back, [post.tokens for _, post in few]).mean()
+        few = 1 + len(posts) // 3
+        back = self.lessons.way_back(outputs[:few], posts[:few])
+        return -self.generator.log_likelihood(*back).mean()
 
     def style_loss(self, posts: Posts, styles: Tensor, realism: float = 1.0) -> Tensor:
         """Eq. 17 for each post, as -log p(style | real) - realism * log p(real)."""
@@ -200,17 +198,15 @@ class Persona(Method):
         self, posts: Sequence[Tokens], styles: Sequence[int], realism: float = 1.0
     ) -> list[float]:
         """`style_loss` of posts of any lengths."""
-        groups = list(similar_lengths([len(post) for post in posts], _WASTE))
         wanted = torch.tensor(styles, device=self.generator.device)
-        parts = [
-            self.style_loss(self._hard([posts[row] for row in rows]), wanted[rows], realism)
-            for rows in groups
-        ]
-        return in_row_order(groups, parts).tolist()
+
+        def losses(rows: list[int]) -> Tensor:
+            return self.style_loss(self._hard([posts[row] for row in rows]), wanted[rows], realism)
+
+        return in_groups(losses, list(map(len, posts)), _WASTE).tolist()
 
     def _draw(self, chance: Random) -> list[Example]:
-        draw = self.lessons.draw_alike if self.settings.aids.spans else self.lessons.draw
-        return draw(self.settings.train.batch, chance)
+        return self.lessons.draw_batch(self.settings.train.batch, chance)
 
     def _hard(self, posts: Sequence[Tokens]) -> Posts:
         return Posts.of(self.generator.ids(posts))

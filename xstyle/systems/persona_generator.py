@@ -11,7 +11,7 @@ from xstyle.corpus.vocabulary import PAD, SPECIALS
 from xstyle.layers.attention import Sequences
 from xstyle.layers.decoder import Memory, Routing, WordBag
 from xstyle.layers.history import BiAttention, HistoryEncoder
-from xstyle.layers.padding import in_row_order, padded, similar_lengths
+from xstyle.layers.padding import in_groups, padded
 from xstyle.layers.transformer import Encoder
 from xstyle.settings import Settings
 from xstyle.systems.generator import Item, Tokens, TransformerGenerator
@@ -72,12 +72,12 @@ class PersonaGenerator(TransformerGenerator):
             return None
         posts = list(dict.fromkeys(post for item in items for post in item.history))
         clipped = [self.clipped(post) for post in posts]
-        groups = list(similar_lengths([len(post) for post in clipped], _LSTM_WASTE, most=512))
-        encoded = []
-        for rows in groups:
+
+        def read(rows: list[int]) -> Tensor:
             ids = self.ids([clipped[row] for row in rows])
-            encoded.append(self.history_encoder(Sequences(self.embedding(ids), ids != PAD)))
-        vectors = [in_row_order(groups, encoded)] if posts else []
+            return self.history_encoder(Sequences(self.embedding(ids), ids != PAD))
+
+        vectors = [in_groups(read, list(map(len, clipped)), _LSTM_WASTE, most=512)] if posts else []
         encode = self.profile.vocabulary.encode
         return ReadPosts(
             torch.cat([self.no_history, *vectors]),

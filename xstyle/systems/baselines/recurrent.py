@@ -87,9 +87,13 @@ class RecurrentGenerator(Generator):
         ids = padded(posts, self.device)
         return ids.masked_fill(ids >= len(self.is_free), UNKNOWN)
 
+    def backwards(self, posts: Sequence[Ids]) -> Tensor:
+        """The posts as an encoder reads them, so that the first word is freshest: (B, T)."""
+        return self.table([[END, *post[::-1], START] for post in posts])
+
     def read(self, posts: Sequence[Ids], first: Tensor | None = None) -> Tensor:
-        """The encoder's last state (B, H). It reads backwards, so the first word is freshest."""
-        return self.encoder(self.words, self.table([[END, *p[::-1], START] for p in posts]), first)
+        """The encoder's last state (B, H)."""
+        return self.encoder(self.words, self.backwards(posts), first)
 
     def force(self, decoder: Decoder, codes: Tensor, posts: Sequence[Ids]) -> Forced:
         """Run a decoder along the posts, from codes (B, D)."""

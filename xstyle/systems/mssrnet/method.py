@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 from xstyle.corpus.examples import Example
 from xstyle.corpus.vocabulary import SPECIALS, UNKNOWN
 from xstyle.layers.attention import Sequences
+from xstyle.layers.transformer import Embedding
 from xstyle.settings import Settings
 from xstyle.systems.generator import Item, Posts
 from xstyle.systems.lessons import Lessons
@@ -39,17 +40,24 @@ class MSSRNet(Method):
     def __init__(self, generator: MSSRNetGenerator, lessons: Lessons, settings: Settings) -> None:
         super().__init__(generator, lessons, settings)
         self.generator, self.teacher = generator, generator.teacher
-        sizes = len(generator.profile.vocabulary), len(generator.profile.styles)
-        self.critics = Critics(*sizes, generator.shape(settings.model.critic_layers))
-        self.critics.to(generator.device)
-        if settings.aids.count_embeddings:
-            vectors = torch.from_numpy(lessons.leaning_vectors).to(generator.device)
-            for network in (generator, self.teacher, self.critics.text):
-                network.embedding.words.data.lerp_(vectors, 0.8)
+        self._start_from_counts(generator.embedding, self.teacher.embedding)
         self.sampler = Sampler(generator)
-        networks = {"teacher": self.teacher, "critics": self.critics, "anchor": self.sampler.anchor}
+        networks = {"teacher": self.teacher, "anchor": self.sampler.anchor}
         self.learners |= {name: Learner(network, settings) for name, network in networks.items()}
         self.learners["generator"] = Learner(generator, settings, frozen=self.teacher)
+        self._add_critics()
+
+    def _add_critics(self) -> None:
+        generator, settings = self.generator, self.settings
+        sizes = len(generator.profile.vocabulary), len(generator.profile.styles)
+        self.critics = Critics(*sizes, generator.shape(settings.model.critic_layers))
+        self.learners["critics"] = Learner(self.critics.to(generator.device), settings)
+        self._start_from_counts(self.critics.text.embedding)
+
+    def _start_from_counts(self, *embeddings: Embedding) -> None:
+        if self.settings.aids.count_embeddings:
+            for embedding in embeddings:
+                embedding.move_towards(self.lessons.leaning_vectors, 0.8)
 
     def phases(self) -> list[Phase]:
         train = self.settings.train

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from xstyle.corpus.vocabulary import END
-from xstyle.layers.padding import in_row_order, similar_lengths
+from xstyle.layers.padding import in_groups
 from xstyle.layers.scripts import Script
 from xstyle.settings import Settings
 from xstyle.systems.baselines.ngrams import thinned
@@ -80,12 +80,10 @@ class RefereedGenerator(MSSRNetGenerator):
         return scores.gather(1, styles[:, None])[:, 0] - rivals
 
     def _odds_of(self, posts: Sequence[Tokens], styles: Tensor) -> np.ndarray:
-        groups = list(similar_lengths(list(map(len, posts)), _WASTE))
-        batches = (Posts.of(self.ids([posts[row] for row in rows])) for rows in groups)
-        parts = [
-            self.odds(batch, styles[rows]) for batch, rows in zip(batches, groups, strict=True)
-        ]
-        return in_row_order(groups, parts).cpu().numpy()
+        def odds(rows: list[int]) -> Tensor:
+            return self.odds(Posts.of(self.ids([posts[row] for row in rows])), styles[rows])
+
+        return in_groups(odds, list(map(len, posts)), _WASTE).cpu().numpy()
 
     def _source_styles(self, items: Sequence[Item]) -> np.ndarray:
         """A request does not say, so take the likeliest style but the target."""
@@ -112,7 +110,9 @@ class MSSRNetPlus(MSSRNet):
         shelves, encode = by_style(lessons.posts, profile.styles), profile.vocabulary.encode
         samples = (thinned([p.tokens for p in own], _COUNTED_TOKENS) for own in shelves.values())
         generator.counts.learn([list(map(encode, posts)) for posts in samples])
-        del self.learners["critics"]
+
+    def _add_critics(self) -> None:
+        """None: the referee takes their place."""
 
     def phases(self) -> list[Phase]:
         teacher, warm_start, *_ = super().phases()
@@ -129,9 +129,8 @@ class MSSRNetPlus(MSSRNet):
         posts = self._halved(self._draw(step.chance))
         there = [lessons.outward(post, step.chance) for post in posts]
         found = self.sampler.estimate(there, self.style_loss, self.harm)
-        pairs = list(zip(self.sampler.words(there, found.best), posts, strict=True))
-        back = [lessons.item(words, post, post.style) for words, post in pairs]
-        cycle = -self.generator.log_likelihood(back, [post.tokens for post in posts]).mean()
+        back = lessons.way_back(self.sampler.words(there, found.best), posts)
+        cycle = -self.generator.log_likelihood(*back).mean()
         rebuilding = self.self_loss(self._halved(posts), step.chance)
         loss = train.style_weight * found.loss + train.self_weight * rebuilding / 2
         loss += self.settings.referee.back_weight * cycle

@@ -38,8 +38,7 @@ class DGSTGenerator(RecurrentGenerator):
 
     def codes(self, sources: Sequence[Ids], style: int) -> Tensor:
         encoder = [self.encoder, *self.further_encoders][style]
-        backwards = self.table([[END, *source[::-1], START] for source in sources])
-        return encoder(self.words, backwards)[:, None]
+        return encoder(self.words, self.backwards(sources))[:, None]
 
     def decoder_of(self, style: int) -> Decoder:
         return cast(Decoder, self.decoders[style])
@@ -141,17 +140,13 @@ class DGST(RecurrentMethod):
         states, targets, packing = generator.force(
             decoder, generator.codes(sources, style)[:, 0], answers
         )
-        words, outputs = generator.words, decoder.output(states)
-        if not self.settings.baseline.sampled_softmax:
-            return -packing.unpack(words.log_probability(outputs, targets, sampled=False)).sum(1)
         # A softmax over the answers' words alone would never tell it off for copying a word of
-        # the other style. So the sources' words join in, corrected as in `log_probability`.
-        read = generator.table(sources)
-        choices, places = torch.cat([targets, read[read != PAD]]).unique(return_inverse=True)
-        presence = -torch.expm1(-len(targets) * words.shares[choices])
-        logits = words.scorer(choices)(outputs) - presence.log()
-        each = nn.functional.cross_entropy(logits, places[: len(targets)], reduction="none")
-        return packing.unpack(each).sum(dim=1)
+        # the other style. So the sources' words join in.
+        read, sampled = generator.table(sources), self.settings.baseline.sampled_softmax
+        scores = generator.words.log_probability(
+            decoder.output(states), targets, sampled=sampled, rivals=read[read != PAD]
+        )
+        return -packing.unpack(scores).sum(dim=1)
 
 
 def overwritten(post: Ids, share: float, words: Sequence[int], chance: Random) -> Ids:
