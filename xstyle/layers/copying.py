@@ -35,6 +35,10 @@ class Cursor(NamedTuple):
         place = torch.where(move < 0, self.place + (move == REPLACE), move + 1)
         return Cursor(place, (self.run + 1) * (move == EDIT))
 
+    def within(self, end: Tensor) -> "Cursor":
+        """The cursor held at the end mark (B, 1), which a finished output has passed."""
+        return self._replace(place=torch.minimum(self.place, end))
+
 
 class CopyGate(nn.Module):
     """One softmax over the moves: copy source token j, INVENT, REPLACE or EDIT.

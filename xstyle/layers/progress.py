@@ -8,7 +8,7 @@ from torch import Tensor
 from xstyle.layers.copying import Cursor, EditRules
 from xstyle.layers.decoder import LayerCache, Memory
 from xstyle.layers.padding import rows_of
-from xstyle.layers.scripts import EDIT, INVENT, LONGEST_EDIT, REPLACE, WRITING_MOVES
+from xstyle.layers.scripts import EDIT, INVENT, REPLACE, WRITING_MOVES
 from xstyle.layers.writer import (
     END,
     SLACK,
@@ -18,6 +18,7 @@ from xstyle.layers.writer import (
     Source,
     Writer,
     Written,
+    has_room,
 )
 
 
@@ -83,8 +84,7 @@ class Progress:
         reading = rows_of(self.reading, self.owners)
         states = writer.decoder(inputs + writer.hint(reading, cursor), self.caches)
         moves = writer.copy_gate(states, reading.keys, cursor, reading.can_replace)[:, 0]
-        may_write = (cursor.run < LONGEST_EDIT) & (step - cursor.place < SLACK)
-        may_write &= self.is_writable.any()
+        may_write = has_room(step, *cursor) & self.is_writable.any()
         if self.rules is not None:
             moves[:, :INVENT].masked_fill_(~self.rules.may_copy(cursor), -torch.inf)
             may_write &= self.rules.may_write(cursor)
@@ -118,11 +118,10 @@ class Progress:
 
     def after(self, move: Tensor, word: Tensor, score: Tensor) -> "Progress":
         """Once each output has made a move (N, 1), whose word and log p (N,) these are."""
-        cursor = self.cursor.after(move)
         words, moves = self.written
         return replace(
             self,
-            cursor=cursor._replace(place=torch.minimum(cursor.place, self.source.end)),
+            cursor=self.cursor.after(move).within(self.source.end),
             written=Written(torch.cat([words, word], dim=1), torch.cat([moves, move], dim=1)),
             scores=self.scores + score,
         )

@@ -12,18 +12,15 @@ from xstyle.layers.copying import NEAR, Cursor, EditRules
 from xstyle.layers.decoder import Memory
 from xstyle.layers.folded import HIDDEN, Array, FoldedDecoder, of_linear
 from xstyle.layers.padding import rows_of
-from xstyle.layers.scripts import EDIT, INVENT, LONGEST_EDIT, REPLACE, WRITING_MOVES
-from xstyle.layers.writer import LEAST_LIKELY, PAD, SLACK, START, CopyingWriter
+from xstyle.layers.scripts import EDIT, INVENT, REPLACE, WRITING_MOVES
+from xstyle.layers.writer import LEAST_LIKELY, PAD, SLACK, START, CopyingWriter, has_room
 
 Choice = tuple[int, int]  # a move and its word
 Found = tuple[list[int], list[float]]  # words, and log p of each given its move
 # The columns of `FoldedWriter.heads`: the skips' biases first, and the state itself last.
-_BARRED, _WRITE, _BONUS, _RANKS = (
-    NEAR + 1,
-    NEAR + 2,
-    NEAR + 2 + WRITING_MOVES,
-    NEAR + 3 + WRITING_MOVES,
-)
+_BARRED, _WRITE = NEAR + 1, NEAR + 2
+_BONUS = _WRITE + WRITING_MOVES
+_RANKS = _BONUS + 1
 _ZERO = np.float32(0)
 
 
@@ -187,7 +184,7 @@ class Verifier:
         _, steps, places, runs = drafts
         allowed = np.ones((len(tokens), self.length + WRITING_MOVES), dtype=bool)
         allowed[:, INVENT] = False
-        allowed[:, EDIT] = (runs < LONGEST_EDIT) & (steps - places < SLACK)
+        allowed[:, EDIT] = has_room(steps, places, runs)
         self._rules = self._rules or [self._get_rules()]
         if (rules := rows_of(self._rules[0], torch.from_numpy(tokens // self.length))) is not None:
             cursor = Cursor(torch.from_numpy(places[:, None]), torch.from_numpy(runs[:, None]))
@@ -203,10 +200,8 @@ class Verifier:
         if self._strengths is not None:
             logits += heads[:, _BONUS, None] * self._strengths.take(tokens, 0)
         logits[rivals == PAD] = HIDDEN
-        totals, best = (
-            np.logaddexp.reduce(logits, 1).tolist(),
-            [*enumerate(logits.argmax(1).tolist())],
-        )
+        totals = np.logaddexp.reduce(logits, 1).tolist()
+        best = [*enumerate(logits.argmax(1).tolist())]
         return [rivals.item(at) for at in best], [logits.item(at) - totals[at[0]] for at in best]
 
     def _word(self, tokens: Array, heads: Array, runs: list[int], before: list[list[int]]) -> Found:

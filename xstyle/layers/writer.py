@@ -1,7 +1,7 @@
 """From an encoder's memory to words: scoring an output, and decoding one."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,18 @@ from xstyle.layers.words import StandInLayer, WordLayer
 PAD, START, END, UNKNOWN = range(4)  # as in the vocabulary, which layers may not import
 LEAST_LIKELY = math.log(0.2)  # of a word, given its move: less is a guess, and copying is safer
 SLACK = 14  # steps allowed beyond the source's length
+
+
+def has_room(step: Any, place: Any, run: Any) -> Any:
+    """Whether a word may be written at a cursor: its run is short, and copying the rest of the
+    source still fits the steps left. For tensors or arrays, as every decoder must agree on it."""
+    return (run < LONGEST_EDIT) & (step - place < SLACK)
+
+
+def until_end(scores: Tensor) -> Tensor:
+    """Which steps (B, S) precede or are the first whose likeliest word (B, S, V) is END."""
+    is_end = scores.argmax(dim=-1) == END
+    return is_end.cumsum(dim=1) - is_end.long() == 0
 
 
 class Source(NamedTuple):
@@ -81,8 +93,7 @@ class Writer(nn.Module):
             scores.append(self.word_scores(memory, rows, state[:, 0])[:, None])
             token = scores[-1].exp()
         joined = torch.cat(scores, dim=1)
-        is_end = joined.argmax(dim=-1) == END
-        return joined, is_end.cumsum(dim=1) - is_end.long() == 0
+        return joined, until_end(joined)
 
     def inputs(self, memory: Memory, previous: Tensor, step: int) -> Tensor:
         inputs = self.embedding.placed(previous, step)
@@ -125,8 +136,7 @@ class CopyingWriter(Writer):
 
     def log_likelihood(self, memory: Memory, source: Source, output: Written) -> Tensor:
         reading, is_real = self.read(memory, source), output.words != PAD
-        cursor = Cursor.before(output.moves[:, :-1])
-        cursor = cursor._replace(place=torch.minimum(cursor.place, source.end))
+        cursor = Cursor.before(output.moves[:, :-1]).within(source.end)
         inputs = self._forced_inputs(memory, output) + self.hint(reading, cursor)
         states = self.decoder(inputs, self.decoder.begin(memory))
         moves = self.copy_gate(states, reading.keys, cursor, reading.can_replace)  # (B, S, T + 3)
@@ -157,8 +167,7 @@ class CopyingWriter(Writer):
                 self.inputs(memory, word, step) + self.hint(reading, cursor), caches
             )
             scores = self.copy_gate(state, reading.keys, cursor, reading.can_replace)[:, 0]
-            # Once only copying the rest still fits the steps left, stop writing.
-            may_write = is_open & (cursor.run < LONGEST_EDIT) & (step - cursor.place < SLACK)
+            may_write = is_open & has_room(step, *cursor)
             if rules is not None:
                 scores[:, :INVENT].masked_fill_(~rules.may_copy(cursor), -torch.inf)
                 may_write &= rules.may_write(cursor)
@@ -182,8 +191,7 @@ class CopyingWriter(Writer):
             words.append(word * is_open)
             moves.append(move)
             total += score * is_open
-            cursor = cursor.after(move)
-            cursor = cursor._replace(place=torch.minimum(cursor.place, end))
+            cursor = cursor.after(move).within(end)
             is_open = is_open & (word != END)
         return Written(torch.cat(words[1:], dim=1), torch.cat(moves, dim=1)), total[:, 0]
 

@@ -14,7 +14,7 @@ from xstyle.layers.attention import MultiHeadAttention
 from xstyle.layers.decoder import Memory
 from xstyle.layers.scripts import align
 from xstyle.layers.words import WordLayer
-from xstyle.layers.writer import END, START, Writer
+from xstyle.layers.writer import START, Writer, until_end
 from xstyle.presets import UNAIDED
 from xstyle.settings import Settings
 from xstyle.speed.timing import Ratio, side_by_side
@@ -54,8 +54,7 @@ def soft_without_cache(writer: Writer, memory: Memory, steps: int) -> tuple[Tens
         scores.append(writer.word_scores(memory, rows, states[:, -1])[:, None])
         token = scores[-1].exp()
     joined = torch.cat(scores, dim=1)
-    is_end = joined.argmax(dim=-1) == END
-    return joined, is_end.cumsum(dim=1) - is_end.long() == 0
+    return joined, until_end(joined)
 
 
 def teacher_forcing(system: str, dataset: Dataset, settings: Settings) -> Ratio:
