@@ -99,10 +99,8 @@ class Lessons:
         return evenly_spaced(self.posts, _SAMPLE)
 
     def _sample_ids(self) -> dict[str, list[list[int]]]:
-        encode, shelves = (
-            self.profile.vocabulary.encode,
-            by_style(self._sample, self.profile.styles),
-        )
+        encode = self.profile.vocabulary.encode
+        shelves = by_style(self._sample, self.profile.styles)
         return {style: [encode(post.tokens) for post in own] for style, own in shelves.items()}
 
     @cached_property

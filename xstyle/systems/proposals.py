@@ -32,7 +32,10 @@ class Proposals:
         self._stand_ins = cache(self._find_stand_ins)
 
     def shortened(self, item: Item) -> Tokens:
-        """The source or, if the target style's posts are far shorter, its first sentences."""
+        """The source or, if the target style's posts are far shorter, its first sentences.
+
+        It keeps as many as fit, where `Lessons.excerpt` keeps as few as will pass for a post.
+        """
         lengths = self._profile.usual_length
         usual = lengths[self._profile.styles[item.style]]
         if LONGER * usual >= min(len(item.source), max(lengths.values())):
