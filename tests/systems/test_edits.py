@@ -80,8 +80,8 @@ def test_only_a_post_with_a_link_points_to_one(method):
 def test_a_style_that_always_ends_in_a_mark_is_offered_no_bare_ending(method):
     words = ("the", "bane", "met", "fumo", "gora", ".")
     options = method.lessons.proposals.endings.options
-    assert () not in options(words, Item(words, 0), "blog", "bob")
-    assert () in options(words, Item(words, 1), "chat", "bob")
+    assert () not in options(words, Item(words, 0), "bob")
+    assert () in options(words, Item(words, 1), "bob")
 
 
 def test_the_stand_ins_are_the_planted_ones(method):

@@ -220,7 +220,7 @@ def test_the_conditional_discriminator_learns_whether_a_style_fits(moods):
     assert max(own) < math.log(2) < min(other)
 
 
-def test_the_dial_runs_from_copying_to_transfer(moods, model):
+def test_the_dial_runs_from_copying_to_transfer(moods, untrained):
     plus = trained("mssrnet+", moods, **{"referee.updates": 2, "referee.candidates": 4})
     plus, post = Model.from_files(plus.to_files()), moods.test[0]
     assert share_right(plus, moods, strength=1) > 0.9
@@ -230,8 +230,9 @@ def test_the_dial_runs_from_copying_to_transfer(moods, model):
     )
     with pytest.raises(InputError, match="from 0 to 1"):
         plus.transfer(post.text, "sad", strength=float("nan"))
+    gateless, _ = untrained("mssrnet", **{"aids.copy_gate": False})
     with pytest.raises(InputError, match="no strength dial"):
-        model.transfer(post.text, "sad", strength=0.5)
+        gateless.transfer(post.text, gateless.styles[0], strength=0.5)
 
 
 def test_word_counts_match_a_plain_trigram_model():
