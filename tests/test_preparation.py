@@ -75,7 +75,7 @@ def test_a_history_is_the_authors_latest_posts_known_to_be_earlier():
     posts = make_posts(1200)
     by_text = {post.text: post for post in posts}
     dataset = prepared(posts)
-    for case in dataset.cases("dev", 5) + dataset.cases("test", 5):
+    for case in dataset.cases("dev") + dataset.cases("test"):
         asked = by_text[case.example.text]
         earlier = sorted(
             post.time
@@ -83,7 +83,7 @@ def test_a_history_is_the_authors_latest_posts_known_to_be_earlier():
             if (post.user, post.style) == (asked.user, case.target)
             and post.time // DAY < asked.time // DAY  # within a day, the order is unknown
         )
-        assert [by_text[post.text].time for post in case.history] == earlier[-5:]
+        assert [by_text[post.text].time for post in case.history] == earlier[-20:]
         assert case.voice == asked.user
 
 

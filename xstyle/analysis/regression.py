@@ -15,9 +15,9 @@ from xstyle.analysis.samples import FEWEST_AUTHORS
 from xstyle.analysis.statistics import LEVEL, Fit, Floats, clustered_fit, holm
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
+from xstyle.corpus.histories import LONGEST_HISTORY
 
 POSTS = 5000  # persona paper, Sec. 3.2.2
-HISTORY = 20  # Sec. 5.1
 _SHORTEST_HISTORY = 3
 _FEWEST_USES = 20  # posts with the feature
 _FEWEST_USERS = 3  # the jackknife cannot leave out the only author who has it
@@ -76,7 +76,7 @@ def _posts_with_history(
     pairs: list[tuple[Example, Sequence[Example]]] = []
     for post in posts:
         if post.user is not None and len(pairs) < POSTS:
-            history = dataset.histories.of(post.user, style, HISTORY, before=post.start)
+            history = dataset.histories.of(post.user, style, LONGEST_HISTORY, before=post.start)
             if len(history) >= _SHORTEST_HISTORY:
                 pairs.append((post, history))
     return pairs

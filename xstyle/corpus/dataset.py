@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from xstyle.corpus.examples import Example, Request
-from xstyle.corpus.histories import Histories
+from xstyle.corpus.histories import LONGEST_HISTORY, Histories
 from xstyle.corpus.posts import Habits, Split
 from xstyle.corpus.tokens import Segmentation, Tokeniser
 
@@ -63,24 +63,24 @@ class Dataset:
     def tokeniser(self) -> Tokeniser:
         return Tokeniser(self.segmentation)
 
-    def cases(self, split: Split, history_posts: int = 20) -> list[Case]:
+    def cases(self, split: Split) -> list[Case]:
         """Pair each post of a split with every other style, always in the same order."""
         return [
-            self._case(example, target, history_posts)
+            self._case(example, target)
             for example in getattr(self, split)
             for target in self.styles
             if target != example.style
         ]
 
-    def _case(self, example: Example, target: str, history_posts: int) -> Case:
+    def _case(self, example: Example, target: str) -> Case:
         authors = self.histories.authors(target)
         if example.user is None or not authors:
             return Case(example, target, None, ())
         if self.histories.has(example.user, target):
-            history = self.histories.of(example.user, target, history_posts, before=example.start)
+            history = self.histories.of(example.user, target, LONGEST_HISTORY, before=example.start)
             return Case(example, target, example.user, history)
         voice = random.Random(f"{example.id}>{target}").choice(authors)
-        return Case(example, target, voice, self.histories.of(voice, target, history_posts))
+        return Case(example, target, voice, self.histories.of(voice, target, LONGEST_HISTORY))
 
     def to_files(self) -> dict[str, bytes]:
         """Serialise as JSON, for the cache and for workers that share no disk."""

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 from xstyle.corpus.examples import Example
 
+LONGEST_HISTORY = 20  # posts (persona paper, Sec. 5.1)
+
 
 class Histories:
     """Look up what an author had posted in a style by a given moment."""
