@@ -77,7 +77,7 @@ def test_one_platform_is_described_though_it_cannot_be_trained_on(tmp_path):
     summary = describe(tmp_path / "微博.txt")
     assert list(summary.facts["platforms"]) == ["weibo"]
     assert summary.facts["prepared"] is None
-    assert "one style only" in summary.warnings[0]
+    assert "one style only" in summary.facts["warnings"][0]
     assert run(tmp_path / "微博.txt").exit_code == 0
 
 

@@ -48,6 +48,10 @@ def textbook(sentences, order, discounts):
     return log_probability
 
 
+def write_whole(model, path):
+    LanguageModel(model).write_arpa(path, [np.arange(len(order.keys)) for order in model.orders])
+
+
 @given(texts, queries, st.integers(2, 5))
 def test_scores_match_the_textbook_recursion(training, asked, order):
     model = estimate(training, order)
@@ -62,7 +66,7 @@ def test_filtered_arpa_and_fallback_equal_kenlm_on_the_whole_arpa(
 ):
     kenlm = pytest.importorskip("kenlm")
     model, path = estimate(training, order), tmp_path_factory.getbasetemp() / "whole.arpa"
-    LanguageModel(model).write_arpa(path)
+    write_whole(model, path)
     whole = kenlm.Model(str(path))
     expected = [whole.score(" ".join(text)) for text in asked]
     for use_kenlm in (True, False):
@@ -74,7 +78,7 @@ def test_filtered_arpa_and_fallback_equal_kenlm_on_the_whole_arpa(
 def test_next_words_sum_to_one(tmp_path_factory, training, context):
     kenlm = pytest.importorskip("kenlm")
     model, path = estimate(training, 4), tmp_path_factory.getbasetemp() / "sums.arpa"
-    LanguageModel(model).write_arpa(path)
+    write_whole(model, path)
     scorer = kenlm.Model(str(path))
     lines = (" ".join([*context, word]) for word in (*model.words, "<unk>", "</s>"))
     total = sum(10 ** list(scorer.full_scores(line, eos=False))[-1][0] for line in lines)

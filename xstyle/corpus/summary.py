@@ -40,10 +40,6 @@ class Summary:
     ledger: Ledger
     facts: dict[str, Any]  # what `to_json` gives
 
-    @property
-    def warnings(self) -> list[str]:
-        return self.facts["warnings"]
-
     def to_json(self) -> str:
         return json.dumps(self.facts, indent=1, allow_nan=False)
 

@@ -70,9 +70,24 @@ class LanguageModel:
         places = self._look_up(stream)
         return self._by_kenlm(stream, places) if self.use_kenlm else self._by_numpy(stream, places)
 
-    def write_arpa(self, path: Path) -> None:
-        """Write the whole model, for any tool that reads ARPA."""
-        self._write(path, [np.arange(len(order.keys)) for order in self.model.orders])
+    def write_arpa(self, path: Path, kept: list[Integers]) -> None:
+        """Write the n-grams at each order's sorted places, which must include their contexts."""
+        with path.open("w", encoding="utf-8", newline="\n") as file:
+            file.write("\\data\\\n")
+            file.writelines(f"ngram {n}={len(places)}\n" for n, places in enumerate(kept, 1))
+            names: list[str] = []
+            for n, (order, places) in enumerate(zip(self.model.orders, kept, strict=True), 1):
+                contexts, words = np.divmod(order.keys[places], len(self._spellings))
+                last = [self._spellings[word] for word in words.tolist()]
+                if n > 1:
+                    before = np.searchsorted(kept[n - 2], contexts).tolist()
+                    last = [f"{names[at]} {word}" for at, word in zip(before, last, strict=True)]
+                names = last
+                line = "{:.8g}\t{}\t{:.8g}\n" if n < len(kept) else "{:.8g}\t{}\n"
+                logs, backoffs = order.log_probabilities[places], order.log_backoffs[places]
+                file.write(f"\n\\{n}-grams:\n")
+                file.writelines(map(line.format, logs.tolist(), names, backoffs.tolist()))
+            file.write("\n\\end\\\n")
 
     def _look_up(self, stream: Integers) -> list[Integers]:
         """Per order, the place of the n-gram that ends at each position, or -1 if unseen."""
@@ -95,7 +110,7 @@ class LanguageModel:
         config.arpa_complain = kenlm.ARPALoadComplain.NONE
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "needed.arpa")
-            self._write(path, needed)
+            self.write_arpa(path, needed)
             scorer = kenlm.Model(str(path), config)
         sentences = np.split(stream, np.flatnonzero(stream == START)[1:])
         lines = (" ".join(self._spellings[word] for word in s[1:-1].tolist()) for s in sentences)
@@ -113,25 +128,6 @@ class LanguageModel:
             logs[found >= 0] = order.log_probabilities[found[found >= 0]]
         is_start = stream == START
         return np.add.reduceat(np.where(is_start, 0, logs), np.flatnonzero(is_start))
-
-    def _write(self, path: Path, kept: list[Integers]) -> None:
-        """`kept` holds each order's sorted places, and with every n-gram its context."""
-        with path.open("w", encoding="utf-8", newline="\n") as file:
-            file.write("\\data\\\n")
-            file.writelines(f"ngram {n}={len(places)}\n" for n, places in enumerate(kept, 1))
-            names: list[str] = []
-            for n, (order, places) in enumerate(zip(self.model.orders, kept, strict=True), 1):
-                contexts, words = np.divmod(order.keys[places], len(self._spellings))
-                last = [self._spellings[word] for word in words.tolist()]
-                if n > 1:
-                    before = np.searchsorted(kept[n - 2], contexts).tolist()
-                    last = [f"{names[at]} {word}" for at, word in zip(before, last, strict=True)]
-                names = last
-                line = "{:.8g}\t{}\t{:.8g}\n" if n < len(kept) else "{:.8g}\t{}\n"
-                logs, backoffs = order.log_probabilities[places], order.log_backoffs[places]
-                file.write(f"\n\\{n}-grams:\n")
-                file.writelines(map(line.format, logs.tolist(), names, backoffs.tolist()))
-            file.write("\n\\end\\\n")
 
 
 def perplexity(model: LanguageModel, texts: Sequence[Tokens]) -> tuple[Measure, Measure]:

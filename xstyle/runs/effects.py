@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from xstyle.metrics.catalogue import METRICS
+from xstyle.metrics.rows import ALL
 
 _METRICS = ("accuracy", "self_bleu", "perplexity", "joint")
 _WITHIN_NOISE = "within noise"
@@ -18,7 +19,7 @@ def effect(
     With one seed, a change counts if it would part the two 95% intervals. With several, each
     paired with its twin, half of that will do, if it has the same sign in all.
     """
-    rows = results[(results["split"] == "test") & (results["direction"] == "all")]
+    rows = results[(results["split"] == "test") & (results["direction"] == ALL)]
     one, other = (rows[rows["system"] == name] for name in (system, control))
     pairs = one.merge(other, on=["seed", "metric"], suffixes=("", " before"))
     table = []
@@ -36,10 +37,8 @@ def effect(
 
 
 def in_words(table: pd.DataFrame) -> str:
-    """An `effect` as one sentence."""
+    """An `effect` that has rows, as one sentence."""
     control, system = table.columns[1:3]
-    if table.empty:
-        return f"This run lacks {system} or {control}."
     groups = table.groupby("verdict")["metric"].agg(", ".join)
     verdicts = "; ".join(f"{verdict} on {metrics}" for verdict, metrics in groups.items())
     return f"Against {control}, {system} is {verdicts}."
