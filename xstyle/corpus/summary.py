@@ -62,7 +62,7 @@ def describe(sources: Sources, settings: DataSettings | None = None) -> Summary:
     platforms_of = Counter(user for user, _ in {(post.user, post.style) for post in corpus.posts})
     del platforms_of[None]
     linked = sum(count > 1 for count in platforms_of.values())
-    warnings += _oddities(corpus.posts, ledger, cues)
+    warnings += _oddities(ledger, cues)
     if platforms_of and not linked and len(platforms) > 1:
         warnings.append(
             "No author has posts on two platforms, so rewrites borrow another author's voice. "
@@ -175,7 +175,8 @@ def _coverage(cases: Sequence[Case]) -> Mapping[str, int]:
     }
 
 
-def _oddities(posts: Sequence[Post], ledger: Ledger, cues: Sequence[Cue]) -> Iterator[str]:
+def _oddities(ledger: Ledger, cues: Sequence[Cue]) -> Iterator[str]:
+    posts = ledger.posts
     if ledger.private_posts:
         yield (
             f"Posts marked private are kept ({ledger.private_posts:,}), and a run's files would "
@@ -186,7 +187,7 @@ def _oddities(posts: Sequence[Post], ledger: Ledger, cues: Sequence[Cue]) -> Ite
             f"Posts without an author ({nameless:,}) get no history and are in none. "
             "If they are one person's, pass --user NAME."
         )
-    if undated := sum(post.time is None and post.user is not None for post in posts):
+    if undated := ledger.undated:
         yield f"Undated posts ({undated:,}) must stand oldest first, or histories will look ahead."
     if reposts := sum(bool(_OTHERS_WORDS.search(post.text)) for post in posts if "@" in post.text):
         yield (

@@ -99,7 +99,7 @@ def _ratings_in(table: Table, known: set[str]) -> Iterator[list[Any]]:
             raise InputError(f"{table.label} has no `{column}` column: keep the sheet's header")
     seen = set()
     for number, row in table.rows:
-        where = f"{table.label}, {table.unit} {number}"
+        where = table.place(number)
         if isinstance(row, BrokenRecord):
             raise InputError(f"{where}: {row}; {row.cure}")
         item = str(row.get(_ITEM) or "").strip().lower()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from xstyle.corpus.readers.documents import documents_in
 from xstyle.corpus.readers.problems import BrokenRecord
-from xstyle.corpus.readers.records import Row, Table
+from xstyle.corpus.readers.records import Row, Table, intact
 from xstyle.corpus.readers.tables import open_tables
 from xstyle.corpus.readers.values import as_account, as_text, column_key, known_platform
 from xstyle.errors import InputError
@@ -26,14 +26,11 @@ def read_accounts(path: Path, platforms: Collection[str], encoding: str) -> dict
         for table in (t for one in documents for t in open_tables(one, names, encoding)):
             for number, row in table.rows:
                 try:
-                    if isinstance(row, BrokenRecord):
-                        raise row
-                    for account, person in _links(table, row, keys):
+                    for account, person in _links(table, intact(row), keys):
                         if people.setdefault(account, person) != person:
                             raise BrokenRecord(f"{account[1]!r} is also {people[account]!r}")
                 except BrokenRecord as error:
-                    place = f"{table.label}, {table.unit} {number}"
-                    raise InputError(f"{place}: {error}; mend the row") from None
+                    raise InputError(f"{table.place(number)}: {error}; mend the row") from None
     if not people:
         raise InputError(
             f"{path} links no accounts: give the columns person, platform and account, "

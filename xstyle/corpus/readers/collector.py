@@ -9,7 +9,7 @@ from xstyle.corpus.readers import douban, facebook, twitter, weibo
 from xstyle.corpus.readers.columns import parse_columns, table_layout
 from xstyle.corpus.readers.ledger import FileAccount, Ledger
 from xstyle.corpus.readers.problems import BrokenRecord, NotPosts, flag
-from xstyle.corpus.readers.records import NO_TEXT, Layout, Record, Table
+from xstyle.corpus.readers.records import NO_TEXT, Layout, Record, Table, intact
 from xstyle.corpus.readers.times import Clock, parse_zone, usual_zone
 from xstyle.corpus.readers.values import as_account, as_text, column_key, known_platform
 from xstyle.corpus.settings import DataSettings
@@ -75,8 +75,7 @@ class Collector:
         styles = {column_key(style): style for style in self._spellings.values()}
         for number, row in table.rows:
             try:
-                if isinstance(row, BrokenRecord):
-                    raise row
+                row = intact(row)
                 keyed = {known_platform(key) or key: value for key, value in row.items()}
                 texts = {styles[key]: as_text(keyed[key]) for key in sorted(styles.keys() & keyed)}
                 texts = {style: text for style, text in texts.items() if text}
@@ -100,7 +99,7 @@ class Collector:
             for _, record in records:
                 record.time = None
         times = ((number, record.time) for number, record in records)
-        clock = Clock(times, self._settings.date_order, f"{table.label}, {table.unit}")
+        clock = Clock(times, self._settings.date_order, table.place)
         versions: dict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)
         for number, record in records:
             try:
@@ -129,9 +128,7 @@ class Collector:
         for number, row in table.rows:
             file.records += 1
             try:
-                if isinstance(row, BrokenRecord):
-                    raise row
-                record = layout.record(row)
+                record = layout.record(intact(row))
             except BrokenRecord as error:
                 self._report(table, number, error, file)
                 continue
@@ -182,7 +179,7 @@ class Collector:
     def _report(
         self, table: Table, number: int, error: BrokenRecord, file: FileAccount | None = None
     ) -> None:
-        problem = f"{table.label}, {table.unit} {number}: {error}"
+        problem = f"{table.place(number)}: {error}"
         if not self._settings.skip_broken:
             raise InputError(f"{problem}: {error.cure}, or pass {flag('skip_broken')}") from None
         self._ledger.broken.append(problem)

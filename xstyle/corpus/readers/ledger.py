@@ -30,6 +30,11 @@ class Ledger:
     private_posts: int = 0  # marked private, and kept
     generated: bool = False
 
+    @property
+    def undated(self) -> int:
+        """The posts that have an author, and so a place in a history, but no time."""
+        return sum(post.time is None and post.user is not None for post in self.posts)
+
     def notice(self, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)

@@ -147,8 +147,7 @@ def _link_accounts(path: Path, settings: DataSettings, ledger: Ledger) -> None:
 
 
 def _add_notices(ledger: Ledger) -> None:
-    undated = sum(post.time is None and post.user is not None for post in ledger.posts)
-    if undated:
+    if undated := ledger.undated:
         ledger.notice(
             f"{undated:,} posts have no date, so their order in the file is taken as the order "
             "of writing, oldest first."

@@ -38,9 +38,20 @@ class Table:
     def label(self) -> str:
         return self.document.label + (f", sheet {self.sheet!r}" if self.sheet else "")
 
+    def place(self, number: int) -> str:
+        """Where a row stands, for an error."""
+        return f"{self.label}, {self.unit} {number}"
+
     def has(self, text: str, marks: str) -> bool:
         """Whether it has this text column and two of a layout's others, as people delete some."""
         return text in self.keys and len(self.keys.intersection(marks.split())) >= 2
+
+
+def intact(row: Row | BrokenRecord) -> Row:
+    """Raise the fault of a row that could not be read."""
+    if isinstance(row, BrokenRecord):
+        raise row
+    return row
 
 
 @dataclass(slots=True)

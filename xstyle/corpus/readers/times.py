@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -12,6 +12,7 @@ from xstyle.corpus.readers.problems import BrokenRecord, flag, quoted
 from xstyle.errors import InputError
 
 Moment = tuple[float | None, bool]  # Unix seconds, and whether only the day is known
+Place = Callable[[int], str]
 
 _DAY = 86400
 _BEIJING = timezone(timedelta(hours=8))
@@ -67,8 +68,8 @@ def format_time(seconds: float, whole_day: bool, platform: str) -> str:
 class Clock:
     """Read one table's times. What a single value leaves open, the whole column may settle."""
 
-    def __init__(self, times: Iterable[tuple[int, Any]], order: str, place: str) -> None:
-        """`times` are numbered, and `place` followed by a number says where one stands."""
+    def __init__(self, times: Iterable[tuple[int, Any]], order: str, place: Place) -> None:
+        """`times` are numbered, and `place` says where a number stands."""
         unordered: dict[tuple[str, ...], tuple[int, str]] = {}
         self._counts_days = True
         for number, value in times:
@@ -167,14 +168,14 @@ def _ordered(parts: tuple[str, ...], order: str) -> date | None:
         return None
 
 
-def _settle_order(dates: dict[tuple[str, ...], tuple[int, str]], place: str) -> str:
+def _settle_order(dates: dict[tuple[str, ...], tuple[int, str]], place: Place) -> str:
     """The one order of day, month and year that suits the most dates."""
     fits = {order: sum(bool(_ordered(parts, order)) for parts in dates) for order in _ORDERS}
     best = [order for order in _ORDERS if fits[order] == max(fits.values())]
     for parts, (number, value) in dates.items():
         if len({_ordered(parts, order) for order in best}) > 1:
             raise InputError(
-                f"{place} {number}: {quoted(value)} can be read {' or '.join(best)}: "
+                f"{place(number)}: {quoted(value)} can be read {' or '.join(best)}: "
                 f"say which, as in {flag('date_order', best[0])}"
             )
     return best[0]
