@@ -3,7 +3,7 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -14,10 +14,10 @@ import pandas as pd
 from xstyle.analysis.dictionary import Dictionary
 from xstyle.analysis.emoticons import emoticon_test
 from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.examples import Tokens
 from xstyle.corpus.tokens import is_word
 
 Measure = Literal["posts", "words"]
-Tokens = Sequence[str]
 Timelines = dict[str, dict[str, list[Tokens]]]  # style -> author -> posts, latest first
 
 EMOTICONS = "emoticons"

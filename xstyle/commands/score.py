@@ -35,6 +35,7 @@ def score(
     if bool(outputs) == template:
         raise InputError("give OUTPUTS to score, or else --template to list what to rewrite")
     from xstyle.runs import scoring
+    from xstyle.runs.plan import parse_names
 
     common: dict[str, Any] = {
         "preset": preset,
@@ -45,7 +46,7 @@ def score(
         for record in scoring.cases_to_rewrite(one_or_many(corpus), **common):
             print(json.dumps(record, ensure_ascii=False))
         return
-    names = [name.strip() for name in metrics.split(",")] if metrics else None
+    names = parse_names(metrics) if metrics else None
     scores = scoring.score(_named(outputs), one_or_many(corpus), metrics=names, **common)
     for notice in scores.notices:
         print(notice, file=sys.stderr)

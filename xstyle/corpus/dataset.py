@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from xstyle.corpus.examples import Example, Request
 from xstyle.corpus.histories import LONGEST_HISTORY, Histories
-from xstyle.corpus.posts import Habits, Split
+from xstyle.corpus.posts import SPLITS, Habits, Split
 from xstyle.corpus.tokens import Segmentation, Tokeniser
+from xstyle.files import read_folder
 
 FORMAT = 1
 
@@ -86,7 +87,7 @@ class Dataset:
         """Serialise as JSON, for the cache and for workers that share no disk."""
         header = {name: getattr(self, name) for name in _HEADER_FIELDS}
         files = {"dataset.json": json.dumps({"format": FORMAT, **header}).encode()}
-        for split in ("train", "dev", "test"):
+        for split in SPLITS:
             lines = (json.dumps(example.to_record()) + "\n" for example in getattr(self, split))
             files[f"{split}.jsonl"] = "".join(lines).encode()
         return files
@@ -107,8 +108,7 @@ class Dataset:
     @classmethod
     def load(cls, folder: Path) -> "Dataset":
         """Open a folder that holds what `to_files` gave."""
-        names = ("dataset.json", "train.jsonl", "dev.jsonl", "test.jsonl")
-        return cls.from_files({name: (folder / name).read_bytes() for name in names})
+        return cls.from_files(read_folder(folder))
 
 
 _HEADER_FIELDS = (

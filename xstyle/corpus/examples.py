@@ -1,10 +1,13 @@
 """A tokenised post, and what is asked of a system and given back."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from xstyle.corpus.posts import References
+
+Tokens = Sequence[str]
 
 
 @dataclass(frozen=True, slots=True)

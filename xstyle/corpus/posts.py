@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 Split = Literal["train", "dev", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
 # Keyed by the style that the references are written in.
 References = Mapping[str, tuple[str, ...]]
 # user -> style -> slot -> the word that this author puts in this slot

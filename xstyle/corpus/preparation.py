@@ -12,14 +12,13 @@ from itertools import chain
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
 from xstyle.corpus.near_copies import near_copies
-from xstyle.corpus.posts import Corpus, Post
+from xstyle.corpus.posts import SPLITS, Corpus, Post
 from xstyle.corpus.settings import DataSettings
 from xstyle.corpus.tokens import Tokeniser, choose_segmentation, is_word
 from xstyle.errors import InputError
 
 _DAY = 86400 - 1
 _FEWEST_POSTS = 10  # per style: fewer cannot fill three splits
-_SPLITS = ("train", "dev", "test")
 _COPY, _NEAR_COPY = "copy of a dev or test post", "near-copy of a dev or test post"
 _REMEMBERED = 2**18  # distinct words; text repeats them, so most look-ups are hits
 _is_word = lru_cache(_REMEMBERED)(is_word)
@@ -158,7 +157,7 @@ def _within_length(
 def _given_splits(posts: Sequence[Post], examples: list[Example], dropped: Counter[str]) -> Splits:
     """Keep a benchmark's splits. Its short sentences resemble each other by chance, so only
     training lines with a held-out line's very words are dropped, unless posts have authors."""
-    splits: Splits = {split: [] for split in _SPLITS}
+    splits: Splits = {split: [] for split in SPLITS}
     for post, example in zip(posts, examples, strict=True):
         splits[str(post.split)].append(example)
     held_out = [_words(example) for example in splits["dev"] + splits["test"]]
@@ -275,7 +274,7 @@ def _require_every_style(name: str, splits: Splits, styles: Sequence[str]) -> No
 
 def _fingerprint(splits: Splits) -> str:
     digest = hashlib.sha256()
-    for split in _SPLITS:
+    for split in SPLITS:
         for example in splits[split]:
             digest.update(json.dumps([split, *example.to_record()]).encode())
     return digest.hexdigest()[:16]

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from xstyle.corpus.planted import PLANTED, generate
 from xstyle.corpus.posts import Corpus, Post
 from xstyle.corpus.public import PUBLIC_NAMES, fetch_public, public_credit
 from xstyle.corpus.readers.documents import documents_in
@@ -31,7 +32,6 @@ Kind: TypeAlias = Literal["posts", "sentences", "generated"]
 
 _BENCHMARKS = ("yelp", "imdb", "captions")
 _DEFAULTS = DataSettings()
-_PLANTED: dict[str, Literal["zh", "en"]] = {"planted": "zh", "planted-en": "en"}
 _log = logging.getLogger(__name__)
 
 
@@ -48,9 +48,7 @@ def read_corpus(sources: Sources, settings: DataSettings) -> tuple[Corpus, Ledge
     if is_generated(listed):
         if len(listed) > 1:
             raise InputError("a planted corpus is generated, not real: give it by itself")
-        from xstyle.corpus.planted import generate
-
-        corpus = generate(_PLANTED[str(listed[0])], settings)
+        corpus = generate(PLANTED[str(listed[0])], settings)
         size = len(corpus.posts)
         files = [FileAccount(corpus.name, "generated", size, size)]
         return corpus, Ledger(corpus.posts, corpus.cross_posts, files)
@@ -68,7 +66,7 @@ def require_posts(name: str, ledger: Ledger) -> None:
 
 
 def is_generated(sources: Sources) -> bool:
-    return any(_name(source) in _PLANTED for source in _listed(sources))
+    return any(_name(source) in PLANTED for source in _listed(sources))
 
 
 def corpus_kind(sources: Sources) -> Kind:
@@ -110,7 +108,7 @@ def source_fingerprint(sources: Sources, settings: DataSettings = _DEFAULTS) -> 
     digest = hashlib.sha256()
     accounts = [Path(settings.accounts).expanduser().absolute()] if settings.accounts else []
     for source in _listed(sources) + accounts:
-        if _name(source) in _PLANTED:
+        if _name(source) in PLANTED:
             digest.update(str(source).encode())
         elif isinstance(located := _located(source), Path):
             with documents_in(located) as documents:
@@ -201,5 +199,5 @@ def _located(source: Any) -> Any:
     if name and name in PUBLIC_NAMES:
         return fetch_public(name)
     if name and name.replace("-", "").replace("_", "").isalpha() and not path.exists():
-        raise unknown_name("corpus or file", name, [*_PLANTED, *PUBLIC_NAMES])
+        raise unknown_name("corpus or file", name, [*PLANTED, *PUBLIC_NAMES])
     return path

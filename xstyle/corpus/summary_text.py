@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from xstyle.corpus.posts import SPLITS
+
 _LISTED = 12  # rows of a long list; --json has them all
 _CUES_SHOWN = 5
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -54,7 +56,7 @@ def _platforms(facts: Facts) -> Iterator[str]:
 def _prepared(facts: Facts) -> Iterator[str]:
     if not (prepared := facts["prepared"]):
         return
-    rows = [[f"  {split}", prepared[split]] for split in ("train", "dev", "test")]
+    rows = [[f"  {split}", prepared[split]] for split in SPLITS]
     rows += [[f"  dropped: {reason}", count] for reason, count in prepared["dropped"].items()]
     yield "The kept posts, prepared for training"
     yield from _aligned(rows)

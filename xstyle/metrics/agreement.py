@@ -2,6 +2,8 @@
 
 import pandas as pd
 
+ASPECTS = ("style", "content", "fluency")  # what raters are asked about
+
 
 def krippendorff_alpha(ratings: pd.Series, items: pd.Series) -> float | None:
     """Alpha for interval data: 1 is full agreement, and 0 is what chance gives.

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from xstyle.corpus.examples import Example
+from xstyle.corpus.examples import Example, Tokens
 from xstyle.corpus.names import learn_names
 from xstyle.corpus.tokens import Tokeniser
 from xstyle.metrics.storage import load_judge, save_judge
 
-Tokens = Sequence[str]
 RECIPE = "judge:naive-bayes|ngrams:2|masked:names,mentions,hashtags,numbers|min-authors:3"
 _FEWEST_AUTHORS = 3  # a word that fewer use is as good as a name
 _PRIOR = 2000  # features' worth of everyone's wording, added to each author's own

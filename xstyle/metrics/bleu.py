@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 from sacrebleu.metrics import BLEU
 
+from xstyle.corpus.examples import Tokens
 from xstyle.corpus.tokens import is_word
-from xstyle.metrics.intervals import Floats, Measure
+from xstyle.metrics.intervals import Floats, Measure, Measures
 
-Tokens = Sequence[str]
 LONGEST = 5  # n-gram that any of our scores counts
 
 
-def self_bleu_measures(outputs: Sequence[Tokens], sources: Sequence[Tokens]) -> dict[str, Measure]:
+def self_bleu_measures(outputs: Sequence[Tokens], sources: Sequence[Tokens]) -> Measures:
     counts = _match_counts(outputs, [[source] for source in sources])
     return {
         "self_bleu": _corpus(counts, "source"),
@@ -27,7 +27,7 @@ def self_bleu_measures(outputs: Sequence[Tokens], sources: Sequence[Tokens]) -> 
 
 def ref_bleu_measures(
     outputs: Sequence[Tokens], references: Sequence[Sequence[Tokens]]
-) -> dict[str, Measure]:
+) -> Measures:
     """Cases without a reference are left out."""
     most = max(map(len, references), default=0)
     if not most:

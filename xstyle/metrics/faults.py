@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from xstyle.corpus.tokens import is_word
-from xstyle.metrics.intervals import Measure
+from xstyle.metrics.intervals import Measure, Measures
+from xstyle.metrics.tokenising import Tokens
 
-Tokens = tuple[str, ...]
 _PHRASE = 4  # tokens: a phrase this long seldom comes twice in a post
 
 
-def fault_measures(outputs: Sequence[Tokens], sources: Sequence[Tokens]) -> dict[str, Measure]:
+def fault_measures(outputs: Sequence[Tokens], sources: Sequence[Tokens]) -> Measures:
     pairs = list(zip(outputs, sources, strict=True))
     empty = [not output for output in outputs]
     repeating = [bool(_repeats(output) - _repeats(source)) for output, source in pairs]

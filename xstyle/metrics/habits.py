@@ -4,13 +4,11 @@ import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
-import regex
 from numpy.typing import NDArray
 
 from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.planted import language_of, slot_options
-
-_HAN_WORD = regex.compile(r"\p{Han}+")
+from xstyle.corpus.tokens import HAN
 
 
 def habit_scores(
@@ -41,7 +39,7 @@ class _OptionFinder:
         self._tokeniser = dataset.tokeniser
         options = slot_options(language_of(dataset))
         self._forms = {slot: {word: _folded(word) for word in options[slot]} for slot in options}
-        self._han = {word for words in options.values() for word in words if _HAN_WORD.match(word)}
+        self._han = {word for words in options.values() for word in words if HAN.match(word)}
 
     def __call__(self, text: str) -> dict[str, set[str]]:
         tokens = [_folded(token) for token in self._tokeniser(text)]

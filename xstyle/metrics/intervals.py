@@ -47,6 +47,9 @@ class Measure:
         return values
 
 
+Measures = dict[str, Measure]  # by metric
+
+
 class Estimate(NamedTuple):
     value: float
     low: float

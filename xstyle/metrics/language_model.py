@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from xstyle.corpus.examples import Tokens
 from xstyle.metrics import kneser_ney
 from xstyle.metrics.intervals import Floats, Measure
 from xstyle.metrics.kneser_ney import MARKS, START, Integers, NgramModel, Order
 from xstyle.metrics.storage import load_judge, save_judge
-
-Tokens = Sequence[str]
 
 
 def has_kenlm() -> bool:

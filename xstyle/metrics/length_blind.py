@@ -14,10 +14,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from xstyle.corpus.examples import Example
+from xstyle.corpus.examples import Example, Tokens
 from xstyle.metrics.storage import load_judge, save_judge
 
-Tokens = Sequence[str]
 Item = TypeVar("Item")
 Bag = list[int]  # a text's distinct known words, in the order that they first appear
 RECIPE = "judge:logistic|features:word-set|lengths:matched|bar:per-length"

@@ -12,11 +12,10 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Answer, Example, Request
 from xstyle.metrics import authorship
 from xstyle.metrics.catalogue import METRICS
-from xstyle.metrics.intervals import Floats, Measure
+from xstyle.metrics.intervals import Floats, Measure, Measures
 from xstyle.metrics.judges import Judges
 from xstyle.metrics.trials import CANDIDATES, Trial
 
-Measures = dict[str, Measure]
 # The readings that score one text under all ten histories, and that text's name in a signature.
 _RESCORED = {
     "_real": "reference-or-held-out-post",

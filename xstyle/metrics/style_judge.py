@@ -11,10 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from xstyle.corpus.examples import Example
+from xstyle.corpus.examples import Example, Tokens
 from xstyle.metrics.storage import load_judge, save_judge
 
-Tokens = Sequence[str]
 Weights = NDArray[np.float32]  # (features, styles)
 _END = "</s>"  # fastText's own name for the end of a line
 _WIDTH = 10  # the model is linear, so a few dimensions per style are all that it can use

@@ -52,6 +52,14 @@ def template(cases: Sequence[Case]) -> list[Record]:
     ]
 
 
+def by_direction(cases: Sequence[Case]) -> dict[tuple[str, str], list[int]]:
+    """The places of the cases, by source and target style."""
+    directions: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for place, case in enumerate(cases):
+        directions[case.example.style, case.target].append(place)
+    return directions
+
+
 def _lines(path: Path) -> list[str]:
     with documents_in(path) as documents:
         if len(documents) != 1:
@@ -61,10 +69,7 @@ def _lines(path: Path) -> list[str]:
 
 def _from_prefix(prefix: Path, cases: Sequence[Case]) -> list[str]:
     """`PREFIX.SOURCE.TARGET`, or `PREFIX.SOURCE` where there is only one target."""
-    directions: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for place, case in enumerate(cases):
-        directions[case.example.style, case.target].append(place)
-    outputs = [""] * len(cases)
+    directions, outputs = by_direction(cases), [""] * len(cases)
     for (source, target), places in directions.items():
         names = [f"{prefix}.{source}"] if len(directions) == 2 else []
         names.append(f"{prefix}.{source}.{target}")

@@ -12,13 +12,11 @@ from xstyle.metrics import length_blind
 from xstyle.metrics.bleu import overlap, ref_bleu_measures, self_bleu_measures
 from xstyle.metrics.catalogue import METRICS
 from xstyle.metrics.faults import fault_measures
-from xstyle.metrics.intervals import Measure
+from xstyle.metrics.intervals import Measure, Measures
 from xstyle.metrics.judges import Judges
 from xstyle.metrics.language_model import perplexity
-from xstyle.metrics.tokenising import tokenise_outputs
+from xstyle.metrics.tokenising import Tokens, tokenise_outputs
 
-Tokens = tuple[str, ...]
-Measures = dict[str, Measure]
 _FLUENT_PERCENTILE = 95  # of real dev posts' perplexities
 _DEV_POSTS = 1000  # are enough to find it
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from xstyle.corpus.examples import Tokens
 from xstyle.metrics.storage import load_judge
 
-Tokens = Sequence[str]
 States = NDArray[np.float32]
 PAD, UNKNOWN, CLS, FIRST_WORD = range(4)
 WIDTH, LAYERS, HEADS = 48, 2, 4  # the paper's is 256 wide and 3 deep (Sec. 5.1)

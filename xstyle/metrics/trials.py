@@ -31,10 +31,7 @@ class Trial(NamedTuple):
 
     @property
     def requests(self) -> list[Request]:
-        return [
-            Request(self.case.example.text, self.case.target, tuple(post.text for post in history))
-            for history in self.histories
-        ]
+        return [self.case._replace(history=history).request for history in self.histories]
 
 
 def draw_trials(dataset: Dataset, split: Split, limit: int) -> list[Trial]:

@@ -38,6 +38,11 @@ def growth(old: Manifest, new: Manifest) -> Iterator[str]:
         yield f"memory: a worker needed {now:,} MB, up from {then:,} MB"
 
 
+def without_names(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A reference withholds the options that name people. Their effect shows in the data."""
+    return {name: value for name, value in settings.items() if name not in NAMING_SETTINGS}
+
+
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [
         f"{name} was {old.get(name, 'absent')}, now {new.get(name, 'absent')}"
@@ -53,9 +58,7 @@ def _data(manifest: Manifest) -> dict[str, Any]:
 
 
 def _settings(manifest: Manifest) -> dict[str, Any]:
-    # A reference withholds the options that name people. Their effect shows in the data.
-    values = {k: v for k, v in manifest["settings"].items() if k not in NAMING_SETTINGS}
-    identity = manifest["identity"]
+    identity, values = manifest["identity"], without_names(manifest["settings"])
     return {"preset": identity["preset"], "starting model": identity["start_from"], **values}
 
 

@@ -11,7 +11,8 @@ import pandas as pd
 
 from xstyle.files import encode, write_atomically
 from xstyle.metrics.rows import ALL
-from xstyle.runs.folder import HISTORY, NAMING_SETTINGS
+from xstyle.runs.differences import without_names
+from xstyle.runs.folder import HISTORY
 from xstyle.runs.run import Run
 from xstyle.runs.tables import PERSONALISATION, TRANSFER
 
@@ -70,7 +71,7 @@ def past_scores(run: Run) -> pd.DataFrame:
 def _identity(run: Run) -> str:
     """Preset and overrides, but for those that name people. Signatures tell the data."""
     identity = run.manifest["identity"]
-    overrides = {k: v for k, v in identity["overrides"].items() if k not in NAMING_SETTINGS}
+    overrides = without_names(identity["overrides"])
     text = json.dumps([identity["preset"], overrides, identity["start_from"]], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 

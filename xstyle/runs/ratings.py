@@ -15,14 +15,13 @@ from xstyle.corpus.readers.records import Table
 from xstyle.corpus.readers.tables import open_tables
 from xstyle.errors import InputError, unknown_name
 from xstyle.files import write_atomically
-from xstyle.metrics.agreement import krippendorff_alpha
+from xstyle.metrics.agreement import ASPECTS, krippendorff_alpha
 from xstyle.metrics.intervals import Measure, bootstrap, cluster_sums
 from xstyle.runs.exports import csv_bytes
 from xstyle.runs.plan import Names, parse_names
 from xstyle.runs.run import Run, open_run
 from xstyle.systems.table import CONTROLS
 
-ASPECTS = ("style", "content", "fluency")
 BEST = 5  # the paper's scale runs from 0
 _ITEM = "item"
 _FORMAT = "r1"  # opens every item's code; as letters, it also keeps a spreadsheet from rounding it

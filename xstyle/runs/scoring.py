@@ -16,7 +16,7 @@ from xstyle.metrics.alignment import misalignment
 from xstyle.metrics.catalogue import choose_metrics
 from xstyle.metrics.evaluator import Difference, Evaluator
 from xstyle.metrics.rows import ALL, Row, results_document
-from xstyle.metrics.submissions import Submission, read_submissions, template
+from xstyle.metrics.submissions import Submission, by_direction, read_submissions, template
 from xstyle.metrics.tokenising import tokenise_outputs
 from xstyle.presets import resolve_settings
 from xstyle.runs.datasets import load_dataset
@@ -163,16 +163,13 @@ def _submissions(
 def _warnings(
     evaluator: Evaluator, submissions: Sequence[Submission], cases: Sequence[Case]
 ) -> Iterator[str]:
-    directions = defaultdict(list)
-    for place, case in enumerate(cases):
-        directions[f"{case.example.style}>{case.target}"].append(place)
     texts = [case.example.text for case in cases]
     for system, seed, outputs in submissions:
         tokens, _ = tokenise_outputs(outputs, texts, evaluator.dataset.tokeniser)
-        for direction, places in directions.items():
+        for (source, target), places in by_direction(cases).items():
             sources = [cases[place].example.tokens for place in places]
             if warning := misalignment([tokens[place] for place in places], sources):
-                yield f"warning: {_label(system, seed)}, {direction}: {warning}"
+                yield f"warning: {_label(system, seed)}, {source}>{target}: {warning}"
 
 
 def _counts(rows: Sequence[Row]) -> Iterator[str]:

@@ -15,6 +15,7 @@ from xstyle.corpus.posts import Corpus, Post
 from xstyle.corpus.settings import DataSettings
 from xstyle.errors import InputError
 
+PLANTED: dict[str, Language] = {"planted": "zh", "planted-en": "en"}  # by the corpus's name
 # The weights of a slot's options on the first platform; the second has them reversed. The middle
 # option is equally likely on both, so it alone may belong to a word category of its own.
 TILT = (13, 12, 10, 6, 3, 3, 3)
@@ -22,7 +23,6 @@ TILT = (13, 12, 10, 6, 3, 3, 3)
 HABIT_FEATURES = ("swear", "positive")
 FIDELITY = 0.97  # how often an author keeps to a habit, at `data.habits` = 1
 
-_NAMES = {"zh": "planted", "en": "planted-en"}
 _START = 1_609_459_200  # 1 January 2021
 _DURATION = 2 * 365 * 86400
 _LINK_SHARE = 0.06
@@ -74,7 +74,8 @@ def generate(language: Language, settings: DataSettings) -> Corpus:
             )
         )
     posts.sort(key=lambda post: post.time or 0)
-    return Corpus(_NAMES[language], posts, generated=True, habits=habits)
+    [name] = (name for name in PLANTED if PLANTED[name] == language)
+    return Corpus(name, posts, generated=True, habits=habits)
 
 
 def planted_differences(language: Language) -> dict[str, str]:

@@ -16,6 +16,7 @@ from xstyle.corpus.dataset import Case
 from xstyle.corpus.examples import Example
 from xstyle.errors import InputError
 from xstyle.files import write_atomically
+from xstyle.metrics.agreement import ASPECTS
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.rows import ALL, Row
 from xstyle.metrics.submissions import read_submissions
@@ -25,8 +26,7 @@ STUDIES = {
     "li2018": "Li et al. 2018, Delete, Retrieve, Generate",
     "mir2019": "Mir et al. 2019, Evaluating Style Transfer for Text",
 }
-_ASPECTS = ("style", "content", "fluency")
-_RATING_COLUMNS = ("source", "output", "target", "study", *_ASPECTS)
+_RATING_COLUMNS = ("source", "output", "target", "study", *ASPECTS)
 _RATED_METRICS = (
     "joint",
     "accuracy",
@@ -95,7 +95,7 @@ def _correlations(evaluator: Evaluator, path: Path) -> Iterator[tuple[str, str, 
     table = pd.read_csv(path, converters={"source": str, "output": str})
     if missing := [column for column in _RATING_COLUMNS if column not in table]:
         raise InputError(f"{path} has no `{missing[0]}` column: give {', '.join(_RATING_COLUMNS)}")
-    table["worst"] = table[list(_ASPECTS)].min(axis=1, skipna=False)
+    table["worst"] = table[list(ASPECTS)].min(axis=1, skipna=False)
     for study, rated in table.groupby("study"):
         scores = evaluator.per_output(
             list(rated["output"]), _rated_cases(evaluator, rated), _RATED_METRICS
@@ -104,7 +104,7 @@ def _correlations(evaluator: Evaluator, path: Path) -> Iterator[tuple[str, str, 
         is_human = (rated["system"] == "Human").to_numpy() if "system" in rated else False
         for metric, values in scores.items():
             usable = np.isfinite(values) & ~np.logical_and(is_human, metric.startswith("ref_"))
-            for aspect in (*_ASPECTS, "worst"):
+            for aspect in (*ASPECTS, "worst"):
                 pairs = rated[[aspect]].assign(metric=values)[usable].dropna()
                 if pairs.nunique().min() > 1:
                     spearman = pairs.corr(method="spearman").iloc[0, 1]
