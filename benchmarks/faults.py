@@ -47,7 +47,7 @@ def train_model(system, dataset, settings, *rest, train=train_model, **options):
     "test-posts-leaked": (
         "corpus/preparation.py",
         """
-def _drawn_splits(*arguments, draw=_drawn_splits):
+def drawn_splits(*arguments, draw=drawn_splits):
     splits = draw(*arguments)
     return {**splits, "train": splits["train"] + splits["test"][::10]}
 """,

@@ -14,7 +14,7 @@ from xstyle import display
 from xstyle.display.markup import table_html
 from xstyle.plots.results import figure_bytes
 from xstyle.plots.theme import plain, system_colour, use_theme
-from xstyle.runs.exports import csv_bytes, latex_table
+from xstyle.runs.table_files import csv_bytes, latex_table
 
 HOSTILE = r'<script>alert("x")</script> costs $5 or $\frac{ & 今天天气 🤪'
 

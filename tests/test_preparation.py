@@ -13,10 +13,10 @@ from xstyle.corpus import near_copies as near_copies_module
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.near_copies import near_copies
 from xstyle.corpus.posts import Corpus, CrossPost, Post
-from xstyle.corpus.preparation import prepare, remembering
+from xstyle.corpus.preparation import prepare
 from xstyle.corpus.settings import DataSettings
 from xstyle.corpus.sources import load_corpus
-from xstyle.corpus.tokens import Tokeniser
+from xstyle.corpus.tokens import Tokeniser, remembering
 from xstyle.errors import InputError
 
 DAY = 86400

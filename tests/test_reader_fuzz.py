@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from xstyle.corpus.settings import DataSettings
-from xstyle.corpus.sources import load_corpus, read_corpus, write_corpus
+from xstyle.corpus.sources import load_corpus, read_corpus
+from xstyle.corpus.writing import write_corpus
 from xstyle.errors import InputError
 
 OFTEN = settings(max_examples=4 * settings.default.max_examples)

@@ -18,8 +18,8 @@ from xstyle.corpus.sources import (
     read_corpus,
     read_history,
     source_fingerprint,
-    write_corpus,
 )
+from xstyle.corpus.writing import write_corpus
 from xstyle.errors import InputError
 
 BENCHMARK = {

@@ -63,7 +63,8 @@ def data(
 ) -> None:
     """Read corpora or exports, say what was kept and dropped, and perhaps write one corpus."""
     from xstyle.corpus.sources import require_posts
-    from xstyle.corpus.summary import describe, write_corpus
+    from xstyle.corpus.summary import describe
+    from xstyle.corpus.writing import write_corpus
     from xstyle.settings import Settings
 
     flags = {

@@ -1,8 +1,6 @@
-"""From built-in names, paths and DataFrames to a corpus, and back to a file."""
+"""From built-in names, paths and DataFrames to a corpus."""
 
-import gzip
 import hashlib
-import json
 import logging
 import os
 from collections.abc import Sequence
@@ -11,17 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from xstyle.corpus.planted import PLANTED, generate
-from xstyle.corpus.posts import Corpus, Post
+from xstyle.corpus.posts import Corpus
 from xstyle.corpus.public import PUBLIC_NAMES, fetch_public, public_credit
 from xstyle.corpus.readers.documents import documents_in
 from xstyle.corpus.readers.ledger import FileAccount, Ledger
 from xstyle.corpus.readers.reading import files_to_read, read_sources
 from xstyle.corpus.readers.split_files import is_split_name
-from xstyle.corpus.readers.times import format_time
 from xstyle.corpus.readers.values import known_platform
 from xstyle.corpus.settings import DataSettings
 from xstyle.errors import InputError, unknown_name
-from xstyle.files import write_atomically
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -142,36 +138,6 @@ def read_history(path: str | os.PathLike[str], style: str | None = None) -> list
     # Undated posts come first, in the file's order.
     posts = sorted(posts, key=lambda post: (post.time is not None, post.time or 0))
     return [post.text for post in posts]
-
-
-def write_corpus(corpus: Corpus, path: str | os.PathLike[str]) -> None:
-    """Write one JSON Lines file, gzipped if its name says so, that reads back as these posts."""
-    numbers = {
-        (pair.user, style, text): number
-        for number, pair in enumerate(corpus.cross_posts)
-        for style, text in pair.texts.items()
-    }
-    lines = []
-    for post in corpus.posts:
-        row = _row(post, numbers.get((post.user, post.style, post.text)), corpus.generated)
-        lines.append(json.dumps(row, ensure_ascii=False).encode() + b"\n")
-    data, path = b"".join(lines), Path(path).expanduser()
-    try:
-        write_atomically(path, gzip.compress(data, 6, mtime=0) if path.suffix == ".gz" else data)
-    except OSError as error:
-        raise InputError(f"cannot write {path} ({error.strerror}): choose another file") from None
-
-
-def _row(post: Post, crosspost: int | None, generated: bool) -> dict[str, Any]:
-    time = None if post.time is None else format_time(post.time, post.whole_day, post.style)
-    extras = {
-        "split": post.split,
-        "references": post.references and dict(post.references),
-        "crosspost": crosspost,
-        "generated": generated or None,
-    }
-    row = {"user": post.user, "platform": post.style, "time": time, "text": post.text}
-    return row | {key: value for key, value in extras.items() if value is not None}
 
 
 def _listed(sources: Sources) -> list[Any]:

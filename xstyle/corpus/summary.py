@@ -13,15 +13,14 @@ import regex
 from xstyle.corpus.cues import Cue, surface_cues
 from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.posts import Corpus, Post
-from xstyle.corpus.preparation import choose_tokeniser, count_words, prepare, remembering
+from xstyle.corpus.preparation import choose_tokeniser, prepare
 from xstyle.corpus.readers.ledger import Ledger
 from xstyle.corpus.readers.times import format_time
 from xstyle.corpus.settings import DataSettings
-from xstyle.corpus.sources import Sources, read_corpus, write_corpus
+from xstyle.corpus.sources import Sources, read_corpus
 from xstyle.corpus.summary_text import render
+from xstyle.corpus.tokens import count_words, remembering
 from xstyle.errors import InputError
-
-__all__ = ["Summary", "describe", "shortages", "write_corpus"]
 
 FORMAT = 1
 _SAMPLE = 5000  # posts of each style, for lengths and cues

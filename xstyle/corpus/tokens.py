@@ -2,9 +2,10 @@
 
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import regex
@@ -13,6 +14,7 @@ MENTION = "@USER"
 LINK = "<LINK>"  # only `Tokeniser.scan` gives it: a link is no token
 NUMBER_MASK = "_num_"  # the Yelp benchmark's own
 Segmentation = Literal["words", "jieba", "spaces"]
+_REMEMBERED = 2**18  # distinct words; text repeats them, so most look-ups are hits
 
 # A repeat that can fail is bounded, so that no text takes more than linear time.
 _LABELS = r"(?:[A-Za-z0-9-]{1,63}\.){1,6}"
@@ -119,6 +121,14 @@ class Tokeniser:
         return bool(_TOKENISED_SIGN.search(text)) or not _TYPED_SIGN.search(text)
 
 
+def remembering(tokeniser: Tokeniser) -> Callable[[str], tuple[str, ...]]:
+    """The same tokens, faster: no English token spans a space, so each word is cut only once."""
+    if tokeniser.segmentation != "words":
+        return tokeniser
+    cut = lru_cache(_REMEMBERED)(tokeniser)
+    return lambda text: tuple(chain.from_iterable(map(cut, text.split(" "))))
+
+
 def choose_segmentation(texts: Iterable[str]) -> Segmentation:
     """Use jieba where a quarter of the posts hold Chinese characters."""
     has_han = [bool(HAN.search(text)) for text in texts]
@@ -129,9 +139,14 @@ def has_link(text: str) -> bool:
     return any(_links(text))
 
 
+@lru_cache(_REMEMBERED)
 def is_word(token: str) -> bool:
     """Whether a token holds a letter or digit, unlike punctuation and emoji."""
     return bool(_IS_WORD.search(token))
+
+
+def count_words(tokens: Iterable[str]) -> int:
+    return sum(map(is_word, tokens))
 
 
 def is_number(form: str) -> bool:

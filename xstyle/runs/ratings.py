@@ -17,9 +17,9 @@ from xstyle.errors import InputError, unknown_name
 from xstyle.files import write_atomically
 from xstyle.metrics.agreement import ASPECTS, krippendorff_alpha
 from xstyle.metrics.intervals import Measure, bootstrap, cluster_sums
-from xstyle.runs.exports import csv_bytes
 from xstyle.runs.plan import Names, parse_names
 from xstyle.runs.run import Run, open_run
+from xstyle.runs.table_files import csv_bytes
 from xstyle.systems.table import CONTROLS
 
 BEST = 5  # the paper's scale runs from 0

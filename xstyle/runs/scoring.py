@@ -1,12 +1,9 @@
 """Score anyone's outputs on a corpus."""
 
-import json
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xstyle.corpus.dataset import Case
 from xstyle.corpus.posts import Split
@@ -14,77 +11,15 @@ from xstyle.corpus.sources import Sources, corpus_kind
 from xstyle.errors import InputError
 from xstyle.metrics.alignment import misalignment
 from xstyle.metrics.catalogue import choose_metrics
-from xstyle.metrics.evaluator import Difference, Evaluator
-from xstyle.metrics.rows import ALL, Row, results_document
+from xstyle.metrics.evaluator import Evaluator
+from xstyle.metrics.rows import ALL, Row
 from xstyle.metrics.submissions import Submission, by_direction, read_submissions, template
 from xstyle.metrics.tokenising import tokenise_outputs
 from xstyle.presets import resolve_settings
 from xstyle.runs.datasets import load_dataset
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+from xstyle.runs.scores import Scores, label
 
 Outputs = str | os.PathLike[str] | Sequence[str]
-_HEADLINE = ("joint", "accuracy", "self_bleu", "ref_bleu", "perplexity", "unchanged")
-
-
-@dataclass(frozen=True)
-class Scores:
-    """`rows` come best `joint` first. `judges` holds the judges' own scores on real posts, and
-    `differences` each later system's paired test against the first."""
-
-    rows: list[Row]
-    judges: list[Row]
-    differences: dict[str, list[Difference]]
-    notices: list[str]
-
-    def __str__(self) -> str:
-        """One system in full, or several side by side."""
-        systems = _by_system(self.rows)
-        several = len(systems) > 1
-        table = self._leaderboard(systems) if several else self._details(self.rows)
-        shown = table[0] if several else [line[0] for line in table]
-        signatures = dict.fromkeys(row.signature for row in self.rows if row.metric in shown)
-        return "\n".join([*_aligned(table), "", "Signatures:", *signatures])
-
-    def to_json(self) -> str:
-        differences = {
-            name: [difference._asdict() for difference in found]
-            for name, found in self.differences.items()
-        }
-        extras = {"judges": [row.to_record() for row in self.judges], "differences": differences}
-        return json.dumps({**results_document(self.rows), **extras, "notices": self.notices})
-
-    def to_frame(self) -> "DataFrame":
-        from pandas import DataFrame
-
-        return DataFrame(self.rows, columns=Row._fields).astype({"seed": "Int64"})
-
-    def _details(self, rows: Sequence[Row]) -> list[list[str]]:
-        directions = list(dict.fromkeys(row.direction for row in rows if row.direction != ALL))
-        values = {(row.metric, row.direction): _number(row.value) for row in rows}
-        real = {row.metric: _number(row.value) for row in self.judges if row.direction == ALL}
-        title = rows[0].system if rows else "no metric applies"
-        table = [[title, ALL, "95% interval", "n", *directions, "real posts"]]
-        for row in rows:
-            if row.direction == ALL:
-                apart = [values.get((row.metric, direction), "-") for direction in directions]
-                overall = [_number(row.value), _interval(row), str(row.n)]
-                table.append([row.metric, *overall, *apart, real.get(row.metric, "")])
-        return table
-
-    def _leaderboard(self, systems: Mapping[str, Mapping[str, Row]]) -> list[list[str]]:
-        present = list(next(iter(systems.values())))
-        metrics = [name for name in _HEADLINE if name in present] or present
-        lead = metrics[0]
-        table = [["system", lead, "95% interval", "p", *metrics[1:]]]
-        for name, rows in {**systems, **_by_system(self.judges)}.items():
-            values = [_number(rows[metric].value) if metric in rows else "-" for metric in metrics]
-            tests = [found for found in self.differences.get(name, ()) if found.metric == lead]
-            interval = _interval(rows[lead]) if lead in rows else "-"
-            p_value = f"{tests[0].p_value:.3f}" if tests else "-"
-            table.append([name, values[0], interval, p_value, *values[1:]])
-        return table
 
 
 def score(
@@ -116,7 +51,7 @@ def score(
     ]
     scored.sort(key=lambda pair: -_joint(pair[1]))
     differences = {
-        _label(each.system, each.seed): evaluator.paired_test(
+        label(each.system, each.seed): evaluator.paired_test(
             each.outputs, scored[0][0].outputs, split=split, metrics=names
         )
         for each, _ in scored[1:]
@@ -169,7 +104,7 @@ def _warnings(
         for (source, target), places in by_direction(cases).items():
             sources = [cases[place].example.tokens for place in places]
             if warning := misalignment([tokens[place] for place in places], sources):
-                yield f"warning: {_label(system, seed)}, {source}>{target}: {warning}"
+                yield f"warning: {label(system, seed)}, {source}>{target}: {warning}"
 
 
 def _counts(rows: Sequence[Row]) -> Iterator[str]:
@@ -180,34 +115,8 @@ def _counts(rows: Sequence[Row]) -> Iterator[str]:
     for row in rows:
         if row.metric in remarks and row.direction == ALL and row.value:
             count = f"{round(row.value * row.n)} of {row.n} outputs"
-            yield f"{_label(row.system, row.seed)}: {count} {remarks[row.metric]}"
+            yield f"{label(row.system, row.seed)}: {count} {remarks[row.metric]}"
 
 
 def _joint(rows: Sequence[Row]) -> float:
     return next((row.value for row in rows if (row.metric, row.direction) == ("joint", ALL)), 0)
-
-
-def _label(system: str, seed: int | None) -> str:
-    return system if seed is None else f"{system} (seed {seed})"
-
-
-def _by_system(rows: Iterable[Row]) -> dict[str, dict[str, Row]]:
-    systems: dict[str, dict[str, Row]] = defaultdict(dict)
-    for row in rows:
-        if row.direction == ALL:
-            systems[_label(row.system, row.seed)][row.metric] = row
-    return systems
-
-
-def _number(value: float) -> str:
-    return f"{value:.3f}" if abs(value) <= 1 else f"{value:.2f}"
-
-
-def _interval(row: Row) -> str:
-    return f"[{_number(row.low)}, {_number(row.high)}]"
-
-
-def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    for name, *cells in table:
-        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
