@@ -60,6 +60,12 @@ def test_every_way_to_give_outputs_scores_alike(benchmark, reviews, good, tmp_pa
     ]
 
 
+def test_a_chinese_name_keeps_the_columns_in_line(benchmark, good):
+    table = str(score({"我的模型": good, "12345678": good}, benchmark, metrics=["ref_bleu"]))
+    lines = table.replace("我的模型", "12345678").splitlines()[:3]  # as wide in a terminal
+    assert len(set(map(len, lines))) == 1
+
+
 def test_each_seed_of_a_file_is_scored(benchmark, good, tmp_path):
     lines = [{"seed": seed, "output": text * seed} for seed in (0, 1) for text in good]
     frame = score(

@@ -1,11 +1,11 @@
 """A corpus summary laid out for a terminal."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from xstyle.corpus.posts import SPLITS
+from xstyle.terminal import aligned
 
 _LISTED = 12  # rows of a long list; --json has them all
 _CUES_SHOWN = 5
@@ -101,21 +101,10 @@ def _cut(lines: Sequence[str], most: int = _LISTED) -> Sequence[str]:
 def _aligned(rows: Sequence[Sequence[Any]]) -> list[str]:
     """Columns of text to the left and of numbers to the right."""
     cells = [[_cell(value) for value in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    is_number = [not isinstance(value, str) for value in rows[-1]]
-    lines = []
-    for row in cells:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        padded = zip(row, gaps, is_number, strict=True)
-        lines.append("  ".join(g + c if right else c + g for c, g, right in padded).rstrip())
-    return lines
+    return aligned(cells, right=[not isinstance(value, str) for value in rows[-1]])
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, str):
         return value.replace("\n", " ")
     return f"{value:.0%}" if isinstance(value, float) else f"{value:,}"
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from xstyle.metrics.evaluator import Difference
 from xstyle.metrics.rows import ALL, Row, results_document
+from xstyle.terminal import aligned
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -32,7 +33,8 @@ class Scores:
         table = self._leaderboard(systems) if several else self._details(self.rows)
         shown = table[0] if several else [line[0] for line in table]
         signatures = dict.fromkeys(row.signature for row in self.rows if row.metric in shown)
-        return "\n".join([*_aligned(table), "", "Signatures:", *signatures])
+        lines = aligned(table, right=[place > 0 for place in range(len(table[0]))])
+        return "\n".join([*lines, "", "Signatures:", *signatures])
 
     def to_json(self) -> str:
         differences = {
@@ -92,9 +94,3 @@ def _number(value: float) -> str:
 
 def _interval(row: Row) -> str:
     return f"[{_number(row.low)}, {_number(row.high)}]"
-
-
-def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    for name, *cells in table:
-        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
