@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from xstyle.corpus.casing import sample_pieces, shows_spelling
 from xstyle.corpus.examples import Example
+from xstyle.corpus.spelling import PRONOUN_I, sample_pieces, shows_spelling
 from xstyle.corpus.tokens import Tokeniser, segmenter
 
 _CAPITALISED_SHARE = 0.7
 _COMMON_WORD = 200  # uses, as jieba's dictionary counts them
 _NAME_TAGS = ("nr", "ns", "nt", "nz")  # jieba's: people, places, bodies, other proper nouns
 # Capitals that belong to the language or the platform, and name nothing.
-_NOT_NAMES = frozenset(
-    "i i'm i'd i've i'll ok rt mt dm cc ht icymi fyi btw imo lol omg tbt ff asap psa "  # noqa: SIM905
+_NOT_NAMES = PRONOUN_I.union(
+    "ok rt mt dm cc ht icymi fyi btw imo lol omg tbt ff asap psa "  # noqa: SIM905
     "am pm a.m. p.m. tv mr. mrs. ms. dr. sen sen. senator rep. gov. video photo breaking".split()
 )
 

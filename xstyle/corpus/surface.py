@@ -5,10 +5,11 @@ from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise
 
 from xstyle.corpus.alignment import OutputToken, attach, ground, is_copy_only
-from xstyle.corpus.casing import learn_casing, recase
+from xstyle.corpus.casing import recase
 from xstyle.corpus.parts import join_parts, split_long
 from xstyle.corpus.pieces import Piece, read_pieces
 from xstyle.corpus.punctuation import balance, choose_blanks, join, mark_pairs
+from xstyle.corpus.spelling import learn_casing
 from xstyle.corpus.tokens import HAN, LINK, Tokeniser
 
 __all__ = [
