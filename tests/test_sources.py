@@ -12,6 +12,7 @@ from xstyle.corpus.posts import CrossPost, Post
 from xstyle.corpus.readers import limits
 from xstyle.corpus.settings import DataSettings
 from xstyle.corpus.sources import (
+    corpus_kind,
     corpus_name,
     is_generated,
     load_corpus,
@@ -70,6 +71,14 @@ def test_split_files_keep_their_lines_and_references_are_named_by_source(tmp_pat
     ]
     folder(tmp_path, {"a.zip": zipped({f"top/{name}": text for name, text in BENCHMARK.items()})})
     assert load_corpus(tmp_path / "a.zip").posts == posts
+
+
+def test_presets_take_for_sentences_just_what_is_read_as_split_files(tmp_path):
+    folder(tmp_path, {"a.zip": zipped({f"top/{name}": text for name, text in BENCHMARK.items()})})
+    assert corpus_kind(tmp_path / "a.zip") == "sentences"
+    assert corpus_kind(folder(tmp_path / "b", BENCHMARK)) == "sentences"
+    assert corpus_kind(folder(tmp_path / "c", {"a.csv": TABLE, "test.md": "notes"})) == "posts"
+    assert corpus_kind(tmp_path / "missing.csv") == "posts"
 
 
 def test_with_three_styles_a_reference_names_its_target(tmp_path):

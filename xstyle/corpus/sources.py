@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -14,7 +15,7 @@ from xstyle.corpus.public import PUBLIC_NAMES, fetch_public, public_credit
 from xstyle.corpus.readers.documents import documents_in
 from xstyle.corpus.readers.ledger import FileAccount, Ledger
 from xstyle.corpus.readers.reading import files_to_read, read_sources
-from xstyle.corpus.readers.split_files import is_split_name
+from xstyle.corpus.readers.split_files import are_split_files
 from xstyle.corpus.readers.values import known_platform
 from xstyle.corpus.settings import DataSettings
 from xstyle.errors import InputError, unknown_name
@@ -75,15 +76,11 @@ def corpus_kind(sources: Sources) -> Kind:
 def _is_benchmark(source: Source) -> bool:
     if _name(source) in PUBLIC_NAMES:
         return _name(source) in _BENCHMARKS
-    folder = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-    return folder is not None and any(map(is_split_name, _file_names(folder)))
-
-
-def _file_names(folder: Path) -> list[str]:
-    try:
-        return [path.name.removesuffix(".gz") for path in folder.iterdir()]
-    except OSError:  # a file, or a fault that reading will explain
-        return []
+    if isinstance(source, str | os.PathLike):
+        # Reading will explain any fault.
+        with suppress(InputError), documents_in(Path(source).expanduser()) as documents:
+            return are_split_files(files_to_read(documents))
+    return False
 
 
 def corpus_name(sources: Sources) -> str:

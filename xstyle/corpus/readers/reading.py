@@ -14,7 +14,7 @@ from xstyle.corpus.readers.grids import data_frame
 from xstyle.corpus.readers.ledger import Ledger
 from xstyle.corpus.readers.problems import NotPosts
 from xstyle.corpus.readers.records import Table
-from xstyle.corpus.readers.split_files import is_split_file, read_split_files
+from xstyle.corpus.readers.split_files import are_split_files, is_split_file, read_split_files
 from xstyle.corpus.readers.tables import open_tables
 from xstyle.corpus.readers.values import as_text, column_key
 from xstyle.corpus.settings import DataSettings
@@ -55,7 +55,7 @@ def files_to_read(documents: Sequence[Document]) -> list[Document]:
     if top is not None and all(folder.is_relative_to(top) for folder in tops):
         beside = [document for document in documents if document.path.parent == top]
         split_files = [document for document in beside if is_split_file(document)]
-        if len(split_files) > 1:
+        if are_split_files(split_files):
             return split_files
         if any(document.name == _POSTS for document in beside):
             return [document for document in beside if document.name in (_POSTS, _CROSS_POSTS)]
@@ -75,7 +75,7 @@ def _read_path(
     ledger: Ledger,
 ) -> None:
     chosen = files_to_read(documents)
-    if len(chosen) > 1 and all(map(is_split_file, chosen)):
+    if are_split_files(chosen):
         read_split_files(chosen, settings.encoding, ledger)
         return
     read = {document.path for document in chosen}

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from xstyle.corpus.posts import Post, References, Split
 from xstyle.corpus.readers.documents import TABLE_SUFFIXES, Document
@@ -28,11 +27,12 @@ _SPLITS: dict[str, Split] = {
 
 
 def is_split_file(document: Document) -> bool:
-    return is_split_name(document.name)
+    return document.suffix not in _OTHER_FILES and bool(_NAME.fullmatch(document.name))
 
 
-def is_split_name(name: str) -> bool:
-    return Path(name).suffix.lower() not in _OTHER_FILES and bool(_NAME.fullmatch(name))
+def are_split_files(documents: Sequence[Document]) -> bool:
+    """One file of such a name, as `test.md`, makes no benchmark."""
+    return len(documents) > 1 and all(map(is_split_file, documents))
 
 
 def read_split_files(documents: Sequence[Document], encoding: str, ledger: Ledger) -> None:
