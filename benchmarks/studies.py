@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 import xstyle
 from xstyle.files import write_json
@@ -20,6 +21,7 @@ from xstyle.metrics.submissions import read_submissions
 from xstyle.plots.mssrnet import critic_gaps, dial_over_published, share_violins, steadiness
 from xstyle.plots.results import figure_bytes
 from xstyle.plots.theme import use_theme
+from xstyle.runs import Run
 from xstyle.runs.ideas import IDEAS, dial, ideas, on_a_sample
 from xstyle.runs.references import STUDIES, STUDIES_FORMAT, reference_folder
 
@@ -27,12 +29,12 @@ FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 OTHER_JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
-def save(figure, name):
+def save(figure: Figure, name: str) -> None:
     FIGURES.mkdir(exist_ok=True)
     (FIGURES / f"{name}.png").write_bytes(figure_bytes(figure))
 
 
-def figures(folder):
+def figures(folder: str) -> None:
     run = xstyle.open_run(folder)
     corpus = run.dataset.name
     outputs = {name: list(run.outputs(name)["output"]) for name in run.systems}
@@ -47,7 +49,7 @@ def figures(folder):
         print(steadiness(curves))
 
 
-def other_judge(run, published):
+def other_judge(run: Run, published: str) -> pd.DataFrame:
     """Accuracy by our judge and by a pretrained one, which never saw Yelp."""
     from transformers import pipeline
 
@@ -65,7 +67,7 @@ def other_judge(run, published):
     return pd.DataFrame.from_dict(rows, "index").rename_axis("system")
 
 
-def plus(folder, published):
+def plus(folder: str, published: str) -> None:
     run = xstyle.open_run(folder)
     model = run.model("mssrnet+")
     tables = {
@@ -82,4 +84,10 @@ def plus(folder, published):
 
 if __name__ == "__main__":
     use_theme()
-    {"figures": figures, "plus": plus}[sys.argv[1]](*sys.argv[2:])
+    match sys.argv[1:]:
+        case ["figures", folder]:
+            figures(folder)
+        case ["plus", folder, published]:
+            plus(folder, published)
+        case _:
+            sys.exit(__doc__)

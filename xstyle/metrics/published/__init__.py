@@ -1,13 +1,13 @@
 """Published Yelp outputs and public human ratings under our metrics.
 
-`yelp.json` stores the figures, never the text. `compute_reference` makes them anew.
+`yelp.json` stores the figures, never the text. `benchmarks/published.py` writes it.
 """
 
 import json
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ import pandas as pd
 from xstyle.corpus.dataset import Case
 from xstyle.corpus.examples import Example
 from xstyle.errors import InputError
-from xstyle.files import write_atomically
 from xstyle.metrics.agreement import ASPECTS
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.rows import ALL, Row
@@ -50,14 +49,6 @@ class Reference(NamedTuple):
 
     scores: pd.DataFrame
     correlations: pd.DataFrame
-
-    def save(self, path: Path) -> None:
-        """One record a line, so that a change shows in a diff."""
-        tables = (
-            f'"{name}": [\n' + ",\n".join(map(json.dumps, _records(table))) + "\n]"
-            for name, table in self._asdict().items()
-        )
-        write_atomically(path, f'{{"format": {FORMAT}, {", ".join(tables)}}}\n'.encode())
 
 
 def stored_reference() -> Reference:
@@ -121,7 +112,3 @@ def _rated_cases(evaluator: Evaluator, rated: pd.DataFrame) -> list[Case]:
         example = Example(source, source, dataset.tokeniser(source), style)
         cases.append(known.get((source, target), Case(example, target, None, ())))
     return cases
-
-
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return table.round(4).to_dict("records")
