@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.corpus.rewrite import Rewrite, blemishes, highlight_difference
+from xstyle.corpus.blemishes import blemishes
+from xstyle.corpus.rewrite import Rewrite, highlight_difference
 
 
 def marked(page, tag):

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from xstyle.corpus.blemishes import blemishes
 from xstyle.corpus.examples import Example
 from xstyle.corpus.names import learn_names
-from xstyle.corpus.rewrite import blemishes
 from xstyle.corpus.surface import OutputToken, attach, join_parts, learn_casing, restore, split_long
 from xstyle.corpus.tokens import Tokeniser
 

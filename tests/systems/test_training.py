@@ -3,8 +3,8 @@ from random import Random
 import pytest
 import torch
 
+from xstyle.corpus.blemishes import blemishes
 from xstyle.corpus.examples import Request
-from xstyle.corpus.rewrite import blemishes
 from xstyle.errors import InputError, TrainingError
 from xstyle.presets import PRESETS, resolve_settings
 from xstyle.systems.method import Step

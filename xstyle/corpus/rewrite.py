@@ -1,6 +1,5 @@
-"""A rewrite beside its source: what changed, and whether anything was spoilt."""
+"""A rewrite beside its source, with what changed marked."""
 
-import re
 from difflib import SequenceMatcher
 from html import escape
 from itertools import pairwise
@@ -12,12 +11,6 @@ _STYLES = {
     "del": "background:rgba(213,94,0,.22);text-decoration:line-through",
     "ins": "background:rgba(0,158,115,.25);text-decoration:underline",
 }
-# The checker has patterns of its own, so that it cannot share a fault with the tokeniser.
-_PLACEHOLDER = re.compile(r"<unk[^\s>]*>?|@USER\b|<LINK>|<pad>|</?s>|_num_")
-_LINK = re.compile(r"(?:https?://|(?<![a-z0-9@])www\.)[a-z0-9][!#-'*-;=?-Z\\^-~]*", re.I | re.A)
-_MENTION = re.compile(r"(?<![A-Za-z0-9])@\w+")
-_ANY_MENTION = re.compile(r"@\w+")
-_NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
 
 
 class Rewrite(str):
@@ -49,25 +42,6 @@ def highlight_difference(source: str, output: str) -> str:
         )
     classes = "tex2jax_ignore mathjax_ignore"
     return f'<span class="{classes}" style="white-space:pre-wrap">{"".join(html)}</span>'
-
-
-def blemishes(source: str, output: str) -> list[str]:
-    """List what makes a rewrite unfit to publish: placeholders, and spoilt or invented facts."""
-    links_in, links_out = _links(source), _links(output)
-    prose_in, prose_out = _LINK.sub(" ", source), _LINK.sub(" ", output)
-    found = {
-        "placeholder": set(_PLACEHOLDER.findall(output)) - set(_PLACEHOLDER.findall(source)),
-        "lost link": links_in - links_out,
-        "mangled link": links_out - links_in,
-        "mangled mention": set(_MENTION.findall(prose_out))
-        - {"@USER", *_ANY_MENTION.findall(prose_in)},
-        "new number": set(_NUMBER.findall(prose_out)) - set(_NUMBER.findall(prose_in)),
-    }
-    return [f"{kind}: {text}" for kind, texts in found.items() for text in sorted(texts)]
-
-
-def _links(text: str) -> set[str]:
-    return {link.rstrip(".,;:!?'*") for link in _LINK.findall(text)}
 
 
 def _words(text: str, tokeniser: Tokeniser) -> list[str]:
