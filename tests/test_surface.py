@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from xstyle.corpus.blemishes import blemishes
 from xstyle.corpus.examples import Example
 from xstyle.corpus.names import learn_names
+from xstyle.corpus.spelling import sample_pieces
 from xstyle.corpus.surface import OutputToken, attach, join_parts, learn_casing, restore, split_long
 from xstyle.corpus.tokens import Tokeniser
 
@@ -171,7 +172,7 @@ def test_real_posts_survive_random_edits(shared, name, tokeniser):
     with gzip.open(shared / "data" / name / "posts.jsonl.gz", "rt", encoding="utf-8") as file:
         texts = [json.loads(line)["text"] for line in chance.sample(list(file), 500)]
     posts = examples(texts, tokeniser)
-    casing = learn_casing(posts, tokeniser)
+    casing = learn_casing(sample_pieces(posts, tokeniser))
     vocabulary = [token for post in posts for token in post.tokens] + ["<unk>"] * 2000
     for post in posts:
         edited = [
@@ -214,7 +215,7 @@ def test_joined_parts_do_not_fuse():
 
 def test_casing_is_learnt_away_from_sentence_starts():
     texts = ["Today I saw New York. #GoTeam"] * 3 + ["a new day today, a new start"] * 2
-    assert learn_casing(examples(texts, WORDS), WORDS) == {
+    assert learn_casing(sample_pieces(examples(texts, WORDS), WORDS)) == {
         "#goteam": "#GoTeam",
         "a": "a",
         "i": "I",
@@ -230,9 +231,10 @@ def test_english_names_have_capitals_in_mid_sentence():
         "ICYMI: the Bill is a bill, ICYMI",
         "THIS IS REALLY VERY LOUD",
     ]
-    assert learn_names(examples(texts, WORDS), WORDS) == {"ruiz", "epa", "boise", "id"}
+    posts = examples(texts, WORDS)
+    assert learn_names(posts, sample_pieces(posts, WORDS), WORDS) == {"ruiz", "epa", "boise", "id"}
 
 
 def test_chinese_names_come_from_the_dictionary():
     posts = examples(["曹雪芹在北京吃饭，我明白，啊啊啊"], JIEBA)
-    assert learn_names(posts, JIEBA) == {"曹雪芹", "北京"}
+    assert learn_names(posts, sample_pieces(posts, JIEBA), JIEBA) == {"曹雪芹", "北京"}

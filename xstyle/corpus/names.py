@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from xstyle.corpus.examples import Example
-from xstyle.corpus.spelling import PRONOUN_I, sample_pieces, shows_spelling
+from xstyle.corpus.pieces import Piece
+from xstyle.corpus.spelling import PRONOUN_I, shows_spelling
 from xstyle.corpus.tokens import Tokeniser, segmenter
 
 _CAPITALISED_SHARE = 0.7
@@ -17,23 +18,24 @@ _NOT_NAMES = PRONOUN_I.union(
 )
 
 
-def learn_names(examples: Iterable[Example], tokeniser: Tokeniser) -> frozenset[str]:
+def learn_names(
+    posts: Sequence[Example], sample: Iterable[Sequence[Piece]], tokeniser: Tokeniser
+) -> frozenset[str]:
     """Find the forms that are names, which say what a post is about and not how it is written.
 
     A word is a name if it mostly has a capital in mid-sentence (`Boise`, `EPA`, `TX`), or
     if jieba's dictionary tags it as one. A lower-cased benchmark therefore has none.
     """
-    posts = list(examples)
-    names = _capitalised(posts, tokeniser)
+    names = _capitalised(sample)
     if tokeniser.segmentation == "jieba":
         names |= _tagged({token for post in posts for token in post.tokens})
     return frozenset(names)
 
 
-def _capitalised(posts: Sequence[Example], tokeniser: Tokeniser) -> set[str]:
+def _capitalised(sample: Iterable[Sequence[Piece]]) -> set[str]:
     seen: Counter[str] = Counter()
     capitalised: Counter[str] = Counter()
-    for pieces in sample_pieces(posts, tokeniser):
+    for pieces in sample:
         words = [piece for piece in pieces if piece.text[0].isalpha() and shows_spelling(piece)]
         capitals = [piece.form for piece in words if not piece.text.islower()]
         if len(words) < 4 or len(capitals) < len(words):  # shouting shows nothing

@@ -1,7 +1,7 @@
 """How a corpus usually spells its words."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 
 from xstyle.corpus.examples import Example
@@ -17,7 +17,7 @@ NEVER_NAMES = frozenset(
 )
 
 
-def learn_casing(examples: Iterable[Example], tokeniser: Tokeniser) -> dict[str, str]:
+def learn_casing(sample: Iterable[Sequence[Piece]]) -> dict[str, str]:
     """Map forms to their usual spelling in mid-sentence, where it needs saying.
 
     That is where it differs (`icymi`: `ICYMI`), for two words that differ only together
@@ -27,7 +27,7 @@ def learn_casing(examples: Iterable[Example], tokeniser: Tokeniser) -> dict[str,
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     pairs: Counter[tuple[str, str]] = Counter()
     openers: set[str] = set()
-    for pieces in sample_pieces(examples, tokeniser):
+    for pieces in sample:
         openers.update(piece.form for piece in pieces if piece.began_sentence)
         for piece in pieces:
             if shows_spelling(piece):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from xstyle.corpus.examples import Example, Tokens
 from xstyle.corpus.names import learn_names
+from xstyle.corpus.spelling import sample_pieces
 from xstyle.corpus.tokens import Tokeniser
 from xstyle.metrics.storage import load_judge, save_judge
 
@@ -54,7 +55,7 @@ class AuthorshipJudge:
 
 
 def train_authorship_judge(folder: Path, posts: Sequence[Example], tokeniser: Tokeniser) -> None:
-    names = learn_names(posts, tokeniser)
+    names = learn_names(posts, sample_pieces(posts, tokeniser), tokeniser)
     voices: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     wording: dict[str, set[str]] = defaultdict(set)
     for post in posts:

@@ -12,6 +12,7 @@ import numpy as np
 from xstyle.cache import cached_files, stage_key
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.names import learn_names
+from xstyle.corpus.spelling import sample_pieces
 from xstyle.corpus.surface import is_copy_only, learn_casing
 from xstyle.corpus.tokens import Segmentation, Tokeniser
 from xstyle.corpus.vocabulary import Vocabulary, is_hashtag
@@ -51,7 +52,8 @@ class Profile:
     def _learn(cls, dataset: Dataset, vocabulary_size: int) -> "Profile":
         vocabulary = Vocabulary.learn((post.tokens for post in dataset.train), vocabulary_size)
         sample = evenly_spaced(dataset.train, _SAMPLE)
-        casing = learn_casing(sample, dataset.tokeniser)
+        pieces = list(sample_pieces(sample, dataset.tokeniser))
+        casing = learn_casing(pieces)
         lengths = defaultdict(list)
         for post in dataset.train:
             lengths[post.style].append(len(post.tokens))
@@ -61,7 +63,7 @@ class Profile:
             styles=dataset.styles,
             segmentation=dataset.segmentation,
             vocabulary=vocabulary,
-            names=learn_names(sample, dataset.tokeniser).intersection(vocabulary.words),
+            names=learn_names(sample, pieces, dataset.tokeniser).intersection(vocabulary.words),
             casing={key: casing[key] for key in casing if key.split()[0] in vocabulary},
             usual_length={style: int(np.quantile(lengths[style], 0.75)) for style in lengths},
             longest=max(max(style_lengths) for style_lengths in lengths.values()),
