@@ -22,7 +22,7 @@ from xstyle.plots.mssrnet import critic_gaps, dial_over_published, share_violins
 from xstyle.plots.results import figure_bytes
 from xstyle.plots.theme import use_theme
 from xstyle.runs import Run
-from xstyle.runs.ideas import IDEAS, dial, ideas, on_a_sample
+from xstyle.runs.ideas import IDEAS, dial, ideas
 from xstyle.runs.references import STUDIES, STUDIES_FORMAT, reference_folder
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
@@ -71,7 +71,7 @@ def plus(folder: str, published: str) -> None:
     run = xstyle.open_run(folder)
     model = run.model("mssrnet+")
     tables = {
-        "ideas": ideas(model, on_a_sample(run.evaluator, 1000), IDEAS["mssrnet+"]),
+        "ideas": ideas(model, run.evaluator.with_fewer(dev_posts=1000), IDEAS["mssrnet+"]),
         "dial": dial(model, run.evaluator, "test"),
         "judges": other_judge(run, published),
     }

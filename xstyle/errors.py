@@ -16,6 +16,12 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}: {cure}")
 
 
+def needs_extra(what: str, package: str, extra: str) -> InputError:
+    return InputError(
+        f'{what} needs the {package} package: in xstyle\'s folder, run `pip install ".[{extra}]"`'
+    )
+
+
 class TrainingError(RuntimeError):
     """Training cannot go on, as when a loss is no longer a number."""
 

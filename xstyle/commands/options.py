@@ -1,15 +1,12 @@
-"""The flags that `run` and `train` share, and the summary that both print."""
+"""The flags that `run` and `train` share."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from xstyle.errors import InputError
-
-if TYPE_CHECKING:
-    from xstyle.runs.run import Run
 
 CORPUS = Option(metavar="C", help="A built-in name or a path. Repeat it to combine several.")
 Preset = Annotated[str, Option(metavar="P", help="smoke, laptop, full or paper.")]
@@ -54,18 +51,3 @@ def seed_range(first: int, count: int) -> range:
 
 def one_or_many(corpora: list[str]) -> str | list[str]:
     return corpora[0] if len(corpora) == 1 else corpora
-
-
-def print_summary(run: "Run") -> None:
-    from xstyle.runs.folder import REPORT
-    from xstyle.runs.progress import duration
-    from xstyle.runs.tables import results_text
-
-    data, models, timings = (run.manifest[name] for name in ("data", "models", "timings"))
-    if len(results := run.results()):
-        print(f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}")
-        print(results_text(results))
-    print(
-        f"Complete in {duration(timings['seconds'])}: {models['trained']} trained, "
-        f"{models['reused']} reused. Report: {run.path / REPORT}"
-    )

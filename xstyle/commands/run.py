@@ -1,13 +1,16 @@
 """`xstyle run` and `xstyle train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import xstyle
 from xstyle.commands import options
 from xstyle.commands.compare import conclude, printing_red_line
+
+if TYPE_CHECKING:
+    from xstyle.runs.run import Run
 
 
 def run(
@@ -52,7 +55,7 @@ def run(
             against=against,
             solutions=solutions,
         )
-    options.print_summary(finished)
+    _print_summary(finished)
     if verdict := finished.verdict:
         conclude(verdict)
 
@@ -89,5 +92,19 @@ def train(
         fresh=fresh,
         max_seconds=options.parse_time(max_time),
     )
-    options.print_summary(finished)
+    _print_summary(finished)
     print(f"Model: {finished.path / 'models' / name_of(system)}")
+
+
+def _print_summary(run: "Run") -> None:
+    from xstyle.runs.folder import REPORT
+    from xstyle.runs.progress import duration
+    from xstyle.runs.tables import caption, results_text
+
+    data, models, timings = (run.manifest[name] for name in ("data", "models", "timings"))
+    if len(results := run.results()):
+        print(caption(data), results_text(results), sep="\n")
+    print(
+        f"Complete in {duration(timings['seconds'])}: {models['trained']} trained, "
+        f"{models['reused']} reused. Report: {run.path / REPORT}"
+    )

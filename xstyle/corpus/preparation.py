@@ -19,7 +19,7 @@ _FEWEST_POSTS = 10  # per style: fewer cannot fill three splits
 
 
 def prepare(corpus: Corpus, settings: DataSettings, *, adapting: bool = False) -> Dataset:
-    """Prepare a corpus as the persona paper does, keeping any splits that its source fixes.
+    """Clean and split a corpus, keeping any splits that its source fixes.
 
     For `adapting` a trained model, which knows the other styles already, one style is enough.
     """

@@ -14,7 +14,7 @@ from xstyle.metrics.storage import load_judge
 
 States = NDArray[np.float32]
 PAD, UNKNOWN, CLS, FIRST_WORD = range(4)
-WIDTH, LAYERS, HEADS = 48, 2, 4  # the paper's is 256 wide and 3 deep (Sec. 5.1)
+WIDTH, LAYERS, HEADS = 48, 2, 4  # the paper's is 256 wide (Sec. 5.1), and of unstated depth
 LONGEST = 128
 _BATCH = 32
 

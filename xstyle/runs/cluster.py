@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from xstyle.cache import SCOPE_VARIABLE
-from xstyle.errors import InputError, RunError
+from xstyle.errors import InputError, RunError, needs_extra
 from xstyle.runs.housekeeping import cache_scope
 from xstyle.runs.progress import say
 from xstyle.runs.provenance import source_digest
@@ -22,9 +22,7 @@ def connect(address: str) -> Iterator[Callable[[Callable[[Any], Any], Any], Futu
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise InputError(
-            '--cluster needs Dask: in the checkout, run pip install ".[cluster]"'
-        ) from None
+        raise needs_extra("--cluster", "distributed", "cluster") from None
     try:
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from xstyle.metrics.catalogue import METRICS
-from xstyle.metrics.rows import ALL
+from xstyle.runs.tables import on_test
 
 _METRICS = ("accuracy", "self_bleu", "perplexity", "joint")
 _WITHIN_NOISE = "within noise"
@@ -19,7 +19,7 @@ def effect(
     With one seed, a change counts if it would part the two 95% intervals. With several, each
     paired with its twin, half of that will do, if it has the same sign in all.
     """
-    rows = results[(results["split"] == "test") & (results["direction"] == ALL)]
+    rows = on_test(results)
     one, other = (rows[rows["system"] == name] for name in (system, control))
     pairs = one.merge(other, on=["seed", "metric"], suffixes=("", " before"))
     table = []

@@ -12,7 +12,7 @@ from xstyle.runs.claims import judge_claims
 from xstyle.runs.report import report_figures
 from xstyle.runs.run import open_run
 from xstyle.runs.table_files import csv_bytes, latex_table
-from xstyle.runs.tables import PERSONALISATION, TRANSFER, leaderboard
+from xstyle.runs.tables import PERSONALISATION, TRANSFER, caption, leaderboard
 
 
 def export(run: Path | str, out: Path | str | None = None) -> list[Path]:
@@ -22,14 +22,14 @@ def export(run: Path | str, out: Path | str | None = None) -> list[Path]:
     if folder.is_file():
         raise InputError(f"{folder} is a file: give --out a folder")
     results, data = opened.results(), opened.manifest["data"]
-    caption = f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}"
+    title = caption(data)
     claims = judge_claims(results, data["name"])
     files = {"results.csv": csv_bytes(results), "claims.csv": csv_bytes(claims)}
     for name, metrics in (("transfer", TRANSFER), ("personalisation", PERSONALISATION)):
         table = leaderboard(results, metrics).reset_index()
         if len(table):
             files[f"{name}.csv"] = csv_bytes(table)
-            files[f"{name}.tex"] = encode(latex_table(table, f"{caption}, preset {opened.preset}."))
+            files[f"{name}.tex"] = encode(latex_table(table, f"{title}, preset {opened.preset}."))
     for system in opened.systems:
         if len(outputs := opened.outputs(system)):
             files[f"outputs-{Path(system).name}.csv"] = csv_bytes(outputs)

@@ -5,20 +5,20 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.posts import SPLITS
 from xstyle.corpus.readers.split_files import SUBSTITUTE
 from xstyle.errors import InputError, Stopped
 from xstyle.files import encode, write_atomically, write_folder, write_json
 from xstyle.metrics.rows import FORMAT as RESULTS_FORMAT
 from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, Records
 from xstyle.runs.plan import Plan
-from xstyle.runs.provenance import installation_digest, provenance
+from xstyle.runs.provenance import installation_digest, now, provenance
 from xstyle.runs.verdict import FILES as VERDICT_FILES
 from xstyle.systems.table import OWN, SYSTEMS
 
@@ -161,7 +161,7 @@ class RunFolder:
     def timed(self) -> Iterator[None]:
         """Record when a command began and how it ended."""
         start, status = time.monotonic(), "failed"
-        timings: dict[str, Any] = {"started": datetime.now(UTC).isoformat(timespec="seconds")}
+        timings: dict[str, Any] = {"started": now()}
         self.update(status="running", timings=timings, models={})
         try:
             yield
@@ -267,7 +267,7 @@ def _describe(plan: Plan) -> Manifest:
             "styles": list(dataset.styles),
             "has_authors": dataset.has_authors,
             "leaked": _leaked(dataset),
-            "posts": {split: len(getattr(dataset, split)) for split in ("train", "dev", "test")},
+            "posts": {split: len(getattr(dataset, split)) for split in SPLITS},
         },
         "settings": plan.settings().flat(),
         "skipped": plan.skipped,

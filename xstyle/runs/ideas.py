@@ -1,7 +1,6 @@
 """What the dial does to a `+` system, and what each of its ideas buys, without retraining."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -36,13 +35,6 @@ IDEAS: dict[str, dict[str, dict[str, Any]]] = {
     },
 }
 _METRICS = ("accuracy", "self_bleu", "ref_bleu_all", "perplexity", "unchanged")
-
-
-def on_a_sample(evaluator: Evaluator, posts: int) -> Evaluator:
-    """The same judges, before evenly spaced dev posts, which can be rewritten many times over."""
-    data = evaluator.dataset
-    sample = data.dev[:: max(1, len(data.dev) // posts)]
-    return Evaluator(replace(data, dev=sample, load_train=lambda: data.train), evaluator.settings)
 
 
 def dial(

@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,10 @@ def provenance() -> dict[str, Any]:
             "memory_gigabytes": round(psutil.virtual_memory().total / 2**30),
         },
     }
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def installation_digest() -> str:

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from xstyle.corpus.planted import PLANTED
 from xstyle.corpus.public import PUBLIC_NAMES
 from xstyle.errors import InputError
 from xstyle.files import encode, write_atomically, write_json
@@ -48,7 +49,7 @@ def pack(
         return _archive(folder, folder.path.resolve().name, out, text, more)
     manifest, name = _without_accounts(folder.manifest), folder.path.resolve().name
     data = manifest["data"]
-    is_built_in = data["name"].replace("_", "-") in (*PUBLIC_NAMES, "planted", "planted-en")
+    is_built_in = data["name"].replace("_", "-") in (*PUBLIC_NAMES, *PLANTED)
     if not is_built_in:
         data["name"], name = "private corpus", f"run-{data['checksum'][:8]}"
     with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:

@@ -1,6 +1,7 @@
 """Result rows arranged for reading."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -20,12 +21,21 @@ TRANSFER = (
 PERSONALISATION = ("uma", "mrr", "uma_real", "mrr_real", "steer", "habit_recovery")
 
 
+def caption(data: Mapping[str, Any]) -> str:
+    """For a table of scores. `data` is that part of a manifest."""
+    return f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}"
+
+
+def on_test(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
+    return results[(results["split"] == "test") & (results["direction"] == direction)]
+
+
 def pooled(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
     """One test row per system and metric, best `joint` first.
 
     With several seeds the value is their mean, and the interval covers every seed's interval.
     """
-    rows = results[(results["split"] == "test") & (results["direction"] == direction)]
+    rows = on_test(results, direction)
     scores = rows.groupby(["system", "metric"], as_index=False, sort=False).agg(
         value=("value", "mean"), low=("low", "min"), high=("high", "max"), seeds=("value", "size")
     )

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from xstyle.errors import InputError, RunError, Stopped, TrainingError
 from xstyle.runs.comparison import Record, broken, check_data, judge
 from xstyle.runs.differences import differences
 from xstyle.runs.folder import REPORT, RunFolder
+from xstyle.runs.provenance import now
 from xstyle.runs.report import write_report
 from xstyle.runs.run import Run
 
@@ -21,7 +21,7 @@ def watching(
     unfinished = replace(
         broken("finished", "the run has not finished"),
         differences=differences(reference.manifest, folder.manifest),
-        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        started=now(),
     )
     unfinished.write(folder.path)
     (folder.path / REPORT).unlink(missing_ok=True)

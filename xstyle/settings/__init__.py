@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from xstyle.corpus.histories import LONGEST_HISTORY
 from xstyle.corpus.settings import DataSettings
 from xstyle.errors import InputError, unknown_name
 from xstyle.settings.mssrnet import MSSRNetSettings, RefereeSettings
@@ -68,9 +69,9 @@ class Settings:
         for name, allowed in _RANGES.items():
             if not allowed.allows(flat[name]):
                 raise InputError(f"{name}={flat[name]}: choose {allowed.wanted}")
-        if self.history.posts > _LONGEST_HISTORY:
+        if self.history.posts > LONGEST_HISTORY:
             raise InputError(
-                f"history.posts={self.history.posts}: choose {_LONGEST_HISTORY} or fewer, "
+                f"history.posts={self.history.posts}: choose {LONGEST_HISTORY} or fewer, "
                 "as dev and test cases carry no more"
             )
         if model.width % model.heads or model.width % 2:
@@ -93,7 +94,6 @@ _RANGES = {
     **{f"data.{name}": get_args(Count)[1] for name in _DATA_COUNTS},
     "data.habits": get_args(Share)[1],
 }
-_LONGEST_HISTORY = 20
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 

@@ -15,7 +15,7 @@ from xstyle.presets import UNAIDED
 from xstyle.runs.progress import say
 from xstyle.settings import Settings
 from xstyle.speed.timing import Ratio
-from xstyle.systems.method import Phase, Step
+from xstyle.systems.method import Phase
 from xstyle.systems.model import Model
 from xstyle.training.loop import build
 
@@ -109,10 +109,7 @@ def train_until(
     started, due, seen = time.process_time(), _FIRST_LOOK, []
     model, method = build("mssrnet", dataset, settings)
     for number, (phase, progress) in enumerate(_schedule(method.phases())):
-        chance = Random(number)
-        torch.manual_seed(chance.getrandbits(63))
-        model.generator.train()
-        phase.run(Step(chance, progress))
+        phase.take(model.generator, Random(number), progress)
         seconds = time.process_time() - started
         if seconds >= patience or (seconds >= due and phase.trains_generator):
             model.generator.eval()

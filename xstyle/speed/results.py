@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xstyle.cache import package_version
 from xstyle.runs.provenance import provenance
 from xstyle.speed.timing import Ratio
+from xstyle.terminal import aligned
 
 FORMAT = 1
 
@@ -38,8 +39,7 @@ class Results:
     def __str__(self) -> str:
         ratios = [ratio for some in self.ratios.values() for ratio in some]
         table = [("Work", "Against", "Ours", "Theirs", "Ratio", "Target"), *map(_cells, ratios)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table if ratios]
+        lines = aligned(table, right=[False] * len(table[0])) if ratios else []
         label = " (generated data)" * self.generated
         title = f"CPU time on one thread: {self.corpus}{label}, preset {self.preset}"
         skips = [f"Skipped {name}: {why}." for name, why in self.skipped.items()]

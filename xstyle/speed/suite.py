@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from xstyle.cache import cached_files, find_folder
 from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.sources import Sources, corpus_kind
-from xstyle.errors import InputError, unknown_name
+from xstyle.errors import InputError, needs_extra, unknown_name
 from xstyle.metrics.trials import Trial, draw_trials
 from xstyle.runs.plan import Names, Plan, parse_names
 from xstyle.runs.progress import say
@@ -74,7 +74,7 @@ class _Suite:
     def obstacle(self, name: str) -> str | None:
         package = {"decoding": "transformers", "latency": "ctranslate2"}.get(name)
         if package and find_spec(package) is None:
-            return f'{package} is not installed; in xstyle\'s folder, run `pip install ".[bench]"`'
+            return str(needs_extra("it", package, "bench"))
         if name == "goal" and not self._has_sentences:
             return (
                 "it trains for minutes on sentences; run `xstyle bench --corpus yelp --only goal`"

@@ -26,7 +26,8 @@ from xstyle.systems.profile import Profile
 
 Tokens = tuple[str, ...]
 # Padded tokens that cost as much as starting another group.
-_SCORING_WASTE, _DECODING_WASTE = 200, 2000
+SCORING_WASTE, _DECODING_WASTE = 200, 2000
+USUAL_STRENGTH = 0.5
 _DIAL_RANGE, _SURE_TO_COPY = 14.0, 100.0  # in log odds
 _SOFT_SLACK = 4  # steps beyond the source's length
 _CLAUSE_MARK = regex.compile(r"[,;:，；：|—–]|-+")
@@ -71,7 +72,7 @@ class Generator(nn.Module, ABC):
     def __init__(self, profile: Profile, settings: Settings) -> None:
         super().__init__()
         self.profile, self.settings = profile, settings
-        self.strength: float | None = None  # from 0, to keep the post, to 1; None is 0.5
+        self.strength = USUAL_STRENGTH  # from 0, to keep the post, to 1
 
     @property
     def has_strength(self) -> bool:
@@ -81,11 +82,11 @@ class Generator(nn.Module, ABC):
     @contextmanager
     def dialled(self, strength: float | None) -> Iterator[None]:
         """Rewrite more boldly, or less, inside this block."""
-        self.strength = strength
+        self.strength = USUAL_STRENGTH if strength is None else strength
         try:
             yield
         finally:
-            self.strength = None
+            self.strength = USUAL_STRENGTH
 
     @property
     def history_posts(self) -> int:
@@ -108,6 +109,9 @@ class Generator(nn.Module, ABC):
         """Posts as padded ids, each closed by the end mark: (B, T)."""
         encode = self.profile.vocabulary.encode
         return padded([[*encode(post), END] for post in posts], self.device)
+
+    def posts(self, posts: Sequence[Tokens]) -> Posts:
+        return Posts.of(self.ids(posts))
 
     def shape(self, layers: int | None = None) -> Shape:
         model = self.settings.model
@@ -154,14 +158,14 @@ class TransformerGenerator(Generator):
     @contextmanager
     def dialled(self, strength: float | None) -> Iterator[None]:
         """Shift the copy gate's odds of copying the next token. At 0.5 they are as trained."""
-        if strength in (None, 0.5) or self.reads_strength:
+        if strength in (None, USUAL_STRENGTH) or self.reads_strength:
             with super().dialled(strength):
                 yield
             return
         assert isinstance(self.writer, CopyingWriter)
         bias = self.writer.copy_gate.skip.bias.detach()
         trained = bias.clone()
-        bias[0] += _DIAL_RANGE * (0.5 - strength) if strength else _SURE_TO_COPY
+        bias[0] += _DIAL_RANGE * (USUAL_STRENGTH - strength) if strength else _SURE_TO_COPY
         try:
             yield
         finally:
@@ -187,7 +191,7 @@ class TransformerGenerator(Generator):
         pairs = list(zip(items, scripts, strict=True))
         lengths = [max(len(item.source), len(script.words)) for item, script in pairs]
         groups, scores, stand_ins = [], [], self.stand_ins.cpu().numpy()
-        for rows, source, memory in self._memories(items, lengths, context, _SCORING_WASTE):
+        for rows, source, memory in self._memories(items, lengths, context, SCORING_WASTE):
             moves = [self._moves(*pairs[row], stand_ins) for row in rows]
             words = self.ids([scripts[row].words for row in rows])
             output = Written(words, padded(moves, self.device))

@@ -36,6 +36,12 @@ class Phase(NamedTuple):
     run: Callable[[Step], Losses]
     trains_generator: bool = True
 
+    def take(self, generator: Generator, chance: Random, progress: float) -> Losses:
+        """One step, in which torch's chance too follows from `chance`."""
+        torch.manual_seed(chance.getrandbits(63))
+        generator.train()
+        return self.run(Step(chance, progress))
+
 
 class Learner:
     """A network and its optimiser, which leaves alone any `frozen` part."""
@@ -75,9 +81,15 @@ class Method(ABC):
     # Settings that the warm start never reads, so that runs differing in them can share it.
     later_settings: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, generator: Generator, lessons: Lessons, settings: Settings) -> None:
+    def __init__(
+        self,
+        generator: Generator,
+        lessons: Lessons,
+        settings: Settings,
+        frozen: nn.Module | None = None,
+    ) -> None:
         self.lessons, self.settings = lessons, settings
-        self.learners = {"generator": Learner(generator, settings)}
+        self.learners = {"generator": Learner(generator, settings, frozen)}
 
     @abstractmethod
     def phases(self) -> list[Phase]:

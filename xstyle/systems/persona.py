@@ -114,7 +114,7 @@ class Persona(Method):
         """Eq. 15: real posts and reconstructions belong to their style, and transfers are fakes."""
         posts, verdicts = self._draw(step.chance), self.discriminator.verdicts
         styles = torch.tensor(self.lessons.own_styles(posts), device=self.generator.device)
-        real = self._hard([self.lessons.excerpt(post, step.chance) for post in posts])
+        real = self.generator.posts([self.lessons.excerpt(post, step.chance) for post in posts])
         scores = [verdicts(*real, styles).genuine]
         if self.discriminator.conditional:  # a real post under another style's name is a fake too
             others = [self.lessons.outward(post, step.chance) for post in posts]
@@ -133,7 +133,7 @@ class Persona(Method):
         return {"discriminator": loss.item()}
 
     def soft_transfer(self, chance: Random) -> Transfer:
-        """Eqs. 17 and 18 as in the paper, with gradients through soft, free-running decoding."""
+        """Eqs. 17 and 18 as in the Style Transformer, through soft, free-running decoding."""
         generator, train = self.generator, self.settings.train
         posts = self._draw(chance)
         there = [self.lessons.outward(post, chance) for post in posts]
@@ -169,7 +169,7 @@ class Persona(Method):
         style = self.style_losses(outputs, [item.style for item in there])  # Eq. 17
         loss = train.style_weight * aids.search_weight * imitation + train.cycle_weight * cycle
         figures = {"style": fmean(style), "cycle": cycle.item(), "imitation": imitation.item()}
-        return Transfer(self._hard(outputs), generator.styles(there), loss, figures)
+        return Transfer(self.generator.posts(outputs), generator.styles(there), loss, figures)
 
     def sampled_transfer(self, chance: Random) -> Transfer:
         """Eqs. 17 and 18 where edits are free: the style loss is lowered by drawing rewrites."""
@@ -201,12 +201,11 @@ class Persona(Method):
         wanted = torch.tensor(styles, device=self.generator.device)
 
         def losses(rows: list[int]) -> Tensor:
-            return self.style_loss(self._hard([posts[row] for row in rows]), wanted[rows], realism)
+            return self.style_loss(
+                self.generator.posts([posts[row] for row in rows]), wanted[rows], realism
+            )
 
         return in_groups(losses, list(map(len, posts)), _WASTE).tolist()
 
     def _draw(self, chance: Random) -> list[Example]:
         return self.lessons.draw_batch(self.settings.train.batch, chance)
-
-    def _hard(self, posts: Sequence[Tokens]) -> Posts:
-        return Posts.of(self.generator.ids(posts))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any, Literal
 
-from xstyle.errors import InputError, unknown_name
+from xstyle.errors import needs_extra, unknown_name
 
 CONTROLS = ("copy", "resize", "retrieve")
 # Which of a preset's sizes a system takes. "own" reads a section of the settings that is its own.
@@ -29,10 +29,7 @@ class System:
 
     def check_installed(self) -> None:
         if self.extra and find_spec(self.extra) is None:
-            raise InputError(
-                f"{self.name} needs the {self.extra} package: in xstyle's folder, run "
-                f'`pip install ".[{self.extra}]"`'
-            )
+            raise needs_extra(self.name, self.extra, self.extra)
 
 
 def _persona(suffix: str, summary: str, **history: Any) -> System:

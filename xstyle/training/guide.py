@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from random import Random
-from typing import NamedTuple
 
 import numpy as np
 from sacrebleu.metrics import BLEU
@@ -15,18 +14,8 @@ from xstyle.corpus.examples import Request
 from xstyle.systems.model import Model
 
 _SAMPLE = 30000
-_SHOWN = 6
-
-
-class Check(NamedTuple):
-    """How a checkpoint did on dev."""
-
-    figures: dict[str, float]
-    examples: list[dict[str, str]]
-
-    @property
-    def merit(self) -> float:
-        return self.figures["dev merit"]
+MERIT = "dev merit"
+Figures = dict[str, float]
 
 
 class Guide:
@@ -43,15 +32,16 @@ class Guide:
         self._classifier.fit(features, [post.style for post in sample])
         every = dataset.cases("dev")
         self._cases = chance.sample(every, min(cases, len(every)))
+        self.requests = [case.request for case in self._cases]
         self._tokeniser = dataset.tokeniser
 
-    def check(self, model: Model) -> Check:
+    def check(self, model: Model) -> Figures:
         """Merit is the geometric mean of style accuracy and content kept.
 
         Content is BLEU against the source and, where dev has them, against the references.
         """
         cases = self._cases
-        outputs = [answer.text for answer in model.rewrite([case.request for case in cases])]
+        outputs = [answer.text for answer in model.rewrite(self.requests)]
         features = self._vectoriser.transform(map(self._tokeniser, outputs))
         hits = self._classifier.predict(features) == [case.target for case in cases]
         figures = {
@@ -62,8 +52,8 @@ class Guide:
         if all(case.references for case in cases):
             content = self._bleu(outputs, [case.references[0] for case in cases])
             figures["dev ref_bleu"] = content
-        figures["dev merit"] = float(np.sqrt(hits.mean() * content / 100))
-        return Check(figures, _examples([case.request for case in cases], outputs))
+        figures[MERIT] = float(np.sqrt(hits.mean() * content / 100))
+        return figures
 
     def _bleu(self, outputs: Sequence[str], references: Sequence[str]) -> float:
         ours, theirs = ([" ".join(self._tokeniser(t)) for t in ts] for ts in (outputs, references))
@@ -84,24 +74,15 @@ class AdaptationGuide:
             for post in self._posts
         ]
         limit = original.generator.history_posts
-        self._requests = []
+        self.requests = []
         for post, answer in zip(self._posts, original.rewrite(there), strict=True):
             history = dataset.histories.of(post.user or "", post.style, limit, before=post.start)
-            self._requests.append(Request(answer.text, post.style, tuple(p.text for p in history)))
+            self.requests.append(Request(answer.text, post.style, tuple(p.text for p in history)))
 
-    def check(self, model: Model) -> Check:
+    def check(self, model: Model) -> Figures:
         """Merit is the geometric mean of the probability of each token."""
-        total = sum(model.log_likelihood(self._requests, [post.text for post in self._posts]))
-        merit = float(np.exp(total / sum(len(post.tokens) + 1 for post in self._posts)))
-        shown = self._requests[:_SHOWN]
-        return Check({"dev merit": merit}, _examples(shown, [a.text for a in model.rewrite(shown)]))
-
-
-def _examples(requests: Sequence[Request], outputs: Sequence[str]) -> list[dict[str, str]]:
-    return [
-        {"source": request.text, "target_style": request.target, "output": output}
-        for request, output in zip(requests[:_SHOWN], outputs, strict=False)
-    ]
+        total = sum(model.log_likelihood(self.requests, [post.text for post in self._posts]))
+        return {MERIT: float(np.exp(total / sum(len(post.tokens) + 1 for post in self._posts)))}
 
 
 def _words_and_pairs(tokens: Sequence[str]) -> list[str]:

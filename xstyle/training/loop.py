@@ -21,11 +21,13 @@ from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Method, Phase, Step, method_class
 from xstyle.systems.model import Model
 from xstyle.systems.profile import Profile
-from xstyle.training.guide import AdaptationGuide, Guide
+from xstyle.training.guide import MERIT, AdaptationGuide, Guide
 from xstyle.training.state import TrainingState
 
 _SAVE_SECONDS = 45
 _CURVE_POINTS = 50  # per phase
+_SNAPSHOT_POSTS = 6
+_SNAPSHOT_HALVINGS = 7  # at a half of each phase, a quarter and so on, as early steps change most
 _TIMED_BATCH = 8
 _SHORT_POST = 20  # tokens
 _LONG_RUN_STEPS = 20000  # from here on, say how long training will take
@@ -167,18 +169,22 @@ class Trainer:
         between_points = math.ceil(phase.steps / _CURVE_POINTS)
         checks = self._method.settings.train.checks * phase.trains_generator
         check_after = {math.ceil(phase.steps * (n + 1) / checks) for n in range(checks)}
+        halvings = range(_SNAPSHOT_HALVINGS * phase.trains_generator)
+        snapshot_after = {math.ceil(phase.steps / 2**n) for n in halvings}
         label = f"{self._model.system}, {phase.name}"
         steps = range(done, phase.steps)
         bar = tqdm(steps, label, phase.steps, False, initial=done, disable=not self._progress)
         for number in bar:
             chance = Random(f"{self._seed}/{state.step}")
-            torch.manual_seed(chance.getrandbits(63))
-            self._model.generator.train()
-            for name, value in phase.run(Step(chance, number / phase.steps)).items():
+            for name, value in phase.take(
+                self._model.generator, chance, number / phase.steps
+            ).items():
                 state.recent.setdefault(name, []).append(value)
             state.step += 1
             if number + 1 in check_after:
                 self.check(phase)
+            elif number + 1 in snapshot_after:
+                self._snapshot()
             if (number + 1) % between_points == 0 or number + 1 == phase.steps:
                 means = {name: sum(values) / len(values) for name, values in state.recent.items()}
                 state.recent.clear()
@@ -191,10 +197,19 @@ class Trainer:
     def check(self, phase: Phase) -> None:
         """Try the generator on dev, and keep its weights if they are the best so far."""
         self._model.generator.eval()
-        check = self._guide.check(self._model)
-        self._record(phase, check.figures)
-        self.state.snapshots += [{"step": self.state.step, **shown} for shown in check.examples]
-        self.state.consider(self._model.generator, check.merit)
+        figures = self._guide.check(self._model)
+        self._record(phase, figures)
+        self._snapshot()
+        self.state.consider(self._model.generator, figures[MERIT])
+
+    def _snapshot(self) -> None:
+        self._model.generator.eval()
+        requests = self._guide.requests[:_SNAPSHOT_POSTS]
+        self.state.snapshots += [
+            {"step": self.state.step, "source": asked.text, "target_style": asked.target}
+            | {"output": answer.text}
+            for asked, answer in zip(requests, self._model.rewrite(requests), strict=True)
+        ]
 
     def _record(self, phase: Phase, figures: dict[str, float]) -> None:
         self.state.curves += [

@@ -9,6 +9,7 @@ from xstyle import display
 from xstyle.analysis.representations import style_strengths
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Request
+from xstyle.corpus.histories import LONGEST_HISTORY
 from xstyle.plots.mssrnet import token_strengths
 from xstyle.plots.persona import attention_map, gate_bars
 from xstyle.runs.run import Run
@@ -19,7 +20,6 @@ from xstyle.systems.tracing import first_case, has_gate, trace
 from xstyle.widgets.panel import panel
 
 OWN_HISTORY = "(paste a history below)"
-_HISTORY_POSTS = 20
 _LONGEST_DRAWN = 60  # tokens
 
 
@@ -52,7 +52,7 @@ def controls(dataset: Dataset, systems: list[str]) -> dict[str, Dropdown | Texta
     history.placeholder = "Earlier posts on that platform, one on each line, oldest first"
 
     def posts_of_author() -> str:
-        posts = dataset.histories.of(author.value, target.value, _HISTORY_POSTS)
+        posts = dataset.histories.of(author.value, target.value, LONGEST_HISTORY)
         return "\n".join(" ".join(post.text.split()) for post in posts)
 
     def on_choice(_: object) -> None:

@@ -38,13 +38,12 @@ class MSSRNet(Method):
     )
 
     def __init__(self, generator: MSSRNetGenerator, lessons: Lessons, settings: Settings) -> None:
-        super().__init__(generator, lessons, settings)
+        super().__init__(generator, lessons, settings, frozen=generator.teacher)
         self.generator, self.teacher = generator, generator.teacher
         self._start_from_counts(generator.embedding, self.teacher.embedding)
         self.sampler = Sampler(generator)
         networks = {"teacher": self.teacher, "anchor": self.sampler.anchor}
         self.learners |= {name: Learner(network, settings) for name, network in networks.items()}
-        self.learners["generator"] = Learner(generator, settings, frozen=self.teacher)
         self._add_critics()
 
     def _add_critics(self) -> None:
@@ -220,7 +219,7 @@ class MSSRNet(Method):
         return posts[::2] if self.settings.aids.half_batches else posts
 
     def _posts(self, posts: Sequence[Example]) -> Posts:
-        return Posts.of(self.generator.ids([post.tokens for post in posts]))
+        return self.generator.posts([post.tokens for post in posts])
 
     def _own_styles(self, posts: Sequence[Example]) -> Tensor:
         return torch.tensor(self.lessons.own_styles(posts), device=self.generator.device)

@@ -11,7 +11,7 @@ from xstyle.layers.padding import in_groups
 from xstyle.layers.scripts import Script
 from xstyle.settings import Settings
 from xstyle.systems.baselines.ngrams import thinned
-from xstyle.systems.generator import Draft, Item, Posts, Tokens
+from xstyle.systems.generator import USUAL_STRENGTH, Draft, Item, Posts, Tokens
 from xstyle.systems.lessons import Lessons
 from xstyle.systems.method import Losses, Phase, Step
 from xstyle.systems.mssrnet.generator import MSSRNetGenerator
@@ -22,7 +22,6 @@ from xstyle.systems.shelves import by_style
 
 _COUNTED_TOKENS = 2_500_000  # of each style
 _WASTE = 1000  # padded tokens that cost as much as another batch
-_USUAL_STRENGTH = 0.5
 _MARGIN_RANGE = 8.0  # log-odds that the dial adds from end to end
 
 
@@ -56,9 +55,8 @@ class RefereedGenerator(MSSRNetGenerator):
         roughness = self.counts.roughness(
             [encode(i.source) for i in asked], [*map(encode, outputs)]
         )
-        strength = _USUAL_STRENGTH if self.strength is None else self.strength
-        margin = own.margin + _MARGIN_RANGE * (strength - _USUAL_STRENGTH)
-        weight = own.style_weight * (strength / _USUAL_STRENGTH) ** 2
+        margin = own.margin + _MARGIN_RANGE * (self.strength - USUAL_STRENGTH)
+        weight = own.style_weight * (self.strength / USUAL_STRENGTH) ** 2
         merits = -weight * np.logaddexp(0, margin - odds) - own.fluency_weight * roughness
         merits -= own.content_price * np.array(
             [content_lost(item.source, words) for item, words in zip(asked, outputs, strict=True)]
@@ -81,7 +79,7 @@ class RefereedGenerator(MSSRNetGenerator):
 
     def _odds_of(self, posts: Sequence[Tokens], styles: Tensor) -> np.ndarray:
         def odds(rows: list[int]) -> Tensor:
-            return self.odds(Posts.of(self.ids([posts[row] for row in rows])), styles[rows])
+            return self.odds(self.posts([posts[row] for row in rows]), styles[rows])
 
         return in_groups(odds, list(map(len, posts)), _WASTE).cpu().numpy()
 

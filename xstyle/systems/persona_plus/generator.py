@@ -14,7 +14,7 @@ from xstyle.layers.padding import padded
 from xstyle.layers.scripts import EDIT, INVENT, align
 from xstyle.layers.writer import Written
 from xstyle.settings import Settings
-from xstyle.systems.generator import Draft, Item, Tokens
+from xstyle.systems.generator import SCORING_WASTE, Draft, Item, Tokens
 from xstyle.systems.ngrams import Floats
 from xstyle.systems.persona_generator import PersonaGenerator
 from xstyle.systems.persona_plus.editor import Editor
@@ -23,7 +23,6 @@ from xstyle.systems.persona_plus.tables import Tables
 from xstyle.systems.persona_plus.wording import Voice, Wording
 from xstyle.systems.profile import Profile
 
-_WASTE = 200  # padded tokens that cost as much as starting another group
 _UNTAUGHT = 0.3  # of their share, for counts whose moves were learnt from no real cross-post
 
 
@@ -56,12 +55,11 @@ class PersonaPlusGenerator(PersonaGenerator):
             return super().generate(items)
         context, is_greedy = self.read_context(items), self.settings.model.beam == 1
         drafts = self.decode(items, context) if is_greedy else super().generate(items)
-        strength = 0.5 if self.strength is None else self.strength
         moves, scripts, steps = cache(self.moves), [], []
         for item, draft in zip(items, drafts, strict=True):
             voice, script = self._wording.voice(item.history, item.style), draft.script
-            if self.settings.voice.editor or not strength:
-                script = self._editor(item, script.words, voice, strength)
+            if self.settings.voice.editor or not self.strength:
+                script = self._editor(item, script.words, voice, self.strength)
             scripts.append(script)
             steps.append(self._counted(item, script.words, voice, moves))
         scores = self._mixed(items, [script.words for script in scripts], steps, context)
@@ -101,7 +99,7 @@ class PersonaPlusGenerator(PersonaGenerator):
             return self.score(items, scripts, context)
         lengths = [max(len(i.source), len(o)) for i, o in zip(items, outputs, strict=True)]
         totals, rare = torch.zeros(len(items), device=self.device), self._rare_shares()
-        for rows, source, memory in self._memories(items, lengths, context, _WASTE):
+        for rows, source, memory in self._memories(items, lengths, context, SCORING_WASTE):
             words = self.ids([outputs[row] for row in rows])
             moves = padded([steps[row][0] for row in rows], self.device)
             network = self.writer.log_likelihood(memory, source, Written(words, moves))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.corpus.vocabulary import END, START
-from xstyle.errors import InputError
+from xstyle.errors import InputError, needs_extra
 from xstyle.layers.attention import Sequences
 from xstyle.systems.rivals.pruning import Block, linear
 
@@ -205,7 +205,4 @@ def _transformers() -> Any:
     try:
         return import_module("transformers")
     except ImportError:
-        raise InputError(
-            "this model needs the transformers package: in xstyle's folder, run "
-            '`pip install ".[transformers]"`'
-        ) from None
+        raise needs_extra("this model", "transformers", "transformers") from None

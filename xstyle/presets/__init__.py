@@ -6,11 +6,12 @@ from typing import Any
 
 from xstyle.corpus.sources import Kind
 from xstyle.errors import unknown_name
+from xstyle.presets.rivals import RIVALS_AT
 from xstyle.settings import AidSettings, Settings
-from xstyle.settings.rivals import RIVALS_AT
 from xstyle.systems.table import find_system
 
-UNAIDED = {**{f"aids.{aid.name}": 0 for aid in fields(AidSettings)}, "aids.author_run": 1}
+UNAIDED = {f"aids.{aid.name}": 0 for aid in fields(AidSettings)}
+UNAIDED |= {"aids.author_run": 1, "aids.realism": 1}
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {
         "data.planted_authors": 12,
@@ -54,7 +55,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "model.width": 256,  # persona paper, Sec. 5.1
         "model.heads": 4,
         "model.layers": 3,
-        "model.critic_layers": 3,
+        "model.critic_layers": 3,  # our reading: it gives the classifier no depth
         "model.feed_forward": 1024,  # from here on the paper is silent: the Style Transformer's
         "history.layers": 3,
         "history.tokens": 100,
