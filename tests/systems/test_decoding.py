@@ -98,3 +98,19 @@ def test_edit_sizes_worked_by_hand(output, size):
 def test_only_a_copy_costs_nothing(source, output):
     assert (size_of(source, output) == 0) == (source == output)
     assert size_of(source, output) >= align(source, output).moves.count(EDIT)
+
+
+@pytest.mark.parametrize("system", ["persona", "mssrnet"])
+def test_the_dial_runs_from_a_copy_to_many_edits_and_leaves_no_trace(untrained, planted, system):
+    model, _ = untrained(system)
+    model.generator.eval()
+    requests = [case.request for case in planted.cases("dev")[:12]]
+    weights, usual = model.to_files(), model.rewrite(requests)
+
+    def unchanged(strength):
+        answers = model.rewrite(requests, strength=strength)
+        return sum(a.text == r.text for a, r in zip(answers, requests, strict=True))
+
+    assert (unchanged(0), unchanged(1)) == (12, 0)
+    assert model.rewrite(requests, strength=0.5) == usual
+    assert model.to_files() == weights

@@ -70,5 +70,9 @@ def _call(answer: Answer, case: tuple[Any, ...]) -> str:
 
 
 def _short(value: Any) -> str:
-    text = " ".join(repr(value.detach() if isinstance(value, torch.Tensor) else value).split())
+    if isinstance(value, torch.Tensor):
+        value = value.detach()
+    elif isinstance(value, np.ndarray | np.generic):
+        value = value.round(6).tolist() if value.dtype.kind == "f" else value.tolist()
+    text = " ".join(repr(value).split())
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

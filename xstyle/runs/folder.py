@@ -246,7 +246,7 @@ def _is_current(entry: dict[str, Any], plan: Plan) -> bool:
     if entry["system"] in (*SYSTEMS, *OWN, *UNTRAINED):
         return bool(entry["key"] == plan.experiment(entry["system"], entry["seed"]).key)
     # A user's method whose file is not at hand stands for as long as all beneath it does.
-    return entry.get("installation") == installation_digest()
+    return not entry["stale"] and entry.get("installation") == installation_digest()
 
 
 def _new_manifest() -> Manifest:

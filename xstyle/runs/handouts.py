@@ -14,7 +14,7 @@ from xstyle.runs.cells import (
     without_outputs,
 )
 from xstyle.runs.folder import MANIFEST
-from xstyle.runs.kit import kit_files
+from xstyle.runs.kit import KIT, kit_files
 from xstyle.runs.notebooks import notebook_folder
 from xstyle.runs.run import Run
 
@@ -38,6 +38,8 @@ def unpack(archive: Path) -> Path:
         with zipfile.ZipFile(archive) as packed:
             name = _run_name(packed)
             folder, manifest = Path(name), json.loads(packed.read(f"{name}/{MANIFEST}"))
+            if not any(entry.startswith(f"{name}/{KIT}/") for entry in packed.namelist()):
+                raise InputError(f"{archive} lacks its posts: ask for one packed --with-posts")
             if not folder.exists():
                 with tempfile.TemporaryDirectory(prefix=".xstyle-", dir=".") as scratch:
                     packed.extractall(scratch)

@@ -1,0 +1,13 @@
+import pytest
+
+from xstyle import display
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    """All that `xstyle.display` shows, as (data, metadata)."""
+    outputs = []
+    monkeypatch.setattr(
+        display, "display", lambda data, metadata=None, raw=False: outputs.append((data, metadata))
+    )
+    return outputs

@@ -1,0 +1,86 @@
+"""The notebooks as they are committed. `make notebooks` mends stale outputs."""
+
+import json
+import re
+from pathlib import Path
+from pkgutil import resolve_name
+
+import nbformat
+import pytest
+
+from xstyle.display import CHECKED, SOURCE_OF, source_markdown
+from xstyle.runs.cells import RAN, checksum, code_cells, read_notebook, with_outputs
+from xstyle.runs.notebooks import notebook_folder
+from xstyle.runs.run import MARKER
+
+PATHS = sorted(notebook_folder().glob("*.ipynb"))
+NOTEBOOKS = {path.stem: read_notebook(path) for path in PATHS}
+every_notebook = pytest.mark.parametrize("name", NOTEBOOKS)
+
+
+def prose(name):
+    return "\n".join(cell.source for cell in NOTEBOOKS[name].cells if cell.cell_type == "markdown")
+
+
+def outputs(name):
+    return [output for cell in code_cells(NOTEBOOKS[name]) for output in cell.outputs]
+
+
+def marks(name, key):
+    return [(o.metadata[key], o) for o in outputs(name) if key in o.get("metadata", {})]
+
+
+@every_notebook
+def test_it_follows_the_template(name):
+    nbformat.validate(NOTEBOOKS[name])
+    template = r"# [^\n]+\?\n.*\*\*You will learn\*\*.*\n## Exercises\n.*\n## What comes next\n"
+    assert re.match(template, prose(name), re.DOTALL)
+    colab, parameters, *_ = code_cells(NOTEBOOKS[name])
+    assert parameters.metadata.tags == ["parameters"]
+    assert colab.source == code_cells(NOTEBOOKS["00_start_here"], "colab")[0].source
+
+
+@every_notebook
+def test_its_outputs_are_those_of_its_code(name):
+    stale = [c.source for c in code_cells(NOTEBOOKS[name]) if c.metadata.get(RAN) != checksum(c)]
+    assert stale == []
+    assert [mark for mark, _ in marks(name, MARKER)] == [name]
+    for path, output in marks(name, SOURCE_OF):
+        assert output.data["text/markdown"] == source_markdown(resolve_name(path))
+
+
+@every_notebook
+def test_its_outputs_hold_no_warning_answer_or_path(name):
+    assert {output.output_type for output in outputs(name)} == {"display_data"}
+    assert {mark for mark, _ in marks(name, CHECKED)} == {"blank"}
+    text = json.dumps([output.data.get("text/plain") for output in outputs(name)])
+    assert not re.search(r"/(home|root|tmp|usr|work|Users)/|site-packages|<(temp|run|cache)>", text)
+
+
+def test_together_they_are_under_six_megabytes():
+    assert sum(path.stat().st_size for path in PATHS) < 6_000_000
+
+
+def test_an_edited_cell_gets_no_outputs_from_an_older_run():
+    edited = nbformat.from_dict(json.loads(json.dumps(NOTEBOOKS["01_data"])))
+    code_cells(edited)[3].source += "\npass"
+    filled = code_cells(with_outputs(edited, NOTEBOOKS["01_data"]))
+    assert [place for place, cell in enumerate(filled) if RAN not in cell.metadata] == [3]
+    assert filled[3].outputs == []
+
+
+@pytest.mark.parametrize(("paper", "count"), [("The persona paper", 18), ("MSSRNet", 16)])
+def test_each_equation_stands_beside_its_source_where_the_map_says(paper, count):
+    page = (Path(__file__).parents[2] / "docs" / "paper-map.md").read_text(encoding="utf-8")
+    table = page.partition(f"\n## {paper}\n")[2].partition("\n## ")[0]
+    for path in re.findall(r"`(xstyle\.[\w.]+)`", table):
+        resolve_name(path)
+    rows = re.findall(r"^\| Eq\. (\d+) \|.*\| (`.*`) \| (\d\d) §(\d+)", table, re.MULTILINE)
+    assert [int(row[0]) for row in rows] == list(range(1, count + 1))
+    for number, code, notebook, section in rows:
+        (name,) = (name for name in NOTEBOOKS if name.startswith(notebook))
+        text = prose(name).partition(f"## {section}. ")[2].partition("\n## ")[0]
+        assert rf"\tag{{{number}}}" in text, f"Eq. {number}"
+        sources = tuple(path.replace(":", ".") for path, _ in marks(name, SOURCE_OF))
+        paths = re.findall(r"`(.*?)`", code)
+        assert any(path.startswith(sources) for path in paths), f"Eq. {number}"
