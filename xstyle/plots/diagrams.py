@@ -57,11 +57,11 @@ def mssrnet_diagram() -> Figure:
         ("style", "fusion", "$S_y$"),
         ("fusion", "decoder", "$H$"),
         ("decoder", "rewrite", ""),
-        ("style", "style critic", " Eq. 13"),
-        ("style", "teacher", "          Eqs. 14-15"),
+        ("style", "style critic", "Eq. 13"),
+        ("style", "teacher", "Eqs. 14-15"),
         ("teacher", "style critic", "$S_x$"),
         ("rewrite", "teacher", "Eq. 16"),
-        ("rewrite", "text critic", " Eq. 13"),
+        ("rewrite", "text critic", "Eq. 13"),
     )
     return _diagram(boxes, arrows, bottom=-1.5)
 
@@ -81,5 +81,9 @@ def _diagram(
         (x, y, *_), (to_x, to_y, *_) = boxes[start], boxes[end]
         ends = {"patchA": drawn[start].get_bbox_patch(), "patchB": drawn[end].get_bbox_patch()}
         axes.annotate("", (to_x, to_y), (x, y), arrowprops={"arrowstyle": "-|>", **ends})
-        axes.text((x + to_x) / 2, (y + to_y) / 2 + (0.2 if y + to_y > 4 else -0.35), label)
+        # A label stands beside its arrow: above it, on the side that a slope leaves free.
+        side = "center" if y == to_y else "left" if (to_x - x) * (to_y - y) <= 0 else "right"
+        shift = {"center": 0, "left": 4, "right": -4}[side]
+        middle = ((x + to_x) / 2, (y + to_y) / 2)
+        axes.annotate(label, middle, (shift, 4), textcoords="offset points", ha=side)
     return figure

@@ -11,16 +11,16 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
-from xstyle.plots.theme import PALETTE, plain
+from xstyle.plots.theme import INK, PALETTE, panel_grid, plain
 
-_FOUND, _NOT_FOUND = "#222222", "#9A9A9A"
+_FOUND, _NOT_FOUND = INK, "#9A9A9A"
 _MEASURES = {"posts": "per post", "words": "per word"}
 _HISTORIES = {"own": "own history", "shuffled": "another author's history"}
 
 
 def distribution_gap(rates: Mapping[str, ArrayLike], label: str) -> Figure:
     """Two styles' cumulative distributions, and the widest gap, which is the KS statistic."""
-    figure = Figure(figsize=(6.5, 3.2))
+    figure = Figure(figsize=(6.5, 3.2), layout="constrained")
     axes = figure.subplots()
     samples = [np.sort(np.asarray(values)) for values in rates.values()]
     for style, sample in zip(rates, samples, strict=True):
@@ -40,7 +40,7 @@ def effect_sizes(differences: pd.DataFrame) -> Figure:
     first, second = (plain(differences[side].iloc[0]) for side in ("first", "second"))
     categories = differences["category"].unique()
     measures = differences.groupby("measure", sort=False)
-    figure = Figure(figsize=(8, 1.4 + 0.22 * len(categories)))
+    figure = Figure(figsize=(8, 1.4 + 0.22 * len(categories)), layout="constrained")
     panels = figure.subplots(1, len(measures), sharey=True, squeeze=False)[0]
     for axes, (measure, rows) in zip(panels, measures, strict=True):
         places = np.arange(len(rows))
@@ -50,7 +50,7 @@ def effect_sizes(differences: pd.DataFrame) -> Figure:
         axes.hlines(places, rows["low"], rows["high"], colors=list(edges))
         axes.scatter(rows["delta"], places, c=list(faces), edgecolors=list(edges), zorder=3)
         axes.set(xlim=(-1.06, 1.06), xlabel=f"← more on {second}      more on {first} →")
-        axes.set_title(f"Cliff's δ, {_MEASURES[str(measure)]}")
+        axes.set_title(f"Cliff's δ, {_MEASURES[str(measure)]}, with its interval")
     panels[0].set_yticks(range(len(categories)), map(_label, categories))
     panels[0].set_ylim(len(categories) - 0.4, -0.6)
     keys = [
@@ -63,29 +63,27 @@ def effect_sizes(differences: pd.DataFrame) -> Figure:
 
 def emoticon_shares(emoticons: pd.DataFrame) -> Figure:
     """The share of each style's posts that hold an emoticon."""
-    figure = Figure(figsize=(6.5, 1 + 0.4 * len(emoticons)))
+    figure = Figure(figsize=(6.5, 1.1 + 0.4 * len(emoticons)), layout="constrained")
     axes = figure.subplots()
     shares, places = emoticons["share_of_posts"], range(len(emoticons))
     axes.bar_label(axes.barh(places, shares, color=PALETTE), fmt="{:.1%}", padding=4)
     axes.set_yticks(places, map(plain, emoticons["style"]))
     axes.set(xlim=(0, max(0.05, 1.15 * shares.max())), title="Posts with an emoticon")
+    axes.set_xlabel("share of the training posts")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.invert_yaxis()
+    axes.grid(axis="y", visible=False)
     return figure
 
 
 def coefficient_grids(coefficients: pd.DataFrame, title: str) -> Figure:
     """A grid per style and kind of history, on one colour scale. A star marks significance."""
     grids = coefficients.groupby(["style", "history"], sort=False)
-    rows = (len(grids) + 1) // 2
-    figure = Figure(figsize=(9.5, 0.4 + 3.7 * rows))
-    panels = figure.subplots(rows, 2, squeeze=False).ravel()
+    figure, panels = panel_grid(len(grids), 2, panel=(4.75, 3.7), margins=(0, 0.4))
     limit = max(0.2, coefficients["coefficient"].abs().max())
     for axes, ((style, history), cells) in zip(panels, grids, strict=False):
         _grid(axes, cells, limit)
         axes.set_title(f"{plain(style)}: {_HISTORIES[str(history)]}")
-    for axes in panels[len(grids) :]:
-        axes.remove()
     figure.suptitle(plain(title), x=0.01, ha="left")
     return figure
 

@@ -1,15 +1,14 @@
 """Figures about the metrics themselves. `scores` has system, metric, value, low and high."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from xstyle.plots.theme import PALETTE, plain, system_colour
+from xstyle.plots.marks import label_points, score_bars, score_crosses
+from xstyle.plots.theme import INK, panel_grid, plain
 
 _COLUMNS = 3
-_LABEL_GAP = 0.04  # of the accuracy axis: one line of text
 
 
 def metric_panels(
@@ -17,40 +16,30 @@ def metric_panels(
 ) -> Figure:
     """One panel for each metric that is present, with a bar and interval for each system."""
     shown = [metric for metric in metrics if metric in set(scores["metric"])]
-    systems = list(scores["system"].unique())
-    columns = max(1, min(_COLUMNS, len(shown)))
-    lines = max(1, -(-len(shown) // columns))
-    size = (1.4 + 2.3 * columns, lines * (0.75 + 0.24 * len(systems)))
-    figure = Figure(figsize=size, layout="constrained")
-    panels = figure.subplots(lines, columns, sharey=True, squeeze=False).ravel()
+    systems, chance = list(scores["system"].unique()), chance or {}
+    margins = (0.6 + 0.075 * max(map(len, systems), default=0), 0.25)
+    panel = (2.3, 0.85 + 0.24 * len(systems))
+    figure, panels = panel_grid(len(shown), _COLUMNS, panel, margins, sharey=True)
     for axes, metric in zip(panels, shown, strict=False):
         rows = scores[scores["metric"] == metric]
-        places = [systems.index(name) for name in rows["system"]]
-        axes.barh(places, rows["value"], 0.65, color=list(map(system_colour, rows["system"])))
-        axes.hlines(places, rows["low"], rows["high"], color="black", linewidth=1.2)
-        axes.set_yticks(range(len(systems)), list(map(plain, systems)))
-        axes.set(title=metric, ylim=(len(systems) - 0.4, -0.6))
-        axes.grid(axis="y", visible=False)
+        score_bars(axes, rows, systems, chance.get(metric))
         if metric.startswith("perplexity"):
-            axes.set(xscale="log", xlim=(1, None), title=f"{metric} (lower is better)")
+            axes.set(xscale="log", xlim=(1, 2 * rows["high"].max() ** 1.25))
+            axes.set(title=plain(metric), xlabel="lower is better")
         else:
-            top = 100 if "bleu" in metric else 1
-            axes.set(xlim=(0, 1.02 * top), xticks=[0, top / 2, top])
-        if chance and metric in chance:
-            axes.axvline(chance[metric], color="black", linestyle=":", linewidth=1)
-    for axes in panels[len(shown) :]:
-        axes.set_visible(False)
+            top, unit = (100, "BLEU") if "bleu" in metric else (1, "score")
+            axes.set(xlim=(0, 1.22 * top), xticks=[0, top / 2, top])
+            axes.set(title=plain(metric), xlabel=unit)
+    key = "Black lines: 95% intervals." + " Dotted: chance." * bool(set(chance) & set(shown))
+    figure.supxlabel(key, fontsize="small")
     return figure
 
 
 def length_curves(shares: pd.DataFrame) -> Figure:
     """`shares` is indexed by direction and length, with a column for each judge."""
     directions = list(shares.index.unique(0))
-    columns = min(_COLUMNS, len(directions))
-    lines = -(-len(directions) // columns)
-    figure = Figure(figsize=(1 + 2.8 * columns, 0.6 + 2.4 * lines), layout="constrained")
-    panels = figure.subplots(lines, columns, sharey=True, squeeze=False).ravel()
-    for axes, direction in zip(panels, directions, strict=False):
+    figure, panels = panel_grid(len(directions), _COLUMNS, (2.8, 2.4), (1, 0.6), sharey=True)
+    for axes, direction in zip(panels, directions, strict=True):
         curves = shares.loc[direction]
         for judge, marker in zip(curves, "os^", strict=False):
             axes.plot(curves.index, curves[judge], marker=marker, markersize=4, label=judge)
@@ -58,7 +47,7 @@ def length_curves(shares: pd.DataFrame) -> Figure:
         axes.set_xticks(curves.index, list(map(str, curves.index)))
         axes.set_xlabel("tokens after cutting or repeating")
         axes.minorticks_off()
-    for axes in panels[::columns]:
+    for axes in panels[::_COLUMNS]:
         axes.set_ylabel("share judged transferred")
     figure.legend(handles=panels[0].get_lines(), loc="outside lower center", ncols=3)
     return figure
@@ -66,39 +55,11 @@ def length_curves(shares: pd.DataFrame) -> Figure:
 
 def published_trade_off(scores: pd.DataFrame, content: str = "self_bleu") -> Figure:
     """Accuracy against content, each system named beside its point."""
-    table = scores.pivot(index="system", columns="metric", values=["value", "low", "high"])
-    across, up = (table.xs(metric, axis=1, level=1) for metric in (content, "accuracy"))
     figure = Figure(figsize=(7.4, 4.8), layout="constrained")
     axes = figure.subplots()
-    taken: list[tuple[float, float]] = []
-    names = up.loc[across.dropna().index, "value"].sort_values(ascending=False).index
-    for name, hue in zip(names, cycle(PALETTE[:5])):
-        x, y = across.loc[name], up.loc[name]
-        colour = system_colour(name) if name == "copy" else hue
-        axes.plot([x["low"], x["high"]], [y["value"]] * 2, color=colour, linewidth=1)
-        axes.plot([x["value"]] * 2, [y["low"], y["high"]], color=colour, linewidth=1)
-        axes.plot(x["value"], y["value"], "o", color=colour, markersize=5)
-        # Names go left or right of a crowd, and step down until they are clear of one another.
-        is_left = x["value"] > 90 or 25 < x["value"] < 45
-        crowd = across["value"][(across["value"] - x["value"]).abs() < 11]
-        crowd = crowd[(up["value"][crowd.index] - y["value"]).abs() < 0.09]
-        left, height = (crowd.min() - 3 if is_left else crowd.max() + 3), y["value"]
-        for other, level in taken:
-            if abs(other - left) < 10:
-                height = min(height, level - _LABEL_GAP)
-        taken.append((left, height))
-        axes.annotate(
-            plain(name),
-            (x["value"], y["value"]),
-            (left, height),
-            ha="right" if is_left else "left",
-            va="center",
-            fontsize="small",
-            color=colour,
-            arrowprops={"arrowstyle": "-", "color": colour, "lw": 0.5, "relpos": (is_left, 0.5)},
-        )
-    axes.set(xlim=(-2, 103), ylim=(-0.02, 1.03), title="Published outputs, rescored")
-    axes.set(xlabel=f"content kept ({content})", ylabel="style reached (accuracy)")
+    points = score_crosses(axes, scores, content, "accuracy")
+    axes.set_title("Published outputs, rescored, with 95% intervals")
+    label_points(axes, points.itertuples())
     return figure
 
 
@@ -116,7 +77,8 @@ def correlation_maps(correlations: pd.DataFrame) -> Figure:
         for line, values in enumerate(table.to_numpy()):
             for column, value in enumerate(values):
                 label = "\u2013" if pd.isna(value) else f"{round(value, 2) + 0:.2f}"
-                axes.text(column, line, label, ha="center", va="center", fontsize="small")
+                look = {"color": "white" if abs(value) > 0.6 else INK, "fontsize": "small"}
+                axes.text(column, line, label, ha="center", va="center", **look)
         axes.set_xticks(range(len(aspects)), aspects)
         axes.set_yticks(range(len(metrics)), metrics)
         axes.set(title=plain(study), xlabel="what people rated")

@@ -1,14 +1,16 @@
 """Our versions of the MSSRNet paper's figures, and the dial of `mssrnet+`."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
-from xstyle.plots.metrics import metric_panels, published_trade_off
-from xstyle.plots.theme import PALETTE, plain, system_colour
+from xstyle.plots.marks import label_points, score_crosses, token_ticks
+from xstyle.plots.metrics import metric_panels
+from xstyle.plots.theme import INK, PALETTE, plain, system_colour
 
 GAPS = ("text gap", "style gap")
 
@@ -16,16 +18,17 @@ GAPS = ("text gap", "style gap")
 def token_strengths(tables: Sequence[pd.DataFrame]) -> Figure:
     """Figure 1. Each table has a post's tokens down, and shares that sum to 1 in each column."""
     width = max(5, 1 + 0.42 * max(map(len, tables)))
-    figure = Figure(figsize=(min(width, 12), 0.5 + 2 * len(tables)), layout="constrained")
+    figure = Figure(figsize=(min(width, 12), 0.5 + 2.6 * len(tables)), layout="constrained")
     for axes, table in zip(figure.subplots(len(tables), squeeze=False)[:, 0], tables, strict=True):
         places, step = np.arange(len(table)), 0.8 / table.shape[1]
         for number, name in enumerate(table):
             axes.bar(places - 0.4 + (number + 0.5) * step, table[name], step, label=name)
-        axes.axhline(1 / len(table), color="black", linestyle=":", label="one vector for all")
-        axes.set_xticks(places, list(map(plain, table.index)), rotation=45, ha="right")
-        axes.set(ylabel="share")
+        axes.axhline(1 / len(table), color=INK, linestyle=":", label="one vector for all")
+        token_ticks(axes, list(table.index))
+        axes.set(ylabel="share of the post")
         axes.grid(axis="x", visible=False)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    axes.set_xlabel("token of the source")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 
@@ -48,15 +51,16 @@ def critic_gaps(curves: Mapping[str, pd.DataFrame]) -> Figure:
     """Figure 4 (d). A line is the mean of a system's seeds, and a band their range."""
     figure = Figure(figsize=(8, 3.3), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(GAPS)), GAPS, strict=True):
-        for (system, curve), line in zip(curves.items(), ("-", "--", ":"), strict=False):
+        for (system, curve), line in zip(curves.items(), cycle(("-", "--", ":"))):
             gaps = gaps_by_round(curve, name)
-            colour = system_colour(system) if line == "-" else PALETTE[3 if line == "--" else 0]
+            colour = system_colour(system)
             label = plain(f"{system} ({gaps.shape[1]} seed{'s' * (gaps.shape[1] > 1)})")
             axes.plot(gaps.mean(axis=1), line, color=colour, label=label)
             low, high = gaps.min(axis=1), gaps.max(axis=1)
             axes.fill_between(gaps.index, low, high, color=colour, alpha=0.2, linewidth=0)
-        axes.axhline(0, color="black", linewidth=0.8)
+        axes.axhline(0, color=INK, linewidth=0.8)
         axes.set(title=name, xlabel="round of Algorithm 1", ylabel="D(real) \u2212 D(fake)")
+        axes.locator_params(axis="x", integer=True)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 
@@ -94,7 +98,9 @@ def share_violins(shares: Mapping[str, pd.Series], title: str = "") -> Figure:
     colours = dict(zip(names, map(system_colour, shares), strict=True))
     look = {"cut": 0, "inner": None, "density_norm": "width", "linewidth": 0.6, "bw_method": 0.15}
     table = points.rename("share").reset_index()
-    sns.violinplot(table, x="share", y="system", hue="system", palette=colours, ax=axes, **look)
+    sns.violinplot(
+        table, x="share", y="system", hue="system", palette=colours, saturation=1, ax=axes, **look
+    )
     means = [values.mean() for values in shares.values()]
     axes.plot(means, range(len(means)), "D", color="white", markeredgecolor="black")
     axes.set(xlabel="share of a post's stylistic tokens transferred (\u25c7 mean)", ylabel="")
@@ -106,22 +112,19 @@ def rating_bars(means: pd.DataFrame) -> Figure:
     """Figure 6. `means` has system, metric, value, low and high, on a scale of 0 to 5."""
     figure = metric_panels(means, list(means["metric"].unique()))
     for axes in figure.axes:
-        axes.set(xlim=(0, 5.1), xticks=range(6), xlabel="mean rating")
+        axes.set(xlim=(0, 6.1), xticks=range(6), xlabel="mean rating")
     return figure
 
 
 def dial_over_published(dial: pd.DataFrame, published: pd.DataFrame) -> Figure:
     """`dial` is indexed by strength, and has accuracy and self_bleu."""
-    figure, colour = published_trade_off(published), system_colour("mssrnet+")
-    axes = figure.axes[0]
-    for name in axes.texts:  # the curve passes behind them
-        name.set_bbox({"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.9})
-    axes.plot(
-        dial["self_bleu"], dial["accuracy"], "s-", color=colour, label="mssrnet+, by strength"
-    )
-    for strength, point in dial.iterrows():
-        place = point["self_bleu"], point["accuracy"]
-        axes.annotate(f"{strength:g}", place, (3, 6), textcoords="offset points", color=colour)
-    axes.set(ylim=(-0.02, 1.08), title="Yelp test: our dial, and published outputs rescored")
+    figure = Figure(figsize=(7.4, 4.8), layout="constrained")
+    axes = figure.subplots()
+    points = score_crosses(axes, published, "self_bleu", "accuracy")
+    colour, label = system_colour("mssrnet+"), "mssrnet+, by strength"
+    axes.plot(dial["self_bleu"], dial["accuracy"], "s-", color=colour, markersize=5, label=label)
+    curve = dial[["self_bleu", "accuracy"]].assign(colour=colour)
+    axes.set_title("Yelp test: our dial, and published outputs rescored, with 95% intervals")
     axes.legend(loc="lower left")
+    label_points(axes, [*curve.rename(index="{:g}".format).itertuples(), *points.itertuples()])
     return figure

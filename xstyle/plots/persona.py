@@ -1,26 +1,28 @@
 """The persona model from inside: its attention and its gate."""
 
-import textwrap
-
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from xstyle.plots.theme import PALETTE, plain
+from xstyle.corpus.tokens import HAN, has_link
+from xstyle.plots.marks import token_ticks
+from xstyle.plots.theme import PALETTE, glossed, glosses, plain
 
 _POST, _HISTORY = PALETTE[:2]
+_POST_LABEL = 52  # Latin letters, or half as many Chinese characters
 
 
 def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:
     """The most attended history posts (columns of `weights`) against the output's tokens."""
     shown = weights.iloc[:, (-weights.mean().to_numpy()).argsort()[:posts]].T
-    size = (4.5 + 0.24 * shown.shape[1], 1.7 + 0.27 * len(shown))
+    size = (5.2 + 0.24 * shown.shape[1], 2 + 0.36 * len(shown))
     figure = Figure(figsize=size, layout="constrained")
     axes = figure.subplots()
     image = axes.imshow(shown.to_numpy(), aspect="auto", vmin=0)
-    labels = [plain(textwrap.wrap(post, 22, max_lines=2)[0] + "…") for post in shown.index]
+    pairs = zip(shown.index, glosses(shown.index), strict=True)
+    labels = [f"{_shortened(post)}\n{_shortened(english)}".strip() for post, english in pairs]
     axes.set_yticks(range(len(shown)), labels, fontsize="small")
-    axes.set_xticks(range(shown.shape[1]), map(plain, shown.columns), rotation=90)
+    token_ticks(axes, list(shown.columns))
     axes.set(xlabel="token being written", ylabel="earlier post", title="Where the decoder looks")
     axes.grid(visible=False)
     figure.colorbar(image, label="attention")
@@ -29,13 +31,13 @@ def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:
 
 def word_bars(words: pd.DataFrame, count: int = 12) -> Figure:
     """The history's leading words, by each of the two ways in which they reach the decoder."""
-    figure = Figure(figsize=(7, 1 + 0.24 * count), layout="constrained")
+    figure = Figure(figsize=(8, 1 + 0.24 * count), layout="constrained")
     labels = {"attended": "share of the attention", "favoured": "strength of the output bonus"}
     panels = figure.subplots(1, len(words.columns), squeeze=False)[0]
     for axes, column in zip(panels, words.columns, strict=True):
         top = words[column].nlargest(count).iloc[::-1]
         axes.barh(range(len(top)), top, color=_HISTORY)
-        axes.set_yticks(range(len(top)), map(plain, top.index))
+        axes.set_yticks(range(len(top)), glossed(list(top.index)))
         axes.set(xlabel=labels[column], title=f"History words {column}")
         axes.grid(axis="y", visible=False)
     return figure
@@ -43,14 +45,26 @@ def word_bars(words: pd.DataFrame, count: int = 12) -> Figure:
 
 def gate_bars(steps: pd.DataFrame) -> Figure:
     """The history route's share at each output token."""
-    figure = Figure(figsize=(max(5, 1.5 + 0.26 * len(steps)), 3.2), layout="constrained")
+    figure = Figure(figsize=(max(5, 1.5 + 0.26 * len(steps)), 3.7), layout="constrained")
     axes = figure.subplots()
     colours = [_POST if is_copied else _HISTORY for is_copied in steps["is_copied"]]
     axes.bar(range(len(steps)), steps["history_share"], color=colours)
-    axes.set_xticks(range(len(steps)), map(plain, steps["token"]), rotation=90)
+    token_ticks(axes, list(steps["token"]))
     axes.set(xlabel="token being written", ylabel="history's share, 1 − α", ylim=(0, 1))
     axes.set_title("The routing gate")
     kinds = [Patch(color=_POST, label="copied"), Patch(color=_HISTORY, label="newly written")]
-    axes.legend(handles=kinds, ncols=2)
+    figure.legend(handles=kinds, loc="outside lower center", ncols=2)
     axes.grid(axis="x", visible=False)
     return figure
+
+
+def _shortened(text: str) -> str:
+    """A post's two ends, where most of an author's habits are."""
+    text = " ".join(word for word in text.split() if not has_link(word))
+    half = _POST_LABEL // (4 if HAN.search(text) else 2)
+    if len(text) <= 2 * half:
+        return plain(text)
+    start, end = text[:half], text[-half:]
+    if not HAN.search(text):  # whole words only
+        start, end = start.rsplit(" ", 1)[0], end.split(" ", 1)[-1]
+    return plain(f"{start} … {end}")

@@ -1,62 +1,60 @@
 """A run's headline figures. `scores` has the columns system, metric, value, low and high."""
 
 import io
-from itertools import cycle
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from PIL import Image
 
-from xstyle.plots.theme import MARKERS, plain, system_colour
+from xstyle.plots.marks import label_points, score_bars, score_crosses
+from xstyle.plots.theme import INK, method_of
 
 _WIDTH = 4.8  # inches: narrow enough to read on a phone
+_MOST_NAMES = 12  # among more systems, variants go unnamed
+_DPI = 160
 
 
 def trade_off(scores: pd.DataFrame, style: str = "accuracy", content: str = "self_bleu") -> Figure:
     """Style gained against content kept, with intervals. Up and to the right is better."""
-    by_system = scores.set_index(["system", "metric"])
-    systems = [
-        name
-        for name in scores["system"].unique()
-        if {(name, style), (name, content)} <= set(by_system.index)
-    ]
-    figure = Figure(figsize=(_WIDTH, 3.3 + 0.11 * len(systems)), layout="constrained")
+    figure = Figure(figsize=(_WIDTH, 4.8), layout="constrained")
     axes = figure.subplots()
-    for name, marker in zip(systems, cycle(MARKERS)):
-        across, up = by_system.loc[name, content], by_system.loc[name, style]
-        colour = system_colour(name)
-        axes.plot([across["low"], across["high"]], [up["value"]] * 2, color=colour, linewidth=1)
-        axes.plot([across["value"]] * 2, [up["low"], up["high"]], color=colour, linewidth=1)
-        axes.plot(across["value"], up["value"], marker, color=colour, label=plain(name))
-    if {"copy", "retrieve"} <= set(systems):
-        ends = by_system["value"].unstack().loc[["copy", "retrieve"]]
-        mixture = "a mix of copy and retrieve"
-        axes.plot(ends[content], ends[style], ":", color="grey", zorder=0, label=mixture)
-    axes.set(xlabel=f"content kept ({content})", ylabel=f"style reached ({style})")
-    axes.set(xlim=(-3, 103), ylim=(-0.03, 1.03), title="Up and to the right is better")
-    if systems:
-        figure.legend(loc="outside lower center", ncols=2, fontsize="small")
+    systems = set(scores["system"][scores["metric"] == content])
+    variants = {name for name in systems if method_of(name) in systems - {name}}
+    unnamed = variants if len(systems) > _MOST_NAMES else set()
+    points = score_crosses(axes, scores, content, style, hollow=unnamed)
+    keys = [Line2D([], [], color=INK, marker="+", ms=9, ls="", label="95% intervals")]
+    if unnamed:
+        label = "a variant, in a tint of its method's colour"
+        keys.append(Line2D([], [], color=INK, marker="o", mfc="white", ls="", label=label))
+    if {"copy", "retrieve"} <= set(points.index):
+        ends = points.loc[["copy", "retrieve"]]
+        label = "a mix of copy and retrieve"
+        keys += axes.plot(ends["x"], ends["y"], ":", color="grey", zorder=1, label=label)
+    axes.set_title("Up and to the right is better")
+    figure.legend(handles=keys, loc="outside lower center", fontsize="small")
+    label_points(axes, points[~points.index.isin(unnamed)].itertuples())
     return figure
 
 
 def ranking(scores: pd.DataFrame, metric: str, chance: float | None = None) -> Figure:
     """One metric that runs from 0 to 1, for every system, with its 95% interval."""
-    rows = scores[scores["metric"] == metric].iloc[::-1]
-    names = [plain(name) for name in rows["system"]]
-    figure = Figure(figsize=(_WIDTH, 1 + 0.28 * len(rows)), layout="constrained")
+    rows = scores[scores["metric"] == metric].sort_values("value", ascending=False, kind="stable")
+    figure = Figure(figsize=(_WIDTH, 1.1 + 0.22 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    axes.barh(names, rows["value"], 0.65, color=[system_colour(name) for name in rows["system"]])
-    axes.hlines(names, rows["low"], rows["high"], color="black", linewidth=1.2)
-    for place, (value, high) in enumerate(zip(rows["value"], rows["high"], strict=True)):
-        axes.text(high + 0.015, place, f"{value:.2f}", va="center", fontsize="small")
-    axes.set(xlim=(0, 1.12), xticks=[0, 0.25, 0.5, 0.75, 1])
-    if chance is not None:
-        axes.axvline(chance, color="black", linestyle=":", linewidth=1)
+    score_bars(axes, rows, list(rows["system"]), chance)
+    axes.set(xlim=(0, 1.16), xticks=[0, 0.5, 1], xlabel="score, with its 95% interval")
     axes.set_title(metric if chance is None else f"{metric} (dotted: chance)")
-    axes.grid(axis="y", visible=False)
     return figure
 
 
 def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
+    """A figure as a file. A PNG keeps 256 colours, which makes it a third of the size."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=160)
+    figure.savefig(buffer, format=kind, dpi=_DPI)
+    if kind == "png":
+        # Pillow's default method would change the colour of small marks, and band a colour scale.
+        picture = Image.open(buffer).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+        buffer = io.BytesIO()
+        picture.save(buffer, "png", optimize=True, dpi=(_DPI, _DPI))
     return buffer.getvalue()

@@ -4,6 +4,7 @@ import colorsys
 import sys
 import unicodedata
 import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
@@ -12,6 +13,12 @@ from pathlib import Path
 import matplotlib as mpl
 from cycler import cycler
 from matplotlib import colors, font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from xstyle.corpus.tokens import HAN
+from xstyle.glosses import gloss
+from xstyle.systems.table import SYSTEMS
 
 # Okabe and Ito's palette, then darker hues from Paul Tol's "muted" scheme.
 PALETTE = (
@@ -24,32 +31,39 @@ PALETTE = (
     "#332288",
     "#999933",
     "#882255",
-    "#44AA99",
-    "#117733",
     "#AA4499",
-    "#DDCC77",
 )
-MARKERS = "osD^vP<X>"
-_METHODS = (
-    "persona",
-    "style-transformer",
-    "mssrnet",
-    "cross-alignment",
-    "multi-decoder",
-    "delete-only",
-    "delete-and-retrieve",
-    "dgst",
-    "dirr",
-    "bartm",
-)
-_COLOURS = {
-    **dict(zip(_METHODS, PALETTE, strict=False)),
+INK = "#222222"
+# Sky blue goes to no system: it would pass for a variant of persona.
+_METHODS = {
+    "persona": PALETTE[0],
+    "style-transformer": PALETTE[1],
+    "mssrnet": PALETTE[2],
+    "cross-alignment": PALETTE[3],
+    "multi-decoder": PALETTE[4],
+    "delete-and-retrieve": PALETTE[6],
+    "dgst": PALETTE[7],
+    "dirr": PALETTE[8],
+    "delete-only": PALETTE[9],
+    "bartm": "#6B4A1B",
     "persona+": "#003A5C",
     "mssrnet+": "#00523C",
     "copy": "#4D4D4D",
     "resize": "#808080",
     "retrieve": "#B0B0B0",
 }
+# The names of the same methods' published outputs.
+_PUBLISHED = {
+    "BARTM": "bartm",
+    "CrossAlignment": "cross-alignment",
+    "DIRR": "dirr",
+    "DeleteAndRetrieve": "delete-and-retrieve",
+    "DeleteOnly": "delete-only",
+    "MultiDecoder": "multi-decoder",
+    "StyleTransformerCond": "style-transformer-conditional",
+    "StyleTransformerMulti": "style-transformer",
+}
+_SPARE = ("#CC6677", "#8877DD", "#BBCC33", "#EE3377", "#C4A484", "#AA1111", "#C9B3E6")
 
 
 def use_theme() -> None:
@@ -76,17 +90,60 @@ def use_theme() -> None:
     )
 
 
+def panel_grid(
+    count: int,
+    columns: int,
+    panel: tuple[float, float],
+    margins: tuple[float, float],
+    sharey: bool = False,
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, and at least one, in rows of `columns`. Sizes are in inches."""
+    count = max(1, count)
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    size = (margins[0] + panel[0] * columns, margins[1] + panel[1] * rows)
+    figure = Figure(figsize=size, layout="constrained")
+    panels = list(figure.subplots(rows, columns, sharey=sharey, squeeze=False).ravel())
+    for axes in panels[count:]:
+        axes.remove()
+    return figure, panels[:count]
+
+
+def method_of(name: str) -> str:
+    """The method that a system is a variant of, or else its own name."""
+    return next((method for method in _METHODS if name.startswith(f"{method}-")), name)
+
+
 def system_colour(name: str) -> str:
-    """A system's colour in every figure. A variant takes a tint of its method's."""
-    if name in _COLOURS:
-        return _COLOURS[name]
-    draw = zlib.crc32(name.encode(errors="replace"))
-    method = next((method for method in _METHODS if name.startswith(f"{method}-")), None)
-    if method is None:
-        return PALETTE[draw % len(PALETTE)]
-    hue, lightness, saturation = colorsys.rgb_to_hls(*colors.to_rgb(_COLOURS[method]))
-    lightness += (0.85 - lightness) * (0.2 + 0.7 * (draw % 101) / 100)
-    return colors.to_hex(colorsys.hls_to_rgb(hue, lightness, 0.7 * saturation))
+    """A system's colour in every figure. A variant takes a tint of its method's.
+
+    Any other name takes one of the spare colours, which no built-in system has.
+    """
+    name = _PUBLISHED.get(name, name)
+    if name in _METHODS:
+        return _METHODS[name]
+    method = method_of(name)
+    if method == name or name not in SYSTEMS:
+        return _SPARE[zlib.crc32(name.encode(errors="replace")) % len(_SPARE)]
+    variants = [other for other in SYSTEMS if other != method == method_of(other)]
+    hue, lightness, saturation = colorsys.rgb_to_hls(*colors.to_rgb(_METHODS[method]))
+    lightness += (0.8 - lightness) * (0.25 + 0.75 * (variants.index(name) + 0.5) / len(variants))
+    return colors.to_hex(colorsys.hls_to_rgb(hue, lightness, 0.5 * saturation))
+
+
+def glosses(texts: Iterable[str]) -> list[str]:
+    """Each text's gloss, or "". All are "" unless the glossary covers all the Chinese.
+
+    Real posts share some words with the generated corpus, but often in another sense.
+    """
+    found = [gloss(text) if HAN.search(text) else "" for text in map(str, texts)]
+    return [english or "" for english in found] if None not in found else [""] * len(found)
+
+
+def glossed(tokens: Sequence[str]) -> list[str]:
+    """Tokens as labels, each followed by its gloss."""
+    pairs = zip(tokens, glosses(tokens), strict=True)
+    return [plain(f"{token} {english}".rstrip()) for token, english in pairs]
 
 
 def plain(text: object) -> str:

@@ -2,43 +2,98 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
 
-from xstyle.plots.theme import plain, system_colour
+from xstyle.plots.theme import INK, method_of, panel_grid, plain, system_colour
+
+# The phases in which the generator waits while another network trains.
+_WAITING = ("discriminator", "teacher", "critics", "language model", "classifier")
+_COLUMNS = 4
 
 
-def training_curves(curves: Mapping[str, pd.DataFrame], names: Sequence[str]) -> Figure:
-    """One panel per logged name and one line per system. Shading marks the adversarial phase."""
-    curves = {system: _generator_steps(curve) for system, curve in curves.items()}
+def training_curves(
+    curves: Mapping[str, pd.DataFrame], names: Sequence[str], at: int | None = None
+) -> Figure:
+    """One panel per logged name and one line per system, over the generator's own steps.
+
+    `at` is a step as the first system logged it, to be marked in every panel.
+    """
     logged = [name for name in names if any(name in set(c["name"]) for c in curves.values())]
-    figure = Figure(figsize=(0.8 + 2.7 * max(2, len(logged)), 3), layout="constrained")
-    panels = figure.subplots(1, max(1, len(logged)), squeeze=False)[0]
+    figure, panels = panel_grid(len(logged), _COLUMNS, panel=(2.5, 2.4), margins=(0.8, 0.5))
     for axes, name in zip(panels, logged, strict=False):
-        for system, curve in curves.items():
-            points = curve[curve["name"] == name]
-            marker = "o" if len(points) < 12 else ""
-            look = {"marker": marker, "color": system_colour(system), "label": plain(system)}
-            axes.plot(points["step"], points["value"], **look)
-        first = next(iter(curves.values()))
-        is_adversarial = first["phase"] == "adversarial"
-        if is_adversarial.any() and not is_adversarial.all():
-            limits = axes.get_xlim()
-            start = first["step"][~is_adversarial].max()
-            axes.axvspan(start, first["step"].max(), color="#00000012", linewidth=0)
-            axes.set_xlim(limits)
-        axes.set(title=name, xlabel="generator step")
-    panels[0].set_ylabel("score" if names[0].startswith("dev") else "loss (nats)")
-    if logged:
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        _draw(axes, curves, name, at)
+    keys = {
+        label: handle
+        for axes in panels
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    if keys:
+        columns = min(len(logged), _COLUMNS) + (len(logged) > 1)
+        figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns)
     return figure
 
 
-def _generator_steps(curve: pd.DataFrame) -> pd.DataFrame:
-    """Close the gap in which the discriminator trains alone."""
-    is_alone = curve["phase"] == "discriminator"
-    if not is_alone.any():
-        return curve
-    end, rest = curve["step"][is_alone].max(), curve[~is_alone]
-    start = max(rest["step"][rest["step"] < end], default=0)
-    return rest.assign(step=rest["step"] - (end - start) * (rest["step"] > end))
+def _draw(axes: Axes, curves: Mapping[str, pd.DataFrame], name: str, at: int | None) -> None:
+    series = {system: curve[curve["name"] == name] for system, curve in curves.items()}
+    # A loss such as the teacher's is logged only while the generator waits.
+    is_aside = all(points["phase"].isin(_WAITING).all() for points in series.values())
+
+    def place(curve: pd.DataFrame, steps: ArrayLike) -> NDArray:
+        return np.asarray(steps) if is_aside else _generator_steps(curve, steps)
+
+    spans = set()
+    for system, points in series.items():
+        shown = points if is_aside else points[~points["phase"].isin(_WAITING)]
+        if len(shown):
+            axes.plot(
+                place(curves[system], shown["step"]),
+                shown["value"],
+                "o" * (len(shown) < 12) + ("-" if method_of(system) == system else "--"),
+                color=system_colour(system),
+                markersize=4,
+                label=plain(system),
+            )
+            spans.add(_adversarial_span(curves[system]))
+    axes.set_xlim(axes.get_xlim())  # neither shading nor marker may move the view
+    if len(spans) == 1 and (span := spans.pop()) and not is_aside:
+        axes.axvspan(*span, color="#00000012", linewidth=0, label="adversarial phase")
+    if at is not None:
+        _mark(axes, place(next(iter(curves.values())), [at])[0], f"step {at:,} of the log")
+    unit = "score" if name.startswith("dev") else "gap" if name.endswith("gap") else "loss"
+    axes.set(title=plain(name), ylabel=unit, xlabel="step" if is_aside else "generator step")
+    axes.locator_params(axis="x", integer=True, nbins=4)
+
+
+def _mark(axes: Axes, step: int, label: str) -> None:
+    """A line at the step, or an arrowhead at the edge if the panel does not reach that far."""
+    low, high = axes.get_xlim()
+    if low <= step <= high:
+        axes.axvline(step, color=INK, linewidth=1.2, label=label)
+    else:
+        edge, arrow = (0.03, "<") if step < low else (0.97, ">")
+        axes.plot(edge, 0.96, arrow, color=INK, transform=axes.transAxes)
+
+
+def _generator_steps(curve: pd.DataFrame, steps: ArrayLike) -> NDArray:
+    """How many steps the generator had taken at each step of the log."""
+    asked, waited, start = np.asarray(steps), 0, 0
+    curve = curve.sort_values("step", kind="stable")
+    is_last = curve["phase"] != curve["phase"].shift(-1)
+    for phase, end in zip(curve["phase"][is_last], curve["step"][is_last], strict=True):
+        if phase in _WAITING:
+            waited += np.clip(asked, start, end) - start
+        start = end
+    return asked - waited
+
+
+def _adversarial_span(curve: pd.DataFrame) -> tuple[int, ...]:
+    """Its first and last generator step. Empty unless another phase comes before it."""
+    is_inside = curve["phase"] == "adversarial"
+    if is_inside.all() or not is_inside.any():
+        return ()
+    ends = [curve["step"][~is_inside].max(), curve["step"].max()]
+    return tuple(_generator_steps(curve, ends))

@@ -1,0 +1,109 @@
+import io
+from itertools import combinations
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from xstyle.metrics.published import stored_reference
+from xstyle.plots.metrics import published_trade_off
+from xstyle.plots.mssrnet import critic_gaps, dial_over_published
+from xstyle.plots.persona import attention_map
+from xstyle.plots.results import figure_bytes, ranking, trade_off
+from xstyle.plots.theme import glossed, system_colour, use_theme
+from xstyle.plots.training import training_curves
+from xstyle.runs.references import reference_results, reference_table
+from xstyle.runs.tables import pooled
+from xstyle.systems.table import CONTROLS, SYSTEMS
+
+
+@pytest.fixture(autouse=True)
+def theme():
+    with mpl.rc_context():
+        use_theme()
+        yield
+
+
+def curve(*phases):
+    """Each phase is its name, its number of steps and what it logs at every step."""
+    steps = [(phase, name) for phase, count, name in phases for _ in range(count)]
+    rows = [(0, step, phase, name, 1 / step) for step, (phase, name) in enumerate(steps, 1)]
+    return pd.DataFrame(rows, columns=["seed", "step", "phase", "name", "value"])
+
+
+def test_every_system_has_a_colour_that_no_other_name_takes():
+    known = [system_colour(name).lower() for name in (*SYSTEMS, *CONTROLS)]
+    assert len(set(known)) == len(known)
+    strangers = [f"{stem}{n}" for stem in ("mine", "persona-x", "mssrnet-") for n in range(100)]
+    assert not {system_colour(name).lower() for name in strangers} & set(known)
+    assert system_colour("CrossAlignment") == system_colour("cross-alignment")
+
+
+def test_the_critics_curves_keep_their_systems_colours():
+    names = ["mssrnet", "mssrnet-no-teacher"]
+    figure = critic_gaps({name: curve(("adversarial", 3, "text gap")) for name in names})
+    assert [line.get_color() for line in figure.axes[0].lines[:2]] == [*map(system_colour, names)]
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        *(
+            lambda corpus=corpus: trade_off(pooled(reference_results(corpus)))
+            for corpus in ("planted", "senate", "yelp")
+        ),
+        lambda: published_trade_off(stored_reference().scores),
+        lambda: dial_over_published(reference_table("yelp", "dial"), stored_reference().scores),
+    ],
+)
+def test_the_names_of_points_neither_overlap_nor_leave_the_axes(draw):
+    figure = draw()
+    figure.draw_without_rendering()
+    axes = figure.axes[0]
+    boxes = [text.get_window_extent() for text in axes.texts]
+    assert "copy" in [text.get_text() for text in axes.texts]
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert all(axes.bbox.count_contains(box.corners()) == 4 for box in boxes)
+
+
+@pytest.mark.parametrize("waiting", ["discriminator", "teacher", "critics"])
+@pytest.mark.parametrize(("at", "marked"), [(12, 2), (17, 4), (21, 6)])
+def test_curves_and_their_marker_count_only_the_generators_steps(waiting, at, marked):
+    log = curve(
+        (waiting, 10, "aside"), ("warm start", 4, "self"), ("critics", 5, "self"),
+        ("adversarial", 3, "self"),
+    )  # fmt: skip
+    own, aside = training_curves({"mssrnet": log}, ["self", "aside"], at=at).axes
+    losses, marker = own.lines
+    assert list(losses.get_xdata()) == [1, 2, 3, 4, 5, 6, 7]
+    assert list(losses.get_ydata()) == [1 / step for step in (11, 12, 13, 14, 20, 21, 22)]
+    assert list(marker.get_xdata()) == [marked, marked]
+    assert (own.patches[0].get_x(), own.patches[0].get_width()) == (4, 3)
+    assert list(aside.lines[0].get_xdata()) == list(range(1, 11))
+
+
+def test_a_marker_never_moves_the_view():
+    curves = {"persona": curve(("warm start", 50, "self"), ("adversarial", 5, "style"))}
+    views = {training_curves(curves, ["style"], at).axes[0].get_xlim() for at in (None, 1, 53)}
+    assert len(views) == 1
+
+
+def test_chinese_labels_are_glossed_only_if_all_can_be():
+    assert glossed(["饺子", "!"]) == ["饺子 dumplings", "!"]
+    assert glossed(["饺子", "喜欢"]) == ["饺子", "喜欢"]
+    weights = pd.DataFrame([[0.7, 0.3]], ["好吃"], ["我吃了饺子", ""])
+    axes = attention_map(weights).axes[0]
+    assert axes.get_xticklabels()[0].get_text() == "好吃 tasty"
+    assert axes.get_yticklabels()[0].get_text() == "我吃了饺子\nI ate dumplings"
+
+
+def test_a_png_is_small_and_true_to_its_figure():
+    figure = ranking(pooled(reference_results("yelp")), "accuracy")
+    small, full = figure_bytes(figure), io.BytesIO()
+    figure.savefig(full, dpi=160)
+    ours, exact = (np.array(Image.open(f).convert("RGB"), int) for f in (io.BytesIO(small), full))
+    assert len(small) < 0.6 * len(full.getvalue())
+    assert ours[0, 0].tolist() == [255, 255, 255]
+    assert np.abs(ours - exact).max() < 20
