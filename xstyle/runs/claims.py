@@ -98,6 +98,15 @@ _PERSONA_CLAIMS = (
 _MSSRNET_METRICS = ("accuracy", "self_bleu", "ref_bleu", "perplexity_ends_uncounted")
 _YELP, _IMDB = (f"MSSRNet, Table 1 ({name})" for name in ("Yelp", "IMDb"))
 _MANY_STYLES = "MSSRNet, Table 3"
+TOPICS = {
+    _TABLE_4: "persona against the baselines",
+    _TABLE_5: "ways of bringing in the history",
+    _TABLE_6: "each part of the bi-attention",
+    _TABLE_7: "longer and shorter histories",
+    _YELP: "mssrnet against its baselines and ablations",
+    _IMDB: "mssrnet against its baselines and ablations",
+    _MANY_STYLES: "mssrnet among more than two styles",
+}
 _MSSRNET_TABLES: dict[str, dict[str, tuple[float, float, float | None, float]]] = {
     _YELP: {
         "mssrnet": (0.956, 58.8, 25.6, 67.2),
@@ -177,9 +186,10 @@ def summarise_claims(claims: pd.DataFrame) -> str:
     held, failed, unclear, absent = (counts.get(v, 0) for v in (HOLDS, FAILS, UNCLEAR, NOT_RUN))
     if absent == len(claims):
         return "This run has no two systems that the papers compare."
+    rest = f"; systems or metrics are missing for another {absent}" if absent else ""
     return (
-        f"Of the papers' claims that this run can test: {held} confirmed, {failed} contradicted, "
-        f"{unclear} within noise. Another {absent} need systems or metrics that it lacks."
+        f"This run tests {len(claims) - absent} of the papers' claims: it confirms {held}, "
+        f"contradicts {failed} and cannot tell for {unclear}{rest}."
     )
 
 

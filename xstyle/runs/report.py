@@ -15,21 +15,46 @@ from matplotlib.figure import Figure
 
 from xstyle.display.markup import edits_html, format_number, table_html
 from xstyle.files import encode, write_atomically
+from xstyle.glosses import gloss
 from xstyle.metrics.catalogue import METRICS
 from xstyle.metrics.rows import ALL, REAL_TEXT
 from xstyle.plots.history import history_figure
 from xstyle.plots.results import figure_bytes, ranking, trade_off
-from xstyle.plots.theme import cjk_font, use_theme
-from xstyle.runs.claims import NOT_RUN, judge_claims, summarise_claims
+from xstyle.plots.theme import cjk_font, method_of, use_theme
+from xstyle.runs.claims import (
+    FAILS,
+    HOLDS,
+    NOT_RUN,
+    TOPICS,
+    UNCLEAR,
+    judge_claims,
+    summarise_claims,
+)
 from xstyle.runs.folder import REPORT
 from xstyle.runs.history import past_scores
-from xstyle.runs.run import Run
-from xstyle.runs.tables import PERSONALISATION, TRANSFER, leaderboard, pooled
+from xstyle.runs.references import reference_folder
+from xstyle.runs.run import Run, open_run
+from xstyle.runs.tables import PERSONALISATION, TRANSFER, leaderboard, pooled, with_interval
 from xstyle.systems.table import CONTROLS
 
 _CHANCE = {"joint": None, "uma_real": 0.1, "steer": 0.5, "habit_recovery": None}
+_PAPERS = ("persona", "mssrnet")
 _EXAMPLES = 6
-_SYSTEMS_PER_EXAMPLE = 5
+_SYSTEMS_PER_EXAMPLE = 4
+_SIGNS = {HOLDS: "✓", FAILS: "✗", UNCLEAR: "?"}  # so that no verdict rests on colour alone
+# Shown beside scores on generated data: each corpus, what it is, its systems and its metrics.
+_REAL_CORPORA = {
+    "senate": (
+        "US senators' posts, between Facebook and Twitter",
+        ("persona", "persona+", "style-transformer", "copy"),
+        ("accuracy", "self_bleu", "uma_real"),
+    ),
+    "yelp": (
+        "review sentences, between negative and positive",
+        ("mssrnet", "mssrnet+", "style-transformer", "copy"),
+        ("accuracy", "self_bleu", "ref_bleu"),
+    ),
+}
 
 
 def write_report(run: Run) -> None:
@@ -59,7 +84,9 @@ def render_report(run: Run, examples: bool = True) -> str:
         verdict=run.verdict,
         history=history,
         claims_summary=summarise_claims(claims),
-        claims=_table(claims[claims["verdict"] != NOT_RUN]),
+        claims=_claim_groups(claims),
+        signs=_SIGNS,
+        references=_references() if run.manifest["data"]["generated"] else [],
         examples=_examples(run) if examples else [],
         real_text=_table(_real_text(results)),
         metrics=_table(_glossary(results)),
@@ -126,9 +153,38 @@ def _scores_html(
     return _table(pd.DataFrame(rows, columns=pd.Index(header, dtype=object), dtype=object))
 
 
+def _claim_groups(claims: pd.DataFrame) -> list[dict[str, Any]]:
+    """The tested claims, by the table of the paper that makes them."""
+    return [
+        {
+            "source": source,
+            "topic": TOPICS[str(source)],
+            "counts": rows["verdict"].value_counts().to_dict(),
+            "rows": rows.to_dict("records"),
+        }
+        for source, rows in claims[claims["verdict"] != NOT_RUN].groupby("source", sort=False)
+    ]
+
+
+def _references() -> list[dict[str, Any]]:
+    """The main systems' stored scores on real text."""
+    references = []
+    for corpus, (about, systems, metrics) in _REAL_CORPORA.items():
+        if reference_folder(corpus).is_dir():
+            stored = open_run(reference_folder(corpus))
+            results = stored.results()
+            table = _scores_html(results[results["system"].isin(systems)], metrics)
+            references.append(
+                {"corpus": corpus, "about": about, "preset": stored.preset, "table": table}
+            )
+    return references
+
+
 def _examples(run: Run) -> list[dict[str, Any]]:
     """Test posts drawn at random, so that nobody picks the flattering ones."""
     ranked = [name for name in leaderboard(run.results()).index if name in run.systems]
+    # The papers' own methods come first, and variants last: they mostly repeat their method.
+    ranked.sort(key=lambda name: (name not in _PAPERS, method_of(name) != name))
     outputs = {name: run.outputs(name) for name in ranked[:_SYSTEMS_PER_EXAMPLE]}
     outputs = {name: frame for name, frame in outputs.items() if len(frame)}
     if not outputs:
@@ -137,17 +193,32 @@ def _examples(run: Run) -> list[dict[str, Any]]:
     examples = []
     for place in sorted(random.Random(0).sample(range(len(posts)), min(_EXAMPLES, len(posts)))):
         post = posts.iloc[place].to_dict()
+        # A real post may use the glossary's words in other senses.
+        english = gloss(post["source"]) if run.manifest["data"]["generated"] else None
         rewrites = {
-            name: edits_html(post["source"], frame["output"].iloc[place])
+            name: _rewrite(post["source"], english, frame["output"].iloc[place])
             for name, frame in outputs.items()
         }
-        examples.append({**post, "rewrites": rewrites})
+        examples.append({**post, "gloss": english, "rewrites": rewrites})
     return examples
+
+
+def _rewrite(source: str, english: str | None, output: str) -> tuple[Markup, Markup | None]:
+    """An output as changes to its source, and its gloss as changes to the source's."""
+    after = gloss(output)
+    return edits_html(source, output), edits_html(english, after) if english and after else None
 
 
 def _real_text(results: pd.DataFrame) -> pd.DataFrame:
     rows = results[(results["system"] == REAL_TEXT) & (results["direction"] == ALL)]
-    return rows[["metric", "split", "value", "low", "high", "n"]]
+    return pd.DataFrame(
+        {
+            "metric": row["metric"],
+            "score": with_interval(row["value"], row["low"], row["high"]),
+            "over": f"{row['n']:,} {row['split']} posts",
+        }
+        for row in rows.to_dict("records")
+    )
 
 
 def _glossary(results: pd.DataFrame) -> pd.DataFrame:
