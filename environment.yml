@@ -25,6 +25,7 @@ dependencies:
   - packaging>=23
   - pandas>=2.2
   - papermill>=2.6
+  - pillow>=10
   - platformdirs>=4
   - pooch>=1.8
   - psutil>=6

@@ -5,6 +5,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import matplotlib as mpl
 import nbformat
 import pytest
 
@@ -13,6 +14,7 @@ from xstyle import display, live
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError, RunError
 from xstyle.exercises import check_method
+from xstyle.plots.theme import use_theme
 from xstyle.runs.cells import code_cells, read_notebook
 from xstyle.runs.chain import NotebookJob, execute_notebook
 from xstyle.runs.notebooks import course_folder
@@ -223,8 +225,11 @@ def test_an_author_fills_in_the_history_and_an_edit_makes_it_ones_own(finished):
         ("quokka bane. " * 99, ("dilo",), 0),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_the_playground_takes_any_post(finished, shown, post, history, figures):
-    show_rewrite(finished.model("persona"), Request(post, "blog", history), strength=0.9)
+    with mpl.rc_context():
+        use_theme()
+        show_rewrite(finished.model("persona"), Request(post, "blog", history), strength=0.9)
     assert shown() and shown().count("figure") == figures
 
 

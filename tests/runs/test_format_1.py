@@ -34,3 +34,13 @@ def test_its_models_give_the_probabilities_that_they_gave(system):
     found = model.log_likelihood(requests, [case["output"] for case in cases])
     assert found == pytest.approx([case["log_likelihood"] for case in cases], abs=0.01)
     assert all(model.transfer(*request) for request in requests)
+
+
+def test_a_packed_runs_posts_open(tmp_path):
+    """The kit is cut down to ten generated posts, and has no judges."""
+    folder = shutil.copytree(STORED, tmp_path / "run")
+    shutil.copytree(STORED.with_name("format-1-kit") / "kit", folder / "kit")
+    dataset = xstyle.open_run(folder).dataset
+    assert [len(split) for split in (dataset.train, dataset.dev, dataset.test)] == [6, 2, 2]
+    assert all(case.references for case in dataset.cases("test"))
+    assert all(post.tokens == tuple(dataset.tokeniser(post.text)) for post in dataset.train)

@@ -50,10 +50,10 @@ class Task(NamedTuple):
 
 def agree(given: Any, expected: Any) -> bool:
     """Equal up to rounding, whether they are tensors, arrays, lists or numbers."""
-    if isinstance(expected, str | set):
-        kinds = str if isinstance(expected, str) else (set, frozenset, list, tuple)
-        return isinstance(given, kinds) and type(expected)(given) == expected
     try:
+        if isinstance(expected, str | set):
+            kinds = str if isinstance(expected, str) else (set, frozenset, list, tuple)
+            return isinstance(given, kinds) and type(expected)(given) == expected
         one, other = (
             np.asarray(value.detach() if isinstance(value, torch.Tensor) else value)
             for value in (given, expected)
