@@ -51,9 +51,10 @@ def test_its_outputs_are_those_of_its_code(name):
 
 @every_notebook
 def test_its_outputs_hold_no_warning_answer_or_path(name):
-    assert {output.output_type for output in outputs(name)} == {"display_data"}
+    kinds = {output.get("name", output.output_type) for output in outputs(name)}
+    assert kinds <= {"display_data", "stdout"}
     assert {mark for mark, _ in marks(name, CHECKED)} == {"blank"}
-    text = json.dumps([output.data.get("text/plain") for output in outputs(name)])
+    text = json.dumps([o.get("text") or o.data.get("text/plain") for o in outputs(name)])
     assert not re.search(r"/(home|root|tmp|usr|work|Users)/|site-packages|<(temp|run|cache)>", text)
 
 
