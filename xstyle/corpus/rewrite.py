@@ -27,9 +27,9 @@ class Rewrite(str):
         return highlight_difference(self.source, self)
 
 
-def highlight_difference(source: str, output: str) -> str:
+def highlight_difference(source: str, output: str, tokeniser: Tokeniser | None = None) -> str:
     """HTML for one text with the removed words struck out and the added words underlined."""
-    tokeniser = Tokeniser("jieba" if HAN.search(source + output) else "words")
+    tokeniser = tokeniser or Tokeniser("jieba" if HAN.search(source + output) else "words")
     old, new = _words(source, tokeniser), _words(output, tokeniser)
     bare = [[word.strip() for word in words] for words in (old, new)]
     # Ignoring common words keeps a very long post from taking quadratic time.

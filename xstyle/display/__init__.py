@@ -8,7 +8,7 @@ import pandas as pd
 from IPython.display import Image, display
 
 from xstyle.display.markup import PLAIN, glossed_edits_html, note_html, table_html
-from xstyle.live import counted, waiting
+from xstyle.live import counted, is_live, waiting
 
 __all__ = ["counted", "figure", "note", "rewrites", "source", "table", "waiting"]
 
@@ -52,7 +52,8 @@ def figure(drawn: Any) -> None:
     """Show a matplotlib figure, whether or not pyplot made it."""
     from xstyle.plots.results import figure_bytes
 
-    display(Image(figure_bytes(drawn), width=round(100 * drawn.get_figwidth())))
+    picture = figure_bytes(drawn, small=not is_live())
+    display(Image(picture, width=round(100 * drawn.get_figwidth())))
 
 
 def show(html: str, text: str, **metadata: str) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from xstyle.corpus.rewrite import highlight_difference
+from xstyle.corpus.tokens import Tokeniser
 from xstyle.glosses import gloss
 
 # Without these classes Jupyter would typeset whatever lies between two dollar signs.
@@ -27,7 +28,12 @@ def glossed_html(text: str) -> Markup:
 
 def glossed_edits_html(source: str, output: str) -> Markup:
     edits, before, after = edits_html(source, output), gloss(source), gloss(output)
-    return _GLOSSED.format(edits, edits_html(before, after)) if before and after else edits
+    return _GLOSSED.format(edits, gloss_edits_html(before, after)) if before and after else edits
+
+
+def gloss_edits_html(before: str, after: str) -> Markup:
+    """A gloss such as `I(formal)` stands for one word, and is marked whole."""
+    return Markup(highlight_difference(before, after, Tokeniser("spaces")))
 
 
 def note_html(text: str, colour: str = "#0072B2") -> Markup:

@@ -48,11 +48,11 @@ def ranking(scores: pd.DataFrame, metric: str, chance: float | None = None) -> F
     return figure
 
 
-def figure_bytes(figure: Figure, kind: str = "png") -> bytes:
-    """A figure as a file. A PNG keeps 256 colours, which makes it a third of the size."""
+def figure_bytes(figure: Figure, kind: str = "png", *, small: bool = True) -> bytes:
+    """A figure as a file. A `small` PNG has 256 colours: a third of the size, but slower to make."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=_DPI)
-    if kind == "png":
+    if kind == "png" and small:
         # Pillow's default method would change the colour of small marks, and band a colour scale.
         picture = Image.open(buffer).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
         buffer = io.BytesIO()

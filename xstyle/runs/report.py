@@ -13,7 +13,7 @@ from fontTools import subset, ttLib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from xstyle.display.markup import edits_html, format_number, table_html
+from xstyle.display.markup import edits_html, format_number, gloss_edits_html, table_html
 from xstyle.files import encode, write_atomically
 from xstyle.glosses import gloss
 from xstyle.metrics.catalogue import METRICS
@@ -206,7 +206,9 @@ def _examples(run: Run) -> list[dict[str, Any]]:
 def _rewrite(source: str, english: str | None, output: str) -> tuple[Markup, Markup | None]:
     """An output as changes to its source, and its gloss as changes to the source's."""
     after = gloss(output)
-    return edits_html(source, output), edits_html(english, after) if english and after else None
+    return edits_html(source, output), gloss_edits_html(
+        english, after
+    ) if english and after else None
 
 
 def _real_text(results: pd.DataFrame) -> pd.DataFrame:

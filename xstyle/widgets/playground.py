@@ -32,7 +32,7 @@ def playground(run: Run) -> None:
         return
     load = cache(run.model)
 
-    def view(system: str, post: str, target: str, history: str, strength: float, **_: str) -> None:
+    def view(system: str, post: str, target: str, history: str, strength: float) -> None:
         model = load(system)
         posts = tuple(filter(model.tokens, history.splitlines()))
         show_rewrite(model, Request(post, target, posts), strength)
@@ -48,7 +48,7 @@ def controls(dataset: Dataset, systems: list[str]) -> dict[str, Dropdown | Texta
         {name for style in dataset.styles for name in dataset.histories.authors(style)}
     )
     author = Dropdown(description="author", options=[OWN_HISTORY, *authors])
-    history = Textarea(description="history", rows=4, continuous_update=False)
+    history = Textarea(description="history", rows=5, continuous_update=False)
     history.placeholder = "Earlier posts on that platform, one on each line, oldest first"
 
     def posts_of_author() -> str:
@@ -71,7 +71,7 @@ def controls(dataset: Dataset, systems: list[str]) -> dict[str, Dropdown | Texta
     author.value = case.voice or OWN_HISTORY
     return {
         "system": Dropdown(description="system", options=systems),
-        "post": Textarea(case.example.text, description="post", rows=2, continuous_update=False),
+        "post": Textarea(case.example.text, description="post", rows=3, continuous_update=False),
         "target": target,
         "author": author,
         "history": history,
