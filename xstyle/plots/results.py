@@ -49,7 +49,7 @@ def ranking(scores: pd.DataFrame, metric: str, chance: float | None = None) -> F
 
 
 def figure_bytes(figure: Figure, kind: str = "png", *, small: bool = True) -> bytes:
-    """A figure as a file. A `small` PNG has 256 colours: a third of the size, but slower to make."""
+    """A figure as a file. A `small` PNG has 256 colours: a third of the size, but slower."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=_DPI)
     if kind == "png" and small:
