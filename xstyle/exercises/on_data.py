@@ -80,7 +80,7 @@ TASKS = {
         },
     ),
     "holm_adjusted": Task(
-        [([0.01, 0.04, 0.03],), ([0.5, 0.001, 0.02, 0.6],), ([0.2],)],
+        [([0.01, 0.04, 0.03],), ([0.5, 0.001, 0.02, 0.6],), ([0.7, 0.8],)],
         holm,
         {
             "That is Bonferroni's correction. Holm's factor falls by one with each rank.": (

@@ -90,6 +90,7 @@ TASKS = {
         [
             ({"superb": 30, "soup": 40, "zesty": 1}, {"soup": 38, "superb": 1}, 5),
             ({"lol": 9, "the": 90, "omg": 4}, {"the": 80, "lol": 1}, 4.5),
+            ({"meh": 9, "yum": 10}, {"meh": 1, "yum": 1}, 5),
         ],
         lambda own, other, threshold: _markers(own, other, threshold, added=1),
         {
@@ -104,6 +105,7 @@ TASKS = {
             ((20, 0.7), (100, 0.1), (10, 0.9)),
             ((95, 0.2), (100, 0.1), (10, 0.9)),
             ((55, 0.5), (100, 0.3), (0, 1.0)),
+            ((60, 0.4), (100, 0.1), (10, 0.9)),
         ],
         _above_the_line,
         {
@@ -137,7 +139,10 @@ TASKS = {
         },
     ),
     "paired_error": Task(
-        [([1, 1, 0, 1, 0], [1, 0, 0, 1, 0]), ([0.9, 0.2, 0.6], [0.7, 0.1, 0.2])],
+        [
+            ([1.0, 1.0, 0.0, 1.0, 0.0], [1.0, 0.0, 1.0, 0.0, 0.0]),
+            ([0.9, 0.2, 0.6], [0.7, 0.1, 0.2]),
+        ],
         lambda first, second: stats.sem(np.subtract(first, second)),
         {
             "That treats the two as independent. Subtract post by post first.": (

@@ -30,8 +30,7 @@ class Task(NamedTuple):
             try:
                 given.append(answer(*copy.deepcopy(case)))
             except Exception as error:
-                call = _call(answer, case)
-                return Mark("wrong", f"{call} raised {type(error).__name__}: {error}")
+                return Mark("wrong", f"{type(error).__name__}: {error}\nin {_call(answer, case)}")
         if all(value is ... for value in given):
             return Mark("blank", "Replace the three dots, and run the cell again.")
         if any(value is None for value in given):

@@ -15,7 +15,7 @@ from xstyle.plots.theme import INK, PALETTE, plain, system_colour
 GAPS = ("text gap", "style gap")
 
 
-def token_strengths(tables: Sequence[pd.DataFrame]) -> Figure:
+def token_strengths(tables: Sequence[pd.DataFrame], titles: Sequence[str] = ()) -> Figure:
     """Figure 1. Each table has a post's tokens down, and shares that sum to 1 in each column."""
     width = max(5, 1 + 0.42 * max(map(len, tables)))
     figure = Figure(figsize=(min(width, 12), 0.5 + 2.6 * len(tables)), layout="constrained")
@@ -27,6 +27,8 @@ def token_strengths(tables: Sequence[pd.DataFrame]) -> Figure:
         token_ticks(axes, list(table.index))
         axes.set(ylabel="share of the post")
         axes.grid(axis="x", visible=False)
+    for panel, title in zip(figure.axes, titles, strict=False):
+        panel.set_title(plain(title))
     axes.set_xlabel("token of the source")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
@@ -35,12 +37,16 @@ def token_strengths(tables: Sequence[pd.DataFrame]) -> Figure:
 def embedding_views(views: pd.DataFrame) -> Figure:
     """Figure 4 (a) to (c). `views` has view, group, x and y. A group is "kind" or "kind, style"."""
     figure = Figure(figsize=(10, 4.3), layout="constrained")
+    styles = sorted({group.partition(",")[2] for group in views["group"]} - {""})
     panels = views.groupby("view", sort=False)
     for axes, (view, points) in zip(figure.subplots(1, panels.ngroups), panels, strict=True):
         kinds = list(points["group"].str.split(",").str[0].unique())
-        for number, (group, own) in enumerate(points.groupby("group")):
-            marker = "ox"[kinds.index(group.split(",")[0])]
-            look = {"marker": marker, "color": PALETTE[number % len(PALETTE)], "linewidths": 0.9}
+        for group, own in points.groupby("group"):
+            kind, _, style = group.partition(",")
+            # A colour means one style in every panel. Where there is none, it follows the kind.
+            shade = styles.index(style) if style else len(styles) + kinds.index(kind)
+            colour = PALETTE[shade % len(PALETTE)]
+            look = {"marker": "ox"[kinds.index(kind)], "color": colour, "linewidths": 0.9}
             axes.scatter(own["x"], own["y"], 14, alpha=0.75, label=plain(group), **look)
         axes.set(title=view, xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.07), ncols=2, fontsize="small")

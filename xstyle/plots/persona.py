@@ -18,14 +18,16 @@ def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:
     size = (5.2 + 0.24 * shown.shape[1], 2 + 0.36 * len(shown))
     figure = Figure(figsize=size, layout="constrained")
     axes = figure.subplots()
-    image = axes.imshow(shown.to_numpy(), aspect="auto", vmin=0)
+    image = axes.imshow(shown.to_numpy(), aspect="auto", vmin=0, vmax=_brightest(shown))
     pairs = zip(shown.index, glosses(shown.index), strict=True)
     labels = [f"{_shortened(post)}\n{_shortened(english)}".strip() for post, english in pairs]
     axes.set_yticks(range(len(shown)), labels, fontsize="small")
     token_ticks(axes, list(shown.columns))
-    axes.set(xlabel="token being written", ylabel="earlier post", title="Where the decoder looks")
+    axes.set(xlabel="token being written", ylabel="earlier post")
+    count = weights.shape[1]
+    axes.set_title(f"The {len(shown)} most attended of {count} posts (even: {1 / count:.2f})")
     axes.grid(visible=False)
-    figure.colorbar(image, label="attention")
+    figure.colorbar(image, label="attention", extend="max")
     return figure
 
 
@@ -56,6 +58,11 @@ def gate_bars(steps: pd.DataFrame) -> Figure:
     figure.legend(handles=kinds, loc="outside lower center", ncols=2)
     axes.grid(axis="x", visible=False)
     return figure
+
+
+def _brightest(weights: pd.DataFrame) -> float:
+    """The top of the colour scale, which one stray cell must not set."""
+    return float(weights.stack().quantile(0.99))
 
 
 def _shortened(text: str) -> str:

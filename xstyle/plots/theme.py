@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 
 from xstyle.corpus.tokens import HAN
 from xstyle.glosses import gloss
-from xstyle.systems.table import SYSTEMS
+from xstyle.systems.table import PUBLISHED_AS, SYSTEMS
 
 # Okabe and Ito's palette, then darker hues from Paul Tol's "muted" scheme.
 PALETTE = (
@@ -51,17 +51,6 @@ _METHODS = {
     "copy": "#4D4D4D",
     "resize": "#808080",
     "retrieve": "#B0B0B0",
-}
-# The names of the same methods' published outputs.
-_PUBLISHED = {
-    "BARTM": "bartm",
-    "CrossAlignment": "cross-alignment",
-    "DIRR": "dirr",
-    "DeleteAndRetrieve": "delete-and-retrieve",
-    "DeleteOnly": "delete-only",
-    "MultiDecoder": "multi-decoder",
-    "StyleTransformerCond": "style-transformer-conditional",
-    "StyleTransformerMulti": "style-transformer",
 }
 _SPARE = ("#CC6677", "#8877DD", "#BBCC33", "#EE3377", "#C4A484", "#AA1111", "#C9B3E6")
 
@@ -119,7 +108,7 @@ def system_colour(name: str) -> str:
 
     Any other name takes one of the spare colours, which no built-in system has.
     """
-    name = _PUBLISHED.get(name, name)
+    name = PUBLISHED_AS.get(name, name)
     if name in _METHODS:
         return _METHODS[name]
     method = method_of(name)

@@ -180,15 +180,15 @@ def judge_claims(results: pd.DataFrame, corpus: str = "") -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def summarise_claims(claims: pd.DataFrame) -> str:
+def summarise_claims(claims: pd.DataFrame, subject: str = "This run") -> str:
     """The verdict in one sentence."""
     counts = claims["verdict"].value_counts()
     held, failed, unclear, absent = (counts.get(v, 0) for v in (HOLDS, FAILS, UNCLEAR, NOT_RUN))
     if absent == len(claims):
-        return "This run has no two systems that the papers compare."
+        return f"{subject} has no two systems that the papers compare."
     rest = f"; systems or metrics are missing for another {absent}" if absent else ""
     return (
-        f"This run tests {len(claims) - absent} of the papers' claims: it confirms {held}, "
+        f"{subject} tests {len(claims) - absent} of the papers' claims: it confirms {held}, "
         f"contradicts {failed} and cannot tell for {unclear}{rest}."
     )
 

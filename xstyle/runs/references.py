@@ -30,10 +30,11 @@ def beside_references(
     corpora: Sequence[str],
     metrics: Sequence[str],
     systems: Sequence[str] | None = None,
+    intervals: bool = False,
 ) -> pd.DataFrame:
     """Systems down, and for each metric a run's score beside our stored ones on real text."""
     sides = {"this run": results, **{name: reference_results(name) for name in corpora}}
-    tables = {side: leaderboard(rows, metrics) for side, rows in sides.items()}
+    tables = {side: leaderboard(rows, metrics, intervals=intervals) for side, rows in sides.items()}
     columns = {
         f"{metric}: {side}": table[metric]
         for metric in metrics

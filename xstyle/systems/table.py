@@ -136,6 +136,17 @@ _ROWS = (
     ),
 )
 SYSTEMS = {system.name: system for system in _ROWS}
+# The names under which the same methods' outputs were published.
+PUBLISHED_AS = {
+    "BARTM": "bartm",
+    "CrossAlignment": "cross-alignment",
+    "DIRR": "dirr",
+    "DeleteAndRetrieve": "delete-and-retrieve",
+    "DeleteOnly": "delete-only",
+    "MultiDecoder": "multi-decoder",
+    "StyleTransformerCond": "style-transformer-conditional",
+    "StyleTransformerMulti": "style-transformer",
+}
 OWN: dict[str, System] = {}  # the users' files that this process has been given
 
 

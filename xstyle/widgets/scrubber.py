@@ -38,7 +38,8 @@ def scrubber(run: Run, systems: Sequence[str]) -> None:
     system.observe(offer, "value")
     offer()
     panel({"system": system, "checkpoint": checkpoint}, view)
-    if not is_live():  # a still cannot be moved, so follow one post all the way
+    if not is_live():  # a still cannot be moved, so follow one post for as long as it changes
         table = snapshots[system.value].groupby("step").head(1)
         table.insert(0, "checkpoint", range(1, 1 + len(table)))
+        table = table[table["output"] != table["output"].shift()]
         display.rewrites(table[["checkpoint", "source", "output"]])
