@@ -44,3 +44,14 @@ def test_a_packed_runs_posts_open(tmp_path):
     assert [len(split) for split in (dataset.train, dataset.dev, dataset.test)] == [6, 2, 2]
     assert all(case.references for case in dataset.cases("test"))
     assert all(post.tokens == tuple(dataset.tokeniser(post.text)) for post in dataset.train)
+
+
+def test_the_run_can_be_packed_when_its_posts_can_no_longer_be_generated(tmp_path):
+    manifest = shutil.copytree(STORED, tmp_path / "run") / "manifest.json"
+    document = json.loads(manifest.read_bytes())
+    document["data"] |= {"checksum": "of an older generator", "cache_key": "gone"}
+    manifest.write_text(json.dumps(document))
+    shutil.unpack_archive(xstyle.pack(manifest.parent, tmp_path / "run.zip"), tmp_path / "out")
+    assert xstyle.open_run(tmp_path / "out" / "run").systems == ["persona", "mssrnet"]
+    with pytest.raises(xstyle.InputError, match="not in this machine's cache"):
+        xstyle.pack(manifest.parent, tmp_path / "run.zip", posts=True)

@@ -1,7 +1,6 @@
 """A run's one-page report: offline, without scripts, and readable on a phone."""
 
 import base64
-import io
 import random
 from importlib.resources import files
 from typing import Any
@@ -9,10 +8,10 @@ from typing import Any
 import jinja2
 import matplotlib as mpl
 import pandas as pd
-from fontTools import subset, ttLib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from xstyle.display.fonts import font_face
 from xstyle.display.markup import edits_html, format_number, gloss_edits_html, table_html
 from xstyle.files import encode, write_atomically
 from xstyle.glosses import gloss
@@ -20,7 +19,7 @@ from xstyle.metrics.catalogue import METRICS
 from xstyle.metrics.rows import ALL, REAL_TEXT
 from xstyle.plots.history import history_figure
 from xstyle.plots.results import figure_bytes, ranking, trade_off
-from xstyle.plots.theme import cjk_font, method_of, use_theme
+from xstyle.plots.theme import method_of, use_theme
 from xstyle.runs.claims import (
     FAILS,
     HOLDS,
@@ -91,7 +90,7 @@ def render_report(run: Run, examples: bool = True) -> str:
         real_text=_table(_real_text(results)),
         metrics=_table(_glossary(results)),
     )
-    return page.replace("</style>", f"{_font_face(page)}</style>", 1)
+    return page.replace("</style>", f"{font_face(page)}</style>", 1)
 
 
 def report_figures(results: pd.DataFrame) -> dict[str, Figure]:
@@ -107,24 +106,6 @@ def report_figures(results: pd.DataFrame) -> dict[str, Figure]:
 
 def _encoded(figure: Figure) -> str:
     return base64.b64encode(figure_bytes(figure)).decode()
-
-
-def _font_face(page: str) -> str:
-    """Embed the page's Chinese characters, for readers whose machine has no font for them."""
-    wanted = {ord(character) for character in page if "\u2e80" <= character <= "\uffef"}
-    path = cjk_font()
-    if not wanted or path is None:
-        return ""
-    font = ttLib.TTFont(path, fontNumber=0, recalcTimestamp=False)
-    subsetter = subset.Subsetter(
-        subset.Options(drop_tables=["GSUB", "GPOS", "GDEF", "BASE", "DSIG"])
-    )
-    subsetter.populate(unicodes=wanted)
-    subsetter.subset(font)
-    font.flavor, buffer = "woff", io.BytesIO()
-    font.save(buffer)
-    data = base64.b64encode(buffer.getvalue()).decode()
-    return f"@font-face {{ font-family: Embedded; src: url(data:font/woff;base64,{data}); }}\n"
 
 
 def _table(frame: pd.DataFrame) -> Markup | None:

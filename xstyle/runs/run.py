@@ -130,7 +130,7 @@ class Run:
                 return dataset
         raise InputError(
             f"the posts of {data['name']} are not in this machine's cache, and a run does not "
-            "hold them: open the run with corpus= set to their path, or pack it with --with-posts"
+            "hold them: open the run with corpus= set to their path, or ask for one packed --with-posts"
         )
 
     @cached_property
@@ -183,7 +183,7 @@ class Run:
         return self._table("curves", system, seed)
 
     def snapshots(self, system: str, seed: int | None = None) -> pd.DataFrame:
-        """A few dev posts as the system rewrote them at each check during training."""
+        """A few dev posts as the system rewrote them at times during training."""
         return self._table("snapshots", system, seed)
 
     def model(self, system: str) -> "Model":

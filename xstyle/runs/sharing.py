@@ -23,6 +23,7 @@ from xstyle.runs.folder import (
     RunFolder,
 )
 from xstyle.runs.handouts import handout_files
+from xstyle.runs.progress import say
 from xstyle.runs.report import render_report
 from xstyle.runs.run import Run
 from xstyle.runs.verdict import FILES as VERDICT_FILES
@@ -44,8 +45,7 @@ def pack(
     if posts and not text:
         raise InputError("--no-text leaves out the posts that --with-posts adds: choose one")
     if text:
-        for_class = posts or folder.manifest["data"]["generated"]
-        more = handout_files(Run(folder)) if for_class else {}
+        more = _for_a_class(Run(folder), asked=posts)
         return _archive(folder, folder.path.resolve().name, out, text, more)
     manifest, name = _without_accounts(folder.manifest), folder.path.resolve().name
     data = manifest["data"]
@@ -89,6 +89,18 @@ def accept(run: Path | str, out: Path | str | None = None, *, add: bool = False)
     write_json(target / RESULTS, {"format": RESULTS_FORMAT, "rows": rows})
     write_json(target / MANIFEST, manifest)
     return target
+
+
+def _for_a_class(run: Run, asked: bool) -> dict[str, bytes]:
+    if not (asked or run.manifest["data"]["generated"]):
+        return {}
+    try:
+        return handout_files(run)
+    except InputError:
+        if asked:
+            raise
+        say("This xstyle cannot generate the run's posts again, so the archive is no handout.")
+        return {}
 
 
 def _archive(

@@ -19,8 +19,8 @@ from xstyle.settings import Settings
 from xstyle.speed import decoding, goal, rivals, training
 from xstyle.speed.results import Results
 from xstyle.speed.timing import Ratio
-from xstyle.systems.generator import TransformerGenerator
 from xstyle.systems.model import Model
+from xstyle.systems.transformer_generator import TransformerGenerator
 from xstyle.training.loop import train_model
 
 BENCHMARKS = ("goal", "adversarial", "training", "decoding", "latency", "uma")

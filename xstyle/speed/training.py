@@ -18,8 +18,9 @@ from xstyle.layers.writer import START, Writer, until_end
 from xstyle.presets import UNAIDED
 from xstyle.settings import Settings
 from xstyle.speed.timing import Ratio, side_by_side
-from xstyle.systems.generator import Item, Tokens, TransformerGenerator
+from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.method import Step
+from xstyle.systems.transformer_generator import TransformerGenerator
 from xstyle.training.loop import build
 
 _STEPS = 3  # batches in a round of timing

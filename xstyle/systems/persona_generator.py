@@ -14,8 +14,9 @@ from xstyle.layers.history import BiAttention, HistoryEncoder
 from xstyle.layers.padding import in_groups, padded
 from xstyle.layers.transformer import Encoder
 from xstyle.settings import Settings
-from xstyle.systems.generator import Item, Tokens, TransformerGenerator
+from xstyle.systems.generator import Item, Tokens
 from xstyle.systems.profile import Profile
+from xstyle.systems.transformer_generator import TransformerGenerator
 
 _LSTM_WASTE = 1000
 # By Zipf's law, 2,000 words of anyone's text use the word of rank r about 200 / r times.

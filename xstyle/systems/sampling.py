@@ -14,7 +14,8 @@ from xstyle.layers.decoder import Memory
 from xstyle.layers.decoding import Outputs, sample
 from xstyle.layers.padding import rows_of
 from xstyle.layers.writer import Source, Written
-from xstyle.systems.generator import Item, Posts, Tokens, TransformerGenerator
+from xstyle.systems.generator import Item, Posts, Tokens
+from xstyle.systems.transformer_generator import TransformerGenerator
 
 TextLoss = Callable[[Posts, Tensor], Tensor]  # posts and their target styles to a loss each
 Harm = Callable[[Tensor, Tensor], Tensor]  # ids of sources and of their rewrites to a loss each

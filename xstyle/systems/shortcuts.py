@@ -15,8 +15,9 @@ from xstyle.layers.scripts import align
 from xstyle.layers.transformer import Encoder
 from xstyle.layers.verifying import FoldedWriter, Verifier
 from xstyle.layers.writer import CopyingWriter
-from xstyle.systems.generator import Draft, Generator, Item, Tokens, TransformerGenerator
+from xstyle.systems.generator import Draft, Generator, Item, Tokens
 from xstyle.systems.persona_generator import PersonaGenerator, ReadPosts
+from xstyle.systems.transformer_generator import TransformerGenerator
 
 _WASTE, _ROWS = 300, 64  # padded tokens that cost as much as another batch; rows in one
 _REMEMBERED_POSTS = 2**15

@@ -9,8 +9,9 @@ from xstyle.layers.decoder import Memory
 from xstyle.layers.pooling import PooledTransformer
 from xstyle.layers.transformer import Encoder, Shape
 from xstyle.settings import Settings
-from xstyle.systems.generator import Item, TransformerGenerator
+from xstyle.systems.generator import Item
 from xstyle.systems.profile import Profile
+from xstyle.systems.transformer_generator import TransformerGenerator
 
 
 class StyleGenerator(nn.Module):

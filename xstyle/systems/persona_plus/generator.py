@@ -14,7 +14,7 @@ from xstyle.layers.padding import padded
 from xstyle.layers.scripts import EDIT, INVENT, align
 from xstyle.layers.writer import Written
 from xstyle.settings import Settings
-from xstyle.systems.generator import SCORING_WASTE, Draft, Item, Tokens
+from xstyle.systems.generator import Draft, Item, Tokens
 from xstyle.systems.ngrams import Floats
 from xstyle.systems.persona_generator import PersonaGenerator
 from xstyle.systems.persona_plus.editor import Editor
@@ -22,6 +22,7 @@ from xstyle.systems.persona_plus.likelihood import step_probabilities
 from xstyle.systems.persona_plus.tables import Tables
 from xstyle.systems.persona_plus.wording import Voice, Wording
 from xstyle.systems.profile import Profile
+from xstyle.systems.transformer_generator import SCORING_WASTE
 
 _UNTAUGHT = 0.3  # of their share, for counts whose moves were learnt from no real cross-post
 
