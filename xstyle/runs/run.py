@@ -130,7 +130,8 @@ class Run:
                 return dataset
         raise InputError(
             f"the posts of {data['name']} are not in this machine's cache, and a run does not "
-            "hold them: open the run with corpus= set to their path, or ask for one packed --with-posts"
+            "hold them: open the run with corpus= set to their path, "
+            "or ask for one packed --with-posts"
         )
 
     @cached_property
