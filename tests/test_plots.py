@@ -99,6 +99,13 @@ def test_chinese_labels_are_glossed_only_if_all_can_be():
     assert axes.get_yticklabels()[0].get_text() == "我吃了饺子\nI ate dumplings"
 
 
+def test_attention_is_drawn_where_tokens_and_posts_repeat():
+    weights = pd.DataFrame([[0.7, 0.3], [0.4, 0.6], [0.5, 0.5]], ["the", "tea", "the"], ["ok"] * 2)
+    axes = attention_map(weights).axes[0]
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["the", "tea", "the"]
+    assert axes.images[0].get_array().tolist() == [[0.7, 0.4, 0.5], [0.3, 0.6, 0.5]]
+
+
 def test_a_png_is_small_and_true_to_its_figure():
     figure = ranking(pooled(reference_results("yelp")), "accuracy")
     small, full = figure_bytes(figure), io.BytesIO()

@@ -1,5 +1,6 @@
 """The persona model from inside: its attention and its gate."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -62,7 +63,7 @@ def gate_bars(steps: pd.DataFrame) -> Figure:
 
 def _brightest(weights: pd.DataFrame) -> float:
     """The top of the colour scale, which one stray cell must not set."""
-    return float(weights.stack().quantile(0.99))
+    return float(np.quantile(weights.to_numpy(), 0.99))
 
 
 def _shortened(text: str) -> str:
