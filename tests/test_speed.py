@@ -161,7 +161,7 @@ def test_a_model_takes_the_shortcuts_and_remembers_little_of_a_stream(restless, 
     model, lines = Model("persona", generator), (f"Post {n}." for n in count())
     rewrites = model.transfer_lines(lines, model.styles[0], ["An earlier post."])
     assert list(islice(rewrites, 40)) == [f"Post {n}." for n in range(40)]
-    assert model._tokens.cache_info().currsize < 20
+    assert model.tokens.cache_info().currsize < 20
     assert deepcopy(model).transfer("Copied.", model.styles[0]) == "Copied."
 
 
@@ -238,7 +238,7 @@ def test_bench_measures_and_says_what_it_skips(monkeypatch):
         "adversarial",
         pytest.approx(row["theirs"] / row["ours"]),
     )
-    assert "Skipped decoding: transformers is not installed" in str(results)
+    assert "Skipped decoding: it needs the transformers package" in str(results)
     assert list(record["skipped"]) == ["goal", "decoding"]
     with pytest.raises(InputError, match="latency"):
         suite.bench(only="latancy")

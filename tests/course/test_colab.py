@@ -38,6 +38,10 @@ def test_the_first_cell_installs_the_wheel_and_enters_the_packed_run(tmp_path, m
     monkeypatch.setattr(colab.subprocess, "run", lambda command, check: calls.append(command[-1]))
     shell = SimpleNamespace(run_line_magic=lambda *magic: calls.append(" ".join(magic)))
     (cell,) = code_cells(read_notebook(notebook_folder() / "playground.ipynb"), "colab")
-    exec(TransformerManager().transform_cell(cell.source), {"get_ipython": lambda: shell})
+    code = TransformerManager().transform_cell(cell.source)
+    with monkeypatch.context() as fresh:
+        fresh.delitem(sys.modules, "xstyle")
+        exec(code, {"get_ipython": lambda: shell})
+    exec(code, {"get_ipython": lambda: shell})  # running all cells again repeats nothing
     assert calls == ["pip install --quiet --no-deps xstyle-*.whl", "no-such-library"]
     assert Path.cwd() == tmp_path / "week-1" / "notebooks"

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import xstyle
+from xstyle.widgets import playground
 
 ACCOUNT = "8675309001"
 
@@ -102,3 +103,12 @@ def test_no_text_names_no_account(one_platform, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert ACCOUNT in unpacked(True)
     assert ACCOUNT not in unpacked(False)
+
+
+def test_an_adapted_run_is_not_overwritten_or_played_with(one_platform, monkeypatch):
+    run, notes = xstyle.open_run(one_platform[1]), []
+    with pytest.raises(xstyle.InputError, match="adapted model"):
+        run.add("persona")
+    monkeypatch.setattr("xstyle.display.note", notes.append)
+    playground(run)
+    assert "two styles" in notes[0]

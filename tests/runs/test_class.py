@@ -14,6 +14,7 @@ from xstyle import display, live
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError, RunError
 from xstyle.exercises import check_method
+from xstyle.layers.attention import Sequences
 from xstyle.plots.theme import use_theme
 from xstyle.runs.cells import code_cells, read_notebook
 from xstyle.runs.chain import NotebookJob, execute_notebook
@@ -22,6 +23,7 @@ from xstyle.runs.progress import Progress
 from xstyle.systems import table
 from xstyle.systems.method import method_class
 from xstyle.systems.own import name_of
+from xstyle.systems.tracing import trace
 from xstyle.widgets.playground import OWN_HISTORY, controls, show_rewrite
 
 BACKWARDS = '''"""Writes each post backwards."""
@@ -83,6 +85,46 @@ def test_unpacking_again_keeps_a_students_work(handout, tmp_path, monkeypatch):
         course_folder(handout)
 
 
+def test_a_handout_with_more_results_is_announced(handout, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    path = course_folder(handout).parent / "manifest.json"
+    course_folder(handout)
+    assert capsys.readouterr().err == ""
+    older = json.loads(path.read_bytes())
+    older["experiments"].pop()
+    path.write_text(json.dumps(older))
+    course_folder(handout)
+    assert "holds results that" in capsys.readouterr().err
+
+
+def test_packing_a_handout_again_keeps_its_edits(handout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mine = course_folder(handout) / "01_data.ipynb"
+    mine.write_text("mine")
+    with zipfile.ZipFile(xstyle.pack(mine.parents[1], "again.zip", posts=True)) as archive:
+        assert archive.read(mine.as_posix()) == b"mine"
+
+
+def test_other_libraries_cannot_empty_a_handout(handout, posts, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = course_folder(handout).parent
+    monkeypatch.setattr("xstyle.cache.package_version", lambda name: "a student's")
+    with pytest.raises(InputError, match="would lose its results"):
+        xstyle.open_run(folder, corpus=posts, preset="smoke")
+    assert xstyle.open_run(folder).add("persona") == "persona"
+    assert len(xstyle.open_run(folder).results())
+
+
+def test_a_system_added_to_a_handout_faces_its_judges(handout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path / "cache"))
+    run = xstyle.open_run(course_folder(handout).parent)
+    run.add("style-transformer")
+    assert "style-transformer" in set(run.results()["system"])
+    stages = {path.name for path in (tmp_path / "cache" / "stages").iterdir()}
+    assert "scores" in stages and "judges" not in stages
+
+
 def test_another_xstyle_ignores_the_packed_judges(handout, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = course_folder(handout).parent
@@ -133,6 +175,11 @@ def test_a_method_in_one_file_joins_the_tables_and_stays(finished, posts, tmp_pa
         run.model("back-wards")
     model = xstyle.load_model(folder / "models" / "back-wards", method=file)
     assert model.transfer("bane dilo fumo", "chat") == "fumo dilo bane"
+    file.write_text(BACKWARDS + "{}['slip']")
+    with pytest.raises(KeyError, match="slip"):  # and not a damaged model
+        xstyle.load_model(folder / "models" / "back-wards", method=file)
+    file.write_text(BACKWARDS)
+    name_of(file)
 
     def is_stale():
         run = xstyle.open_run(folder, corpus=posts, preset="smoke", only="persona")
@@ -160,6 +207,7 @@ def test_a_method_in_one_file_joins_the_tables_and_stays(finished, posts, tmp_pa
         ("broken.py", "x = 1\ndef f(:\n", r"broken\.py, line 2"),
         ("empty.py", "from xstyle.systems.persona import Persona", "defines 0 methods"),
         ("two.py", BACKWARDS + "class Again(Backwards): pass", "defines 2 methods"),
+        ("needy.py", "import my_helpers", "imports my_helpers.*PYTHONPATH"),
         ("absent.py", None, "cannot read"),
     ],
 )
@@ -171,12 +219,30 @@ def test_a_file_that_is_no_method_is_refused(tmp_path, name, code, cause):
 
 
 @pytest.mark.parametrize(
+    ("imports", "base", "family"),
+    [
+        ("from xstyle.systems.mssrnet.method import MSSRNet as Base", "Base", "mssrnet"),
+        ("from xstyle.systems.mssrnet import method", "method.MSSRNet", "mssrnet"),
+        ("import xstyle.systems.mssrnet.method as m", "m.MSSRNet", "mssrnet"),
+        ("import xstyle.systems.rivals.dgst", "xstyle.systems.rivals.dgst.DGST", "own"),
+        ("from xstyle.systems.persona import Persona", "Persona", "persona"),
+        ("from xstyle.systems.method import Method", "Method", "persona"),
+    ],
+)
+def test_a_method_gets_its_parents_sizes_whatever_else_it_imports(tmp_path, imports, base, family):
+    borrowed = "from xstyle.systems.baselines.cross_alignment import gumbel_softmax"
+    (tmp_path / "mine.py").write_text(f"{borrowed}\n{imports}\nclass Mine({base}): pass")
+    assert table.OWN[name_of(tmp_path / "mine.py")].family == family
+
+
+@pytest.mark.parametrize(
     ("returned", "remark"),
     [
         ("...", "Not answered"),
         ("Sequences(vectors, is_real)", "the shapes should be"),
         ("Sequences(vectors.mean(1, keepdim=True), is_real[:, :1])", "includes the padding"),
         ("Sequences(vectors[:, :1], is_real[:, :1])", "the mean of its posts"),
+        ("Sequences(vectors[:, :1], is_real[:, :1].float())", "True and False"),
         ("vectors.nothing", "AttributeError"),
     ],
 )
@@ -231,6 +297,18 @@ def test_the_playground_takes_any_post(finished, shown, post, history, figures):
         use_theme()
         show_rewrite(finished.model("persona"), Request(post, "blog", history), strength=0.9)
     assert shown() and shown().count("figure") == figures
+
+
+def test_a_model_that_merges_its_history_is_not_traced(finished, monkeypatch):
+    model = finished.model("persona")
+    whole = model.generator.histories
+
+    def first(*given):
+        return Sequences(*(part[:, :1] for part in whole(*given)))
+
+    monkeypatch.setattr(model.generator, "histories", first)
+    with pytest.raises(InputError, match="post by post"):
+        trace(model, Request("quokka bane", "blog", ("dilo", "fumo")))
 
 
 def test_a_notebook_sees_each_jobs_bar(tmp_path, monkeypatch):

@@ -211,7 +211,7 @@ def test_a_run_is_red_until_it_ends_well(copied, finished, posts, chain, command
     def run():
         return command("run", "--corpus", posts, "--preset", "smoke", "--out", copied, *flags)
 
-    def fail(*_):
+    def fail(*_, **__):
         assert failures(copied) == [("run", "finished")]  # what a SIGKILL would leave
         raise RunError(f"01_posts.ipynb ended \x1b[0mearly. See {copied}")
 

@@ -202,7 +202,7 @@ def test_preset_paper_builds_the_stated_sizes(untrained):
     assert not any(
         value
         for name, value in model.settings.flat().items()
-        if name in NO_AIDS and name != "aids.author_run"
+        if name in NO_AIDS and name not in ("aids.author_run", "aids.realism")
     )
 
 

@@ -48,6 +48,8 @@ def _mark(file: str | Path, run: Run) -> Mark:
     shapes = [tuple(part.shape) for part in given]
     if shapes != (wanted := [(2, 1, settings.model.width), (2, 1)]):
         return Mark("wrong", f"For two histories the shapes should be {wanted}, not {shapes}.")
+    if given.is_real.dtype != torch.bool:
+        return Mark("wrong", f"`is_real` is a mask of True and False, not {given.is_real.dtype}.")
     if agree(given.vectors[:, 0], whole.vectors.mean(dim=1)):
         return Mark("wrong", "A short history is padded, and your mean includes the padding.")
     if not (agree(given.vectors[:, 0], whole.mean()) and given.is_real.all()):

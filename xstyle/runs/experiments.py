@@ -58,6 +58,7 @@ class Experiment:
     dataset: Files = field(repr=False)
     start_from: Files | None = field(default=None, repr=False)
     own: System | None = None  # the system's row, if it is from a user's file
+    judges: Path | None = None  # a packed run's, which score all its rows
 
     @property
     def label(self) -> str:
@@ -120,6 +121,8 @@ class _Stages:
         self.dataset = Dataset.from_files(experiment.dataset)
         self.device = _claim_device(experiment.settings) if self.is_trained else "cpu"
         self.keys = experiment.keys(self.device)
+        if experiment.judges:  # this machine's own may differ from them
+            self.keys = self.keys._replace(scores=f"{self.keys.scores}-handed")
         self.seconds: dict[str, float] = {}  # of the stages computed now, not found in the cache
         self.model_files: dict[str, bytes] = {}
 
@@ -206,6 +209,7 @@ class _Stages:
         from xstyle.metrics.evaluator import Evaluator
 
         evaluator = Evaluator(self.dataset, self.experiment.settings.eval)
+        evaluator.judges.handed = self.experiment.judges
         if self.system == REAL_TEXT:
             evaluator.prepare()
             rows = evaluator.judge_rows()

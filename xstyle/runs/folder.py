@@ -17,6 +17,7 @@ from xstyle.errors import InputError, Stopped
 from xstyle.files import encode, write_atomically, write_folder, write_json
 from xstyle.metrics.rows import FORMAT as RESULTS_FORMAT
 from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, Records
+from xstyle.runs.kit import KIT
 from xstyle.runs.plan import Plan
 from xstyle.runs.provenance import installation_digest, now, provenance
 from xstyle.runs.verdict import FILES as VERDICT_FILES
@@ -80,12 +81,19 @@ class RunFolder:
         described = _describe(plan)  # reads the corpus, so bad input leaves no folder behind
         with self._locked():
             self.check(plan)
-            is_new = not (self.path / MANIFEST).exists()
+            is_new, is_handout = not (self.path / MANIFEST).exists(), (self.path / KIT).is_dir()
             manifest = _new_manifest() if is_new else self.manifest
             manifest.update(described, **provenance())
             manifest["seeds"] = list(dict.fromkeys([*manifest["seeds"], *plan.seeds]))
             for entry in manifest["experiments"]:
-                is_stale = not (_is_current(entry, plan) and self._is_whole(entry))
+                is_current = _is_current(entry, plan)
+                if not (is_current or entry["stale"] or "installation" in entry) and is_handout:
+                    raise InputError(
+                        f"{self.path} was packed with other code or libraries, and would lose its "
+                        "results: open it with corpus = None and use run.add, or choose another "
+                        "folder with --out (in a notebook, run_dir)"
+                    )
+                is_stale = not (is_current and self._is_whole(entry))
                 if is_stale != entry["stale"]:
                     entry["stale"], manifest["status"] = is_stale, "partial"
                     self._remove(REPORT, *VERDICT_FILES)

@@ -13,9 +13,10 @@ from xstyle.runs.cells import (
     with_parameters,
     without_outputs,
 )
-from xstyle.runs.folder import MANIFEST
+from xstyle.runs.folder import MANIFEST, Manifest
 from xstyle.runs.kit import KIT, kit_files
 from xstyle.runs.notebooks import notebook_folder
+from xstyle.runs.progress import say
 from xstyle.runs.run import Run
 
 
@@ -24,6 +25,8 @@ def handout_files(run: Run) -> dict[str, bytes]:
     files = kit_files(run.dataset, run.evaluator)
     for path in sorted(notebook_folder().glob("*.ipynb")):
         notebook, executed = read_notebook(path), run.path / "notebooks" / path.name
+        if executed.is_file() and (run.path / KIT).is_dir():
+            continue  # of a handout already, so it may hold a lecturer's edits or answers
         notebook = without_outputs(notebook)
         if executed.is_file():
             notebook = with_outputs(notebook, read_notebook(executed))
@@ -44,8 +47,10 @@ def unpack(archive: Path) -> Path:
                 with tempfile.TemporaryDirectory(prefix=".xstyle-", dir=".") as scratch:
                     packed.extractall(scratch)
                     Path(scratch, name).rename(folder)
-            elif _identity(folder) != manifest["identity"]:
+            elif (kept := _manifest(folder)).get("identity") != manifest["identity"]:
                 raise InputError(f"{folder} exists and is not the run in {archive}: rename it")
+            elif _experiments(manifest) - _experiments(kept):
+                say(f"{archive} holds results that {folder} lacks: rename that folder to get them.")
     except InputError:
         raise
     except FileNotFoundError:
@@ -65,8 +70,12 @@ def _run_name(packed: zipfile.ZipFile) -> str:
     return name
 
 
-def _identity(folder: Path) -> object:
+def _manifest(folder: Path) -> Manifest:
     try:
-        return json.loads((folder / MANIFEST).read_bytes())["identity"]
-    except (OSError, ValueError, KeyError):
-        return None
+        return dict(json.loads((folder / MANIFEST).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _experiments(manifest: Manifest) -> set[str]:
+    return {entry["key"] for entry in manifest.get("experiments", ()) if not entry["stale"]}

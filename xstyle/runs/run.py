@@ -151,11 +151,16 @@ class Run:
         row.check_installed()
         if row.needs_authors and not data["has_authors"]:
             raise InputError(f"{row.name} reads histories, and {data['name']} names no authors")
+        if self.manifest["identity"]["start_from"]:
+            raise InputError(f"{self.path} is an adapted model's run: train {row.name} in another")
+        if row.name in SYSTEMS and row.name in self.trained:
+            return row.name
         kind = data.get("kind", "generated" if data["generated"] else "posts")
         overrides, files = self.manifest["identity"]["overrides"], self.dataset.to_files()
         settings = resolve_settings(self.preset, row.name, overrides, kind=kind)
+        own, judges = OWN.get(row.name), kit_judges(self.path.resolve())
         experiments = [
-            Experiment(row.name, seed, settings, files, own=OWN.get(row.name))
+            Experiment(row.name, seed, settings, files, own=own, judges=judges)
             for seed in self.seeds or self.manifest["seeds"]
         ]
         compute(self._folder, experiments, Workers())

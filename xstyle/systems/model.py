@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
 from numbers import Real
 from pathlib import Path
-from typing import cast
 
 import safetensors.torch
 import torch
@@ -163,31 +163,38 @@ class Model:
         for name in _FILES:
             if name not in files:
                 raise InputError(f"{where} has no {name}: give a folder under a run's models/")
-        name = "model.json"
-        try:
-            header = json.loads(files[name])
+        with _reading(where, "model.json"):
+            header = json.loads(files["model.json"])
             if header["format"] != FORMAT:
                 raise InputError(f"{where} has format {header['format']}: upgrade xstyle")
-            if header["system"] not in SYSTEMS | OWN:
+            if (system := header["system"]) not in SYSTEMS | OWN:
                 raise InputError(
-                    f"{where} is of {header['system']!r}, which xstyle lacks: if that is your own "
-                    "method, give its file with --method (in Python, method=), or else upgrade"
+                    f"{where} is of {system!r}, which xstyle lacks: if that is your own method, "
+                    "give its file, still under that name, with --method (in Python, "
+                    "xstyle.load_model's method=), or else upgrade"
                 )
             settings = Settings().updated(header["settings"]).checked()
-            generator_class = method_class(header["system"]).generator_class
-            name = "vocabulary.json"
-            generator = generator_class(Profile.from_record(json.loads(files[name])), settings)
-            name = "weights.safetensors"
-            generator.load_state_dict(safetensors.torch.load(files[name]))
-        except InputError:
-            raise
-        except (ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError):
-            raise InputError(f"{where}: {name} is damaged; copy or train it again") from None
-        return cls(cast(str, header["system"]), generator.eval())
+        generator_class = method_class(system).generator_class  # a user's file fails as itself
+        with _reading(where, "vocabulary.json"):
+            profile = Profile.from_record(json.loads(files["vocabulary.json"]))
+            generator = generator_class(profile, settings)
+        with _reading(where, "weights.safetensors"):
+            generator.load_state_dict(safetensors.torch.load(files["weights.safetensors"]))
+        return cls(system, generator.eval())
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Model":
         return cls.from_files(read_folder(Path(folder)), str(folder))
+
+
+@contextmanager
+def _reading(where: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, RuntimeError, safetensors.SafetensorError):
+        raise InputError(f"{where}: {name} is damaged; copy or train it again") from None
 
 
 def _text(post: object) -> str:

@@ -12,7 +12,12 @@ from xstyle.cache import declare_module
 from xstyle.errors import InputError
 from xstyle.systems.table import CONTROLS, OWN, SYSTEMS, Family, System
 
-_FAMILIES: dict[str, Family] = {"mssrnet": "mssrnet", "baselines": "own", "rivals": "own"}
+_FAMILIES: dict[str, Family] = {
+    "persona": "persona",
+    "mssrnet": "mssrnet",
+    "baselines": "own",
+    "rivals": "own",
+}
 
 
 def name_of(system: str | Path) -> str:
@@ -37,8 +42,13 @@ def own_module(row: System) -> ModuleType:
         sys.modules[row.method] = module  # dataclasses look for it there
         try:
             exec(compile(row.source, file, "exec"), vars(module))
-        except BaseException:
+        except BaseException as error:
             del sys.modules[row.method]
+            if isinstance(error, ModuleNotFoundError):
+                raise InputError(
+                    f"{file} imports {error.name}, which is not to be found: install it, or put "
+                    "its folder on PYTHONPATH"
+                ) from None
             raise
     return sys.modules[row.method]
 
@@ -59,12 +69,28 @@ def _read(path: Path) -> System:
         raise InputError(f"{path} is not UTF-8: save it as UTF-8") from None
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}; correct it") from None
-    # A method takes the sizes and budget of the systems that it builds on.
-    imported = re.findall(r"\bxstyle\.systems\.(\w+)", ast.unparse(tree))
     return System(
         name,
         (ast.get_docstring(tree) or "your own method").splitlines()[0],
         f"xstyle_own_{hashlib.sha256(ast.dump(tree).encode()).hexdigest()[:16]}",
-        family=next((_FAMILIES[part] for part in imported if part in _FAMILIES), "persona"),
+        family=_family(tree),
         source=source,
     )
+
+
+def _family(tree: ast.Module) -> Family:
+    """A method takes the sizes and budget of the system that it inherits from."""
+    origins = {
+        alias.asname or alias.name: f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".")
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    }
+    classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
+    for node in reversed(classes):  # a method comes after the parts that it names
+        for base in node.bases:
+            head, dot, rest = ast.unparse(base).partition(".")
+            found = re.match(r"xstyle\.systems\.(\w+)", origins.get(head, head) + dot + rest)
+            if found and found[1] in _FAMILIES:
+                return _FAMILIES[found[1]]
+    return "persona"

@@ -93,6 +93,8 @@ def trace(model: Model, request: Request, strength: float | None = None) -> Trac
         "history_share": (1 - torch.stack(alphas).mean(dim=(0, 2))).tolist(),
     }
     posts = list(request.history[-len(item.history) :])
+    if weights[0].shape[-1] != len(posts):
+        raise InputError(f"{model.system} does not attend post by post, so it cannot be traced")
     attention = pd.DataFrame(torch.stack(weights).mean(dim=0).tolist(), tokens, posts)
     bag, forms = generator.favoured_words([item], context), generator.profile.vocabulary.forms
     favoured = pd.Series(bag.strengths[0].tolist(), [forms[word] for word in bag.words[0]])

@@ -39,7 +39,7 @@ class TransformerGenerator(Generator):
     is_writable: Tensor
     reads_strength = False  # true of a subclass that has a dial of its own
 
-    def __init__(self, profile: Profile, settings: Settings, routing: Routing) -> None:
+    def __init__(self, profile: Profile, settings: Settings, routing: Routing = "post") -> None:
         super().__init__(profile, settings)
         vocabulary, aids = profile.vocabulary, settings.aids
         count = len(vocabulary)

@@ -22,10 +22,16 @@ def panel(controls: Mapping[str, ipywidgets.ValueWidget], view: Callable[..., No
     def values() -> dict[str, Any]:
         return {name: controls[name].value for name in signature(view).parameters}
 
+    def show() -> None:
+        try:
+            view(**values())
+        except InputError as error:
+            display.note(str(error))
+
     if not is_live():
         display.note(_STILL)
         display.table(pd.Series(dict(map(_setting, controls.values())), name="set to"))
-        view(**values())
+        show()
         return
     output, drawn = ipywidgets.Output(), dict[str, Any]()
 
@@ -35,10 +41,7 @@ def panel(controls: Mapping[str, ipywidgets.ValueWidget], view: Callable[..., No
         drawn.update(values())
         with output:
             clear_output(wait=True)
-            try:
-                view(**drawn)
-            except InputError as error:
-                display.note(str(error))
+            show()
 
     for control in controls.values():
         control.layout.width, control.style.description_width = "min(48em, 95%)", "7em"

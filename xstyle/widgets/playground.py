@@ -24,11 +24,14 @@ _LONGEST_DRAWN = 60  # tokens
 
 
 def playground(run: Run) -> None:
-    """Offer every system that the run has trained, or else train its first."""
-    run.require(run.trained[:1] or run.systems[:1])
-    systems = [name for name in run.trained if name in SYSTEMS | OWN]
+    """Offer the trained systems whose code is at hand, or else train the run's first."""
+    at_hand = [name for name in run.systems if name in SYSTEMS | OWN]
+    systems = [name for name in at_hand if name in run.trained] or run.require(at_hand[:1])
     if not systems:
-        display.note("This run has no model to play with: name one in `only`.")
+        display.note('This run has no model to play with: run.add("persona") trains one.')
+        return
+    if len(run.dataset.styles) == 1:
+        display.note("The playground needs posts in two styles. Try run.model(NAME).transfer.")
         return
     load = cache(run.model)
 
@@ -103,6 +106,8 @@ def show_rewrite(model: Model, request: Request, strength: float) -> None:
         display.figure(gate_bars(seen.steps))
     elif isinstance(model.generator, MSSRNetGenerator):
         source = next(style for style in model.styles if style != request.target)
+        if len(model.styles) > 2:
+            display.note(f"The picture takes the post's own style to be {source}.")
         strengths = style_strengths(model, request.text, source, request.target)
         display.figure(token_strengths([strengths]))
 

@@ -53,7 +53,7 @@ class MSSRNetGenerator(TransformerGenerator):
     """
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
-        super().__init__(profile, settings, "post")
+        super().__init__(profile, settings)
         own = settings.mssrnet
         shape = self.shape(own.style_layers)
         self.style_generator = StyleGenerator(len(profile.styles), shape, sequential=own.sequential)
