@@ -72,7 +72,7 @@ def plus(folder: str, published: str) -> None:
     model = run.model("mssrnet+")
     tables = {
         "ideas": ideas(model, run.evaluator.with_fewer(dev_posts=1000), IDEAS["mssrnet+"]),
-        "dial": dial(model, run.evaluator, "test"),
+        "dial": dial(model, run.evaluator, "test", intervals=True),
         "judges": other_judge(run, published),
     }
     print(*tables.values(), sep="\n\n")

@@ -12,7 +12,7 @@ from xstyle.plots.metrics import published_trade_off
 from xstyle.plots.mssrnet import critic_gaps, dial_over_published
 from xstyle.plots.persona import attention_map
 from xstyle.plots.results import figure_bytes, ranking, trade_off
-from xstyle.plots.theme import glossed, system_colour, use_theme
+from xstyle.plots.theme import glossed, plain, system_colour, use_theme
 from xstyle.plots.training import training_curves
 from xstyle.runs.references import reference_results, reference_table
 from xstyle.runs.tables import pooled
@@ -104,6 +104,13 @@ def test_attention_is_drawn_where_tokens_and_posts_repeat():
     axes = attention_map(weights).axes[0]
     assert [label.get_text() for label in axes.get_xticklabels()] == ["the", "tea", "the"]
     assert axes.images[0].get_array().tolist() == [[0.7, 0.4, 0.5], [0.3, 0.6, 0.5]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_long_tokens_and_spelt_out_emoji_leave_room_for_the_picture():
+    weights = pd.DataFrame([[1.0], [1.0]], ["🤪", "w" * 200], ["🤪" * 9])
+    assert figure_bytes(attention_map(weights))
+    assert plain("abcdefghij", 6) == "abc…ij"
 
 
 def test_a_png_is_small_and_true_to_its_figure():

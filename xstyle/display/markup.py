@@ -58,7 +58,8 @@ def table_html(frame: pd.DataFrame) -> Markup:
         return f"<tr>{''.join(cells)}</tr>"
 
     body = "".join(row("td", values) for values in frame.itertuples(index=False, name=None))
-    return Markup(f"<table><thead>{row('th', frame.columns)}</thead><tbody>{body}</tbody></table>")
+    head = row("th", frame.columns).replace("_", "_<wbr>")  # a metric's long name may wrap
+    return Markup(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>")
 
 
 def format_number(value: float) -> str:

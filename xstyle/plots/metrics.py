@@ -35,21 +35,26 @@ def metric_panels(
     return figure
 
 
-def length_curves(shares: pd.DataFrame) -> Figure:
-    """`shares` is indexed by direction and length, with a column for each judge."""
+def length_curves(verdicts: pd.DataFrame) -> Figure:
+    """`verdicts` has a row for each output: its direction, its length, and each judge's 0 or 1."""
+    groups = verdicts.groupby(["direction", "length"])
+    shares, margins = groups.mean(), 1.96 * groups.sem().fillna(0)
     directions = list(shares.index.unique(0))
     figure, panels = panel_grid(len(directions), _COLUMNS, (2.8, 2.4), (1, 0.6), sharey=True)
     for axes, direction in zip(panels, directions, strict=True):
         curves = shares.loc[direction]
         for judge, marker in zip(curves, "os^", strict=False):
             axes.plot(curves.index, curves[judge], marker=marker, markersize=4, label=judge)
+            share, margin = curves[judge], margins.loc[direction][judge]
+            axes.fill_between(curves.index, share - margin, share + margin, alpha=0.2, linewidth=0)
         axes.set(xscale="log", ylim=(-0.03, 1.03), title=plain(direction))
         axes.set_xticks(curves.index, list(map(str, curves.index)))
         axes.set_xlabel("tokens after cutting or repeating")
         axes.minorticks_off()
     for axes in panels[::_COLUMNS]:
         axes.set_ylabel("share judged transferred")
-    figure.legend(handles=panels[0].get_lines(), loc="outside lower center", ncols=3)
+    lines = panels[0].get_lines()
+    figure.legend(handles=lines, loc="outside lower center", ncols=3, title="Bands: 95% intervals")
     return figure
 
 

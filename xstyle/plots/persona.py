@@ -11,6 +11,7 @@ from xstyle.plots.theme import PALETTE, glossed, glosses, plain
 
 _POST, _HISTORY = PALETTE[:2]
 _POST_LABEL = 52  # Latin letters, or half as many Chinese characters
+_LONGEST_LABEL = _POST_LABEL + 8  # once emoji that no font has are spelt out
 
 
 def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:
@@ -71,8 +72,8 @@ def _shortened(text: str) -> str:
     text = " ".join(word for word in text.split() if not has_link(word))
     half = _POST_LABEL // (4 if HAN.search(text) else 2)
     if len(text) <= 2 * half:
-        return plain(text)
+        return plain(text, _LONGEST_LABEL)
     start, end = text[:half], text[-half:]
     if not HAN.search(text):  # whole words only
         start, end = start.rsplit(" ", 1)[0], end.split(" ", 1)[-1]
-    return plain(f"{start} … {end}")
+    return plain(f"{start} … {end}", _LONGEST_LABEL)

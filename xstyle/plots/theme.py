@@ -53,6 +53,8 @@ _METHODS = {
     "retrieve": "#B0B0B0",
 }
 _SPARE = ("#CC6677", "#8877DD", "#BBCC33", "#EE3377", "#C4A484", "#AA1111", "#C9B3E6")
+_TOYS = ("deaf", "stamper", "recogniser", "parrot", "one-liner", "scramble")  # of the notebooks
+_TOKEN_LABEL = 24  # characters: a slanted label that is longer leaves its axes no room
 
 
 def use_theme() -> None:
@@ -111,6 +113,8 @@ def system_colour(name: str) -> str:
     name = PUBLISHED_AS.get(name, name)
     if name in _METHODS:
         return _METHODS[name]
+    if name in _TOYS:
+        return _SPARE[_TOYS.index(name)]
     method = method_of(name)
     if method == name or name not in SYSTEMS:
         return _SPARE[zlib.crc32(name.encode(errors="replace")) % len(_SPARE)]
@@ -132,12 +136,15 @@ def glosses(texts: Iterable[str]) -> list[str]:
 def glossed(tokens: Sequence[str]) -> list[str]:
     """Tokens as labels, each followed by its gloss."""
     pairs = zip(tokens, glosses(tokens), strict=True)
-    return [plain(f"{token} {english}".rstrip()) for token, english in pairs]
+    return [plain(f"{token} {english}".rstrip(), _TOKEN_LABEL) for token, english in pairs]
 
 
-def plain(text: object) -> str:
+def plain(text: object, longest: int | None = None) -> str:
     """Make anyone's text safe as a label: no mathematics, and a name for each missing glyph."""
-    return "".join(map(_drawable, str(text))).replace("$", r"\$")
+    label = "".join(map(_drawable, str(text)))
+    if longest and len(label) > longest:
+        label = f"{label[: longest // 2]}…{label[1 - longest // 2 :]}"
+    return label.replace("$", r"\$")
 
 
 def _drawable(character: str) -> str:

@@ -38,10 +38,15 @@ _METRICS = ("accuracy", "self_bleu", "ref_bleu_all", "perplexity", "unchanged")
 
 
 def dial(
-    model: Model, evaluator: Evaluator, split: Split = "dev", strengths: Sequence[float] = STRENGTHS
+    model: Model,
+    evaluator: Evaluator,
+    split: Split = "dev",
+    strengths: Sequence[float] = STRENGTHS,
+    *,
+    intervals: bool = False,
 ) -> pd.DataFrame:
-    """Scores at each strength."""
-    rows = {strength: _scores(model, evaluator, split, strength) for strength in strengths}
+    """Scores at each strength, and with `intervals` the columns `METRIC low` and `METRIC high`."""
+    rows = {each: _scores(model, evaluator, split, each, intervals) for each in strengths}
     return pd.DataFrame.from_dict(rows, "index").rename_axis("strength")
 
 
@@ -58,9 +63,15 @@ def ideas(
 
 
 def _scores(
-    model: Model, evaluator: Evaluator, split: Split, strength: float | None
+    model: Model, evaluator: Evaluator, split: Split, strength: float | None, bounds: bool = False
 ) -> dict[str, float]:
     answers = model.rewrite([case.request for case in evaluator.cases(split)], strength=strength)
     outputs = [answer.text for answer in answers]
     rows = evaluator.score(outputs, system=model.system, split=split, metrics=_METRICS)
-    return {row.metric: row.value for row in rows if row.direction == ALL}
+    fields = {"": "value"} | ({" low": "low", " high": "high"} if bounds else {})
+    return {
+        row.metric + suffix: getattr(row, field)
+        for suffix, field in fields.items()
+        for row in rows
+        if row.direction == ALL
+    }
