@@ -115,7 +115,7 @@ def test_sampling_alone_lowers_a_cost_on_text(untrained, planted):
     items, costs = [Item(post.tokens[:6], 0) for post in planted.train[:8]], []
     for _ in range(15):
         found = method.sampler.estimate(items, lambda posts, _: posts.is_real.sum(dim=1).float())
-        method.learners["generator"].descend(found.loss, 1e-2, Step(Random(0), 0.3))
+        method.learners["generator"].descend(found.loss, 2e-3, Step(Random(0), 0.3))
         costs.append(found.cost)
     assert costs[-1] < 0.6 * costs[0]
 

@@ -17,7 +17,7 @@ _LONGEST_LABEL = _POST_LABEL + 8  # once emoji that no font has are spelt out
 def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:
     """The most attended history posts (columns of `weights`) against the output's tokens."""
     shown = weights.iloc[:, (-weights.mean().to_numpy()).argsort()[:posts]].T
-    size = (5.2 + 0.24 * shown.shape[1], 2 + 0.36 * len(shown))
+    size = (5.2 + 0.24 * max(12, shown.shape[1]), 2 + 0.36 * max(4, len(shown)))
     figure = Figure(figsize=size, layout="constrained")
     axes = figure.subplots()
     image = axes.imshow(shown.to_numpy(), aspect="auto", vmin=0, vmax=_brightest(shown))
@@ -27,7 +27,8 @@ def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:
     token_ticks(axes, list(shown.columns))
     axes.set(xlabel="token being written", ylabel="earlier post")
     count = weights.shape[1]
-    axes.set_title(f"The {len(shown)} most attended of {count} posts (even: {1 / count:.2f})")
+    which = f"The {posts} most attended of {count} posts" if count > posts else "The whole history"
+    axes.set_title(f"{which} (even: {1 / count:.2f})")
     axes.grid(visible=False)
     figure.colorbar(image, label="attention", extend="max")
     return figure
