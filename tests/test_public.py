@@ -3,6 +3,7 @@
 import io
 import json
 import socket
+import sys
 import tarfile
 import threading
 from dataclasses import replace
@@ -189,7 +190,14 @@ def test_senate_posts_are_dated_masked_and_paired(site, monkeypatch):
     assert pair.texts == {"facebook": update, "twitter": "New bridge opens to traffic today"}
 
 
+def test_song_without_opencc_names_the_cure(monkeypatch):
+    monkeypatch.setitem(sys.modules, "opencc", None)
+    with pytest.raises(InputError, match="pip install opencc"):
+        song.build({})
+
+
 def test_song_links_poets_across_scripts_and_drops_giveaway_spellings(site, monkeypatch):
+    pytest.importorskip("opencc", reason="the conda environment has no OpenCC")
     monkeypatch.setattr(song, "FEWEST_SENTENCES", 1)
 
     def volume(*poems):

@@ -62,7 +62,7 @@ def _draw(axes: Axes, curves: Mapping[str, pd.DataFrame], name: str, at: int | N
     if len(spans) == 1 and (span := spans.pop()) and not is_aside:
         axes.axvspan(*span, color="#00000012", linewidth=0, label="adversarial phase")
     if at is not None:
-        _mark(axes, place(next(iter(curves.values())), [at])[0], f"step {at:,} of the log")
+        _mark(axes, place(next(iter(curves.values())), [at])[0], "this checkpoint")
     unit = "score" if name.startswith("dev") else "gap" if name.endswith("gap") else "loss"
     axes.set(title=plain(name), ylabel=unit, xlabel="step" if is_aside else "generator step")
     axes.locator_params(axis="x", integer=True, nbins=4)

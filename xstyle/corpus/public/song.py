@@ -7,10 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from opencc import OpenCC
-
 from xstyle.corpus.public.downloads import Files
 from xstyle.corpus.public.records import write_records
+from xstyle.errors import InputError
 
 FEWEST_SENTENCES = 150  # per poet and form
 MOST_SENTENCES = 600
@@ -59,6 +58,10 @@ def build(files: Files) -> Files:
 
 def _poems(files: Files) -> list[_Poem]:
     """The poems of the poets who have both forms: shi and then ci, in the source's order."""
+    try:
+        from opencc import OpenCC
+    except ModuleNotFoundError:  # as in the conda environment
+        raise InputError("song needs the opencc package: run `pip install opencc`") from None
     simplify = OpenCC("t2s").convert
     volumes = {}
     for path, data in files.items():
