@@ -47,7 +47,7 @@ def data(
         str, _option("How to read 03/04/24: day-first, month-first or year-first.", "ORDER")
     ] = "",
     zone: Annotated[
-        str, _option("The zone of times that state none, as +08:00 or Europe/Paris.", "ZONE")
+        str, _option("The zone of times that state none, as +08:00 or Europe/Paris.", "TZ")
     ] = "",
     encoding: Annotated[str, _option("The encoding of files that are not UTF-8.", "NAME")] = "",
     drop_private: Annotated[
