@@ -68,6 +68,15 @@ def test_the_names_of_points_neither_overlap_nor_leave_the_axes(draw):
     assert all(axes.bbox.count_contains(box.corners()) == 4 for box in boxes)
 
 
+def test_the_dial_draws_the_intervals_it_is_given():
+    point = {"accuracy": 0.9, "accuracy low": 0.8, "accuracy high": 0.95}
+    point |= {"self_bleu": 60, "self_bleu low": 57, "self_bleu high": 61}
+    axes = dial_over_published(pd.DataFrame([point]), stored_reference().scores).axes[0]
+    across, upright = (lines.get_segments()[0].tolist() for lines in axes.collections[-2:])
+    assert across == [[57, 0.9], [61, 0.9]]
+    assert upright == [[60, 0.8], [60, 0.95]]
+
+
 @pytest.mark.parametrize("waiting", ["discriminator", "teacher", "critics"])
 @pytest.mark.parametrize(("at", "marked"), [(12, 2), (17, 4), (21, 6)])
 def test_curves_and_their_marker_count_only_the_generators_steps(waiting, at, marked):

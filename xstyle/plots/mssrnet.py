@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -123,12 +124,16 @@ def rating_bars(means: pd.DataFrame) -> Figure:
 
 
 def dial_over_published(dial: pd.DataFrame, published: pd.DataFrame) -> Figure:
-    """`dial` is indexed by strength, and has accuracy and self_bleu."""
+    """`dial` is indexed by strength, and has accuracy and self_bleu, with any intervals."""
     figure = Figure(figsize=(7.4, 4.8), layout="constrained")
     axes = figure.subplots()
     points = score_crosses(axes, published, "self_bleu", "accuracy")
     colour, label = system_colour("mssrnet+"), "mssrnet+, by strength"
     axes.plot(dial["self_bleu"], dial["accuracy"], "s-", color=colour, markersize=5, label=label)
+    if "accuracy low" in dial:
+        look: dict[str, Any] = {"color": colour, "linewidth": 1}
+        axes.hlines(dial["accuracy"], dial["self_bleu low"], dial["self_bleu high"], **look)
+        axes.vlines(dial["self_bleu"], dial["accuracy low"], dial["accuracy high"], **look)
     curve = dial[["self_bleu", "accuracy"]].assign(colour=colour)
     axes.set_title("Yelp test: our dial, and published outputs rescored, with 95% intervals")
     axes.legend(loc="lower left")
