@@ -8,28 +8,40 @@ ARGS ?=
 
 BIN := .venv/bin
 LOCK := requirements.lock
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(LOCK)
+# uv is several times faster. pip is the fallback, as only it reads a mirror from pip's settings.
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $(LOCK)
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(LOCK)
+PACKAGE := --editable ".[dev,cluster,transformers]"
+WHEELS := .venv/wheels
 READY := .venv/ready
 IS_SUPPORTED = $(shell $(PYTHON) -c "import sys; print((3, 11) <= sys.version_info < (3, 14))" 2>&1)
+
+# Modules are compiled when first imported. Every worker and kernel would repeat that.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: reproduce test setup lint unit smoke notebooks lock
 
 reproduce: $(READY)
 	$(BIN)/xstyle run $(ARGS)
 
-test: $(READY)
-	$(MAKE) --no-print-directory --jobs=2 unit lint smoke
+# Each line fills two cores: the linters run while KenLM compiles.
+test:
+	$(MAKE) --no-print-directory --jobs=2 setup lint
+	$(MAKE) --no-print-directory smoke
+	$(MAKE) --no-print-directory unit
 
 setup: $(READY)
 
-lint: $(READY)
+lint: $(WHEELS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
+# A file's tests share trained models, so they stay together. The slow files sort first.
 unit: $(READY)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --quiet
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --quiet \
+	--numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 smoke: $(READY)
 	rm -rf build/smoke
@@ -39,18 +51,23 @@ notebooks: $(READY)
 	$(BIN)/python -m xstyle.runs.refresh
 
 lock:
-	$(BIN)/python -m pip freeze --exclude-editable --exclude uv | sed 's/+cpu$$//' > $(LOCK)
+	$(BIN)/python -m pip freeze --all --exclude-editable --exclude pip --exclude uv | sed 's/+cpu$$//' > $(LOCK)
 
-$(READY): pyproject.toml $(LOCK)
+$(WHEELS): pyproject.toml $(LOCK)
 	$(if $(filter True,$(IS_SUPPORTED)),,$(error $(PYTHON) is not Python 3.11, 3.12 or 3.13: name one that is, as in `make PYTHON=python3.12`))
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) uv
 ifeq ($(TORCH) $(shell uname -s),cpu Linux)
 	@# pip finds the CPU build only where it is configured to. uv knows where PyTorch keeps it.
 	@echo "Installing the CPU build of torch"
-	@$(INSTALL) "$$(grep '^torch==' $(LOCK))+cpu" 2>/dev/null \
-	|| { $(INSTALL) uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu --constraint $(LOCK) torch; } \
+	@$(PIP) --no-deps "$$(grep '^torch==' $(LOCK))+cpu" 2>/dev/null \
+	|| $(UV) --torch-backend cpu torch \
 	|| { echo "No CPU build of torch could be fetched: \`make TORCH=default\` takes the larger CUDA build" >&2; exit 1; }
 endif
-	$(INSTALL) --editable ".[dev,cluster,transformers]"
-	$(INSTALL) --editable ".[kenlm]" || echo "KenLM did not compile: xstyle's own scorer stands in" >&2
+	$(UV) $(PACKAGE) || $(PIP) $(PACKAGE)
+	touch $@
+
+$(READY): $(WHEELS)
+	$(UV) --requirements pyproject.toml --extra kenlm || $(PIP) --editable ".[kenlm]" \
+	|| echo "KenLM did not compile: xstyle's own scorer stands in" >&2
 	touch $@
