@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import xstyle
 from xstyle.cache import SCOPE_VARIABLE, cached_files
@@ -90,6 +91,19 @@ def test_a_cluster_computes_the_local_numbers(finished, posts, tmp_path, monkeyp
         workers.run(run_experiment, jobs, lambda _, outcome: outcomes.append(outcome))
     stored = finished.results().query("system == 'resize'")
     assert [row["value"] for row in outcomes[0].records["scores"]] == list(stored["value"])
+
+
+@pytest.mark.parametrize(("own", "asked"), [(2, 1), (1, 2)])
+def test_an_experiment_sets_its_threads_whatever_its_worker_has(posts, monkeypatch, own, asked):
+    """Threads change the order of sums, and so the word vectors that a model starts from."""
+
+    def threads(*_):
+        return {pool["num_threads"] for pool in threadpool_info()}
+
+    experiment = Plan(posts, "smoke", overrides={"threads": asked}).experiment("copy", None)
+    monkeypatch.setattr("xstyle.runs.experiments._Stages.outcome", threads)
+    with threadpool_limits(own):
+        assert run_experiment(experiment) == {asked}
 
 
 def test_a_worker_keeps_nothing_from_one_fresh_run_for_the_next(tmp_path, monkeypatch):

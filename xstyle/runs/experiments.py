@@ -17,6 +17,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from threadpoolctl import threadpool_limits
+
 from xstyle.cache import cached_files, stage_folder, stage_key
 from xstyle.corpus.dataset import Dataset
 from xstyle.metrics.rows import REAL_TEXT
@@ -103,9 +105,14 @@ class Outcome(NamedTuple):
 
 def run_experiment(experiment: Experiment) -> Outcome:
     """Compute whichever stages this machine's cache lacks."""
+    import scipy.linalg  # noqa: F401  (a limit reaches only the libraries that are loaded)
+    import sklearn  # noqa: F401
+
     if experiment.own:
         enter(experiment.own)
-    return _Stages(experiment).outcome()
+    # Threads change the order of sums, and a cluster's worker may have any number of them.
+    with threadpool_limits(experiment.settings.threads):
+        return _Stages(experiment).outcome()
 
 
 def digest_files(files: Files) -> str:
