@@ -24,11 +24,9 @@ unexport PYTHONDONTWRITEBYTECODE
 reproduce: $(READY)
 	$(BIN)/xstyle run $(ARGS)
 
-# Each line fills two cores: the linters run while KenLM compiles.
+# The linters run while KenLM compiles. The chain and pytest then fill each other's idle time.
 test:
-	$(MAKE) --no-print-directory --jobs=2 setup lint
-	$(MAKE) --no-print-directory smoke
-	$(MAKE) --no-print-directory unit
+	$(MAKE) --no-print-directory --jobs=2 lint smoke unit
 
 setup: $(READY)
 
