@@ -20,7 +20,7 @@ from xstyle.commands.compare import compare
 from xstyle.commands.data import data
 from xstyle.commands.lab import lab
 from xstyle.commands.rate import rate
-from xstyle.commands.run import run, train
+from xstyle.commands.run import add, run, train
 from xstyle.commands.score import rescore, score
 from xstyle.commands.sharing import accept, export, pack
 from xstyle.commands.transfer import transfer
@@ -89,7 +89,7 @@ def _with_statuses(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-_COMMANDS = (run, data, train, transfer, score, rescore, compare, rate, lab, bench)
+_COMMANDS = (run, data, train, add, transfer, score, rescore, compare, rate, lab, bench)
 _HOUSEKEEPING = (pack, export, accept, clean)
 # `run` and `train` keep `clean` from their cache entries themselves, as they do in Python.
 _USING_THE_CACHE = (score, rescore, bench)

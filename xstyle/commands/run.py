@@ -1,4 +1,4 @@
-"""`xstyle run` and `xstyle train`."""
+"""`xstyle run`, `xstyle train` and `xstyle add`."""
 
 from contextlib import nullcontext
 from pathlib import Path
@@ -99,6 +99,14 @@ def train(
     )
     _print_summary(finished)
     print(f"Model: {finished.path / 'models' / name_of(system)}")
+
+
+def add(
+    run_dir: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
+    system: Annotated[str, Argument(metavar="SYSTEM", help="Such as persona, or a .py file.")],
+) -> None:
+    """Add one more system to a run's tables and report."""
+    print(f"Added {xstyle.open_run(run_dir).add(system)} to {run_dir}")
 
 
 def _print_summary(run: "Run") -> None:
