@@ -1,7 +1,6 @@
 """BLEU through sacreBLEU, on text that is tokenised already."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 from sacrebleu.metrics import BLEU
@@ -66,9 +65,13 @@ def _bleu(counts: Floats, order: int, smoothing: str, effective_order: bool = Fa
     return np.array(scores, dtype=np.float64)
 
 
+def corpus_bleu(sums: Floats) -> Floats:
+    return _bleu(sums, order=4, smoothing="exp")
+
+
 def _corpus(counts: Floats, against: str) -> Measure:
     recipe = f"bleu:corpus|order:4|smooth:exp|refs:{against}"
-    return Measure(counts, recipe, partial(_bleu, order=4, smoothing="exp"))
+    return Measure(counts, recipe, corpus_bleu)
 
 
 def _sentence_mean(

@@ -11,6 +11,7 @@ from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.posts import Split
 from xstyle.errors import InputError, unknown_name
 from xstyle.metrics.alignment import misalignment
+from xstyle.metrics.cases import clusters_of, describe_cases, describe_measure
 from xstyle.metrics.catalogue import BY_DIRECTION, METRICS, PAIRED, choose_metrics
 from xstyle.metrics.intervals import (
     Floats,
@@ -29,7 +30,6 @@ from xstyle.settings import EvalSettings
 
 Names = Iterable[str] | None
 Records = list[dict[str, Any]]
-_FEWEST_AUTHORS = 5  # to resample: fewer would give intervals that mean nothing
 _JUDGED_FAMILIES = ("fasttext", "length_blind", "transformer", "5gram", "3gram")
 
 
@@ -45,6 +45,11 @@ class Difference(NamedTuple):
     p_value: float
     n: int
     direction: str = ALL
+
+
+class _Measured(NamedTuple):
+    cases: Sequence[Case]
+    measure: Measure
 
 
 class Evaluator:
@@ -63,6 +68,8 @@ class Evaluator:
         self._scored: dict[tuple[Split, tuple[str, ...]], Rewrites] = {}
         self._cases: dict[str, list[Case]] = {}
         self._trials: dict[str, list[Trial]] = {}
+        # By system, seed and split, then by metric: the latest cases that were measured.
+        self._measured: dict[tuple[str, int | None, str], dict[str, _Measured]] = {}
 
     def with_fewer(self, *, dev_posts: int | None = None, trials: int | None = None) -> "Evaluator":
         """The same judges, before evenly spaced dev posts or fewer trials, for quick studies."""
@@ -169,6 +176,18 @@ class Evaluator:
         )
         return rows
 
+    def case_records(self, system: str, seed: int | None, split: Split = "test") -> Records:
+        """Each case's scores behind the rows that were given for a system: see `metrics.cases`."""
+        records: dict[int, dict[str, Any]] = {}
+        for name, (cases, measure) in self._measured.get((system, seed, split), {}).items():
+            if id(cases) not in records:
+                described = describe_cases(cases, self.cases(split), self.dataset.styles)
+                place = {"system": system, "seed": seed, "split": split}
+                records[id(cases)] = {**place, **described, "metrics": {}}
+            signature = self._signature(name, measure, split)
+            records[id(cases)]["metrics"][name] = describe_measure(measure, signature)
+        return list(records.values())
+
     def per_output(
         self, outputs: Sequence[str], cases: Sequence[Case] | None = None, metrics: Names = None
     ) -> dict[str, Floats]:
@@ -273,7 +292,7 @@ class Evaluator:
         seed: int | None,
         split: Split,
     ) -> list[Row]:
-        rows = []
+        rows, measured = [], self._measured.setdefault((system, seed, split), {})
         for direction, within in _directions(cases):
             for name, measure in measures.items():
                 chosen = np.flatnonzero(within & measure.applies)
@@ -286,6 +305,7 @@ class Evaluator:
                     if seed is not None and direction == ALL and name in PAIRED:
                         row = row._replace(jackknife=jackknife(measure, sums))
                     rows.append(row)
+                    measured[name] = _Measured(cases, measure)
         return rows
 
     def _signature(self, name: str, measure: Measure, split: Split) -> str:
@@ -322,8 +342,4 @@ def _directions(cases: Sequence[Case]) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _sums(measure: Measure, cases: Sequence[Case], chosen: np.ndarray) -> Floats:
-    """One author's posts are alike, so authors are resampled where there are enough."""
-    posts = [cases[place].example for place in chosen]
-    by_author = len({post.user for post in posts} - {None}) >= _FEWEST_AUTHORS
-    clusters = [(post.user,) if by_author and post.user else post.id for post in posts]
-    return cluster_sums(measure.statistics[chosen], clusters)
+    return cluster_sums(measure.statistics[chosen], clusters_of([cases[at] for at in chosen]))

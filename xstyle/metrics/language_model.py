@@ -134,12 +134,12 @@ def perplexity(model: LanguageModel, texts: Sequence[Tokens]) -> tuple[Measure, 
     logs = model.log_probabilities(texts)
     lengths = np.array([len(text) for text in texts])
     return (
-        Measure(np.stack([logs, lengths + 1], axis=1), f"{model.recipe}|ends:counted", _per_token),
-        Measure(np.stack([logs, lengths], axis=1), f"{model.recipe}|ends:uncounted", _per_token),
+        Measure(np.stack([logs, lengths + 1], axis=1), f"{model.recipe}|ends:counted", per_token),
+        Measure(np.stack([logs, lengths], axis=1), f"{model.recipe}|ends:uncounted", per_token),
     )
 
 
-def _per_token(sums: Floats) -> Floats:
+def per_token(sums: Floats) -> Floats:
     return 10 ** (-sums[:, 0] / sums[:, 1])
 
 
