@@ -6,7 +6,6 @@ from random import Random
 
 import pytest
 import torch
-from torch import nn
 
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example, Request
@@ -17,7 +16,6 @@ from xstyle.systems.model import Model
 from xstyle.systems.rivals.bartm import sentence_bleu
 from xstyle.systems.rivals.dgst import overwritten
 from xstyle.systems.rivals.dirr import length_penalty
-from xstyle.systems.rivals.pruning import Block, drop, prune
 from xstyle.systems.rivals.subwords import Spellings
 from xstyle.training.generator import Item
 from xstyle.training.method import Step
@@ -117,30 +115,3 @@ def test_rewards_on_worked_examples():
     precisions = 4 / 5 * 3 / 4 * 2 / 3 * 1 / 2
     assert sentence_bleu([3, 4, 5, 6, 9], [3, 4, 5, 6, 7]) == pytest.approx(precisions**0.25)
     assert sentence_bleu([], [3]) == 0
-
-
-def feed_forward(neurons):
-    layers = nn.Sequential(nn.Linear(4, neurons), nn.ReLU(), nn.Linear(neurons, 3))
-    return layers, Block(layers, ("0",), "2", 1)
-
-
-def test_pruning_keeps_the_neurons_that_the_loss_depends_on():
-    layers, block = feed_forward(12)
-    with torch.no_grad():
-        layers[2].weight[:, [0, 1, 3, 4, 5, 6, 8, 9, 11]] = 0
-    inputs = torch.randn(20, 5, 4)
-    before = layers(inputs)
-    prune([block], lambda: (layers(inputs) - 1).square().sum(), 0.26)
-    assert block.width == 3
-    torch.testing.assert_close(layers(inputs), before)
-
-
-def test_a_neuron_takes_over_most_of_its_dropped_twins_work():
-    layers, block = feed_forward(2)
-    with torch.no_grad():
-        layers[0].weight[1], layers[0].bias[1] = layers[0].weight[0], layers[0].bias[0]
-        layers[2].weight[:, 0] = 0
-    inputs = torch.randn(200, 4)
-    before = layers(inputs)
-    drop(block, layers[:2](inputs).detach(), torch.tensor([True, False]))
-    assert (layers(inputs) - before).square().mean() < 0.1 * before.var(dim=0).mean()

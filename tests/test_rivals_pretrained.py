@@ -1,7 +1,6 @@
 """DIRR and BARTM on tiny models with random weights, against the transformers package itself."""
 
 import math
-import shutil
 from itertools import product
 from random import Random
 
@@ -32,7 +31,8 @@ POSTS = [
     for text in [f"{thing} was {verdict} {day} ."]
 ]
 REVIEWS = Dataset("toy", "toy", "spaces", tuple(VERDICTS), False, POSTS[::9], [], lambda: POSTS)
-SMALL = {"train.batch": 4, "rival.kept": 0.6, "rival.filters": 4, "rival.classifier_steps": 2}
+SMALL = {"train.batch": 4, "rival.filters": 4, "rival.classifier_steps": 2}
+TRAINED = {"down", "up", "style_vectors"}
 STEP = Step(Random(0), 0.0)
 
 
@@ -73,22 +73,19 @@ def settings(system, folder, **rival):
 
 def method_of(system, folders, **rival):
     torch.manual_seed(0)
-    return build(system, REVIEWS, settings(system, folders[system], **{"kept": 1, **rival}))[1]
+    return build(system, REVIEWS, settings(system, folders[system], **rival))[1]
 
 
 @pytest.fixture(scope="module", params=["dirr", "bartm"])
-def trained(request, folders, tmp_path_factory):
-    """Pruned and trained from a folder that is then deleted. BARTM has a BART for each style."""
-    system, folder = request.param, tmp_path_factory.mktemp("gone") / "model"
-    shutil.copytree(folders[system], folder)
+def trained(request, folders):
+    """BARTM has a BART for each style."""
     lenient = {"bartm_confidence": 0, "bartm_similarity": 0, "bartm_shared": False}
-    result = train_model(system, REVIEWS, settings(system, folder, **lenient), 0, progress=False)
-    shutil.rmtree(folder)
-    return result
+    chosen = settings(request.param, folders[request.param], **lenient)
+    return train_model(request.param, REVIEWS, chosen, 0, progress=False)
 
 
 @pytest.mark.parametrize("system", ["dirr", "bartm"])
-def test_unpruned_likelihoods_are_the_librarys_own(system, folders):
+def test_untrained_likelihoods_are_the_librarys_own(system, folders):
     generator = method_of(system, folders).generator.eval()
     generator.style_vectors.data.zero_()
     tokeniser = transformers.AutoTokenizer.from_pretrained(folders[system])
@@ -142,9 +139,10 @@ def test_stepwise_writing_agrees_with_one_pass_and_ignores_its_neighbours(traine
     assert generator.write(sources[:1], styles[:1])[0] == outputs[:1]
 
 
-def test_a_saved_model_needs_nothing_else_and_can_be_adapted(trained):
+def test_a_saved_model_holds_only_what_was_trained_and_can_be_adapted(trained):
     model, loaded = trained.model, Model.from_files(trained.model.to_files())
     requests = [Request(post.text, "warm") for post in POSTS[::20]]
+    assert {name.rpartition(".")[2] for name in loaded.generator.state_dict()} == TRAINED
     assert loaded.rewrite(requests) == model.rewrite(requests)
     _, adaptation = build(model.system, REVIEWS, model.settings, start_from=loaded)
     assert all(map(math.isfinite, adaptation.step(STEP).values()))
@@ -171,8 +169,9 @@ def test_a_checkpoint_from_the_last_stage_resumes_exactly(system, folders):
 
 
 def test_a_missing_or_wrong_model_is_refused_in_one_line(folders, tmp_path):
-    for folder, cause in ((tmp_path, "could not be fetched"), (folders["bartm"], "is a bart")):
-        with pytest.raises(InputError, match=f"^rival.dirr_model=.* {cause}.*$"):
+    wrong = "rival.dirr_model=.* is a bart"
+    for folder, cause in ((tmp_path, "cannot load the model"), (folders["bartm"], wrong)):
+        with pytest.raises(InputError, match=f"^{cause}.*$"):
             build("dirr", REVIEWS, settings("dirr", folder))
 
 

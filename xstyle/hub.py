@@ -101,6 +101,8 @@ def load(source: Source, class_for: Callable[[Any], str]) -> tuple[Any, Any]:
         network = getattr(transformers, class_for(config)).from_pretrained(
             folder, use_safetensors=True, dtype=torch.float32, **safely
         )
+    except InputError:
+        raise
     except Exception as error:  # its readers raise many kinds
         cause = str(error).partition("\n")[0]
         raise InputError(

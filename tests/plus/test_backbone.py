@@ -12,7 +12,7 @@ from torch import nn
 from xstyle.errors import InputError
 from xstyle.hub import on_hand
 from xstyle.metrics.reading import MODELS
-from xstyle.plus.backbone import _DEFAULTS, LowRank
+from xstyle.plus.backbone import _CHINESE, _DEFAULTS, LowRank
 from xstyle.presets import resolve_settings
 from xstyle.systems.guard.entailment import _DEFAULT as GUARD
 from xstyle.systems.model import Model
@@ -22,7 +22,7 @@ KINDS = {"persona+": "encoder-decoder", "mssrnet+": "masked"}
 
 def test_no_backbone_or_guard_is_a_judge():
     judges = {source.name for roles in MODELS.values() for source in roles.values()}
-    assert not judges & {source.name for source in (*_DEFAULTS.values(), GUARD)}
+    assert not judges & {source.name for source in (*_DEFAULTS.values(), _CHINESE, GUARD)}
 
 
 def test_a_low_rank_change_worked_by_hand_and_merged():
@@ -71,7 +71,7 @@ def test_a_model_refuses_a_backbone_that_has_changed(untrained, backbones, tmp_p
 def test_a_backbone_that_is_missing_or_of_the_wrong_kind_is_named(untrained, backbones):
     with pytest.raises(InputError, match="facebook/bart-base could not be fetched"):
         untrained("persona+", **{"plus.backbone": ""})
-    with pytest.raises(InputError, match="cannot load the model"):
+    with pytest.raises(InputError, match="is a roberta model: choose one of the type bart"):
         untrained("persona+", **{"plus.backbone": str(backbones["masked"])})
     with pytest.raises(InputError, match="is a bart model: choose one of the type bert"):
         untrained("mssrnet+", **{"plus.backbone": str(backbones["encoder-decoder"])})

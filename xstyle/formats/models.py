@@ -10,6 +10,7 @@ from xstyle.formats.mssrnet.generator import RefereedGenerator
 from xstyle.formats.mssrnet.network import MSSRNetNetwork
 from xstyle.formats.persona.generator import PersonaPlusGenerator
 from xstyle.formats.persona.network import PersonaNetwork
+from xstyle.formats.rivals import PrunedGenerator
 from xstyle.papers.mssrnet import MSSRNetGenerator
 from xstyle.papers.persona import PersonaGenerator
 from xstyle.plus.marks import MarkEditor
@@ -33,6 +34,8 @@ def earlier_generator(
     today: type[Rewriter], profile: Profile, settings: Settings, stored: Mapping[str, Any]
 ) -> Rewriter:
     """The network that such a model's weights fit, where its system now has `today`."""
+    if hasattr(today, "backbone_class"):  # DIRR or BARTM, which are in a layer above this one
+        return type(today.__name__, (PrunedGenerator, today), {})(profile, settings)
     kind = _THEN.get(today, today)
     if issubclass(kind, EditingGenerator):
         generator = kind(profile, settings, stored_section(EditingAids, "aids", stored))

@@ -13,21 +13,30 @@ from xstyle.settings import Settings
 from xstyle.training.generator import Rewriter
 from xstyle.training.profile import Profile
 
-Kind = Literal["encoder-decoder", "masked"]
+Kind = Literal["encoder-decoder", "masked", "decoder"]
 RANDOM = "random"
-_DEFAULTS: dict[tuple[Kind, bool], Source] = {  # by kind, and whether the posts are Chinese
-    ("encoder-decoder", False): Source(
+_DEFAULTS: dict[Kind, Source] = {
+    "encoder-decoder": Source(
         "facebook/bart-base", "aadd2ab0ae0c8268c7c9693540e9904811f36177", 558
     ),
-    ("masked", False): Source(
+    "masked": Source(
         "distilbert/distilroberta-base", "fb53ab8802853c8e4fbdbcd0529f21fc6f459b2b", 331
     ),
-    ("masked", True): Source(  # not bert-base-chinese, which judges `grammar`
-        "google-bert/bert-base-multilingual-cased", "3f076fdb1ab68d5b2880cb87a0886f315b8146f8", 714
-    ),
+    "decoder": Source("openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e", 548),
 }
-_TYPES = {"encoder-decoder": ("bart",), "masked": ("bert", "roberta", "xlm-roberta")}
-_CLASSES = {"encoder-decoder": "AutoModelForSeq2SeqLM", "masked": "AutoModelForMaskedLM"}
+_CHINESE = Source(  # not bert-base-chinese, which judges `grammar`
+    "google-bert/bert-base-multilingual-cased", "3f076fdb1ab68d5b2880cb87a0886f315b8146f8", 714
+)
+_TYPES = {
+    "encoder-decoder": ("bart",),
+    "masked": ("bert", "roberta", "xlm-roberta"),
+    "decoder": ("gpt2",),
+}
+_CLASSES = {
+    "encoder-decoder": "AutoModelForSeq2SeqLM",
+    "masked": "AutoModelForMaskedLM",
+    "decoder": "AutoModelForCausalLM",
+}
 _RANDOM_WIDTH, _RANDOM_WORDS = 32, 400
 
 
@@ -63,6 +72,48 @@ class LowRank(nn.Module):
         self._merged = None
 
 
+def tune(layers: Iterable[nn.Module], rank: int) -> None:
+    """Let training change every linear map in these layers of a backbone."""
+    for layer in layers:
+        for owner in list(layer.modules()):
+            for name, child in owner.named_children():
+                if isinstance(child, nn.Linear):
+                    setattr(owner, name, LowRank(child, rank))
+
+
+def fetch(kind: Kind, setting: str, rewriter: Rewriter) -> tuple[Any, Any]:
+    """The tokeniser and network that a setting names. The rewriter's settings gain its revision."""
+    named, profile = rewriter.settings.flat()[setting], rewriter.profile
+    if named == RANDOM:  # no hub has it, so all of it is trained and saved
+        subwords, network = _random(kind, profile)
+    else:
+        is_chinese = kind == "masked" and profile.segmentation == "jieba"
+        source = _source(setting, named, _CHINESE if is_chinese else _DEFAULTS[kind])
+
+        def class_for(config: Any) -> str:
+            if config.model_type not in _TYPES[kind]:
+                raise InputError(
+                    f"{setting}={source.name} is a {config.model_type} model: "
+                    f"choose one of the type {' or '.join(_TYPES[kind])}"
+                )
+            return _CLASSES[kind]
+
+        subwords, network = load(source, class_for)
+        network.requires_grad_(False)
+        rewriter.settings = rewriter.settings.updated({setting: f"{source.name}@{source.revision}"})
+    network.set_attn_implementation("eager")  # on a CPU, the fused gradient is slow
+    for module in network.modules():  # so short a training does not overfit
+        for name in ("p", "dropout", "activation_dropout"):
+            if isinstance(getattr(module, name, None), float):
+                setattr(module, name, 0.0)
+    return subwords, network
+
+
+def device_for(settings: Settings) -> str:
+    """Where a stored backbone runs. One that was trained on a GPU opens without one too."""
+    return "cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu"
+
+
 class Tuned(Rewriter):
     """A rewriter around a pretrained model. Its saved weights are only those that it trains."""
 
@@ -70,34 +121,12 @@ class Tuned(Rewriter):
     subwords: Any  # the backbone's tokeniser
 
     def fetch(self, kind: Kind) -> None:
-        """Load the backbone, and write its revision into the settings, which are saved."""
-        named = self.settings.plus.backbone
-        if named == RANDOM:  # no hub has it, so all of it is trained and saved
-            self.subwords, self.backbone = _random(kind, self.profile)
-        else:
-            source = _source(named, _DEFAULTS[kind, self.profile.segmentation == "jieba"])
-            self.subwords, self.backbone = load(source, lambda _: _CLASSES[kind])
-            if self.backbone.config.model_type not in _TYPES[kind]:
-                raise InputError(
-                    f"plus.backbone={source.name} is a {self.backbone.config.model_type} model: "
-                    f"choose one of the type {' or '.join(_TYPES[kind])}"
-                )
-            self.backbone.requires_grad_(False).to(_precision(self.settings))
-            pinned = f"{source.name}@{source.revision}"
-            self.settings = self.settings.updated({"plus.backbone": pinned})
-        self.backbone.set_attn_implementation("eager")  # on a CPU, the fused gradient is slow
-        for module in self.backbone.modules():  # so short a training does not overfit
-            for name in ("p", "dropout", "activation_dropout"):
-                if isinstance(getattr(module, name, None), float):
-                    setattr(module, name, 0.0)
+        self.subwords, self.backbone = fetch(kind, "plus.backbone", self)
+        if self.settings.plus.backbone != RANDOM:
+            self.backbone.to(_precision(self.settings))
 
     def tune(self, layers: Iterable[nn.Module]) -> None:
-        """Let training change every linear map in these layers of the backbone."""
-        for layer in layers:
-            for owner in list(layer.modules()):
-                for name, child in owner.named_children():
-                    if isinstance(child, nn.Linear):
-                        setattr(owner, name, LowRank(child, self.settings.plus.rank))
+        tune(layers, self.settings.plus.rank)
 
     @property
     def table(self) -> Tensor:
@@ -117,10 +146,12 @@ class Tuned(Rewriter):
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         if state_dict.keys() != self.state_dict().keys():
             raise RuntimeError("these are another network's weights")
+        if self.device.type == "cpu":
+            self.to(device_for(self.settings))
         return super().load_state_dict(state_dict, strict=False)
 
 
-def _source(named: str, default: Source) -> Source:
+def _source(setting: str, named: str, default: Source) -> Source:
     """The model that a setting names, at the revision that is on hand."""
     name, _, revision = named.rpartition("@")
     if not name or Path(named).is_dir():
@@ -131,7 +162,7 @@ def _source(named: str, default: Source) -> Source:
     if not (found := on_hand(source)):
         raise InputError(
             f"the backbone {source.name} could not be fetched: check the name and the connection "
-            "to the Hugging Face hub, or give plus.backbone a folder with its safetensors weights"
+            f"to the Hugging Face hub, or give {setting} a folder with its safetensors weights"
         )
     if found.label != "folder":
         return source._replace(revision=found.revision)
@@ -146,6 +177,8 @@ def _source(named: str, default: Source) -> Source:
 def _precision(settings: Settings) -> torch.dtype:
     if settings.plus.precision != "auto":
         return getattr(torch, settings.plus.precision)
+    if device_for(settings) == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float32
     # Without these instructions, a processor is many times slower in bfloat16.
     is_fast = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     return torch.bfloat16 if is_fast else torch.float32
@@ -167,6 +200,9 @@ def _random(kind: Kind, profile: Profile) -> tuple[Any, Any]:
     subwords.add_tokens([f" {word}" for word in words])
     sizes = {"vocab_size": len(subwords), "max_position_embeddings": 1024}
     width = _RANDOM_WIDTH
+    if kind == "decoder":
+        config = transformers.GPT2Config(n_embd=width, n_layer=1, n_head=2, **sizes)
+        return subwords, transformers.GPT2LMHeadModel(config)
     if kind == "masked":
         sizes |= {"hidden_size": width, "intermediate_size": 2 * width}
         config = transformers.RobertaConfig(num_hidden_layers=1, num_attention_heads=2, **sizes)

@@ -27,21 +27,21 @@ class RivalSettings:
     pair_confidence: Share = 0.85  # that the classifier must have in a synthetic pair
     centred_rewards: bool = True  # subtract the batch's mean
 
-    dirr_model: str = "distilbert/distilgpt2"  # a name on the Hugging Face hub, or a folder
+    dirr_model: str = "openai-community/gpt2"  # a name on the Hugging Face hub, or a folder
     dirr_noise: Share = 0.9  # of the batches that are rebuilt from rough rewrites
-    dirr_warm_rate: float = 5e-4
-    dirr_rate: float = 7e-5
-    dirr_warm_steps: int = 750
+    dirr_warm_rate: float = 1e-3
+    dirr_rate: float = 1.5e-4
+    dirr_warm_steps: int = 500
     dirr_language_steps: int = 80  # of the GPT-2 that judges fluency
     dirr_cycle_steps: int = 80  # stage 1
     dirr_reward_steps: int = 60  # stage 2
 
     bartm_model: str = "facebook/bart-base"
     bartm_shared: bool = True  # one BART that is told the target style; else one for each
-    bartm_warm_rate: float = 3e-4
-    bartm_rate: float = 5e-5
-    bartm_pair_steps: int = 400  # stage 1
-    bartm_back_steps: int = 30  # stage 2
-    bartm_final_steps: int = 48  # stage 3
+    bartm_warm_rate: float = 1e-3
+    bartm_rate: float = 1.5e-4
+    bartm_pair_steps: int = 700  # stage 1
+    bartm_back_steps: int = 60  # stage 2
+    bartm_final_steps: int = 80  # stage 3
     bartm_confidence: Share = 0.95  # stage 3 keeps the pairs that pass these two
     bartm_similarity: Share = 0.8

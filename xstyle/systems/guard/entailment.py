@@ -23,8 +23,8 @@ _log = logging.getLogger(__name__)
 class Entailment:
     """A model of natural language inference. It is fetched when it is first asked."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, device: str = "cpu") -> None:
+        self._source, self._device = source, device
         self._verdict = lru_cache(maxsize=1024)(self._read)  # a repair asks again and again
 
     def follows(self, premise: str, claim: str) -> bool:
@@ -52,7 +52,7 @@ class Entailment:
                 f"{name} has no label `entailment`: give plus.guard a model trained for "
                 "natural language inference"
             )
-        return tokeniser, network, labels
+        return tokeniser, network.to(self._device), labels
 
     @torch.inference_mode()
     def _read(self, premise: str, claim: str, may_cut: bool) -> dict[str, float]:
@@ -64,13 +64,14 @@ class Entailment:
         read = tokeniser(_prose(premise), _prose(claim), return_tensors="pt", **cutting)
         if read["input_ids"].shape[1] > _LONGEST:
             return {}
-        return dict(zip(labels, network(**read).logits[0].softmax(dim=0).tolist(), strict=True))
+        logits = network(**read.to(self._device)).logits[0]
+        return dict(zip(labels, logits.softmax(dim=0).tolist(), strict=True))
 
 
 @cache
-def entailment(named: str) -> Entailment | None:
+def entailment(named: str, device: str = "cpu") -> Entailment | None:
     """The model that `plus.guard` names."""
-    return None if named == "none" else Entailment(Source(named) if named else _DEFAULT)
+    return None if named == "none" else Entailment(Source(named) if named else _DEFAULT, device)
 
 
 def _prose(text: str) -> str:

@@ -2,16 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from importlib import import_module
-from typing import Any, ClassVar, Self
+from itertools import product
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from xstyle.corpus.vocabulary import END, START
-from xstyle.errors import InputError
 from xstyle.layers.attention import Sequences
-from xstyle.systems.rivals.pruning import Block, linear
+from xstyle.plus.backbone import Kind
 
 Reader = Callable[[Tensor], Tensor]  # takes the output's next vectors, and gives their states
 
@@ -19,53 +18,22 @@ Reader = Callable[[Tensor], Tensor]  # takes the output's next vectors, and give
 class Backbone(nn.Module, ABC):
     """The layers of a pretrained model, without its table of subwords."""
 
-    family: ClassVar[str]  # as the transformers package names its classes
+    kind: ClassVar[Kind]
+    setting: ClassVar[str]  # that names the model
     opening: ClassVar[tuple[int, ...]]  # the marks before an output
-    # All that is saved of its configuration. Other entries could name code to run.
-    stored: ClassVar[tuple[str, ...]]
-    fixed: ClassVar[dict[str, Any]]
 
     def __init__(self, body: Any) -> None:
         super().__init__()
         self.body: Any = body
         body.set_input_embeddings(nn.Identity())
 
-    @classmethod
-    def fetch(cls, name: str, setting: str) -> tuple[Self, Tensor, Any]:
-        """A model from the Hugging Face hub or a folder, its subword table and its tokeniser."""
-        library = _transformers()
-        try:
-            kind = library.AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
-            if kind != cls.family.lower():
-                raise InputError(f"{setting}={name} is a {kind} model: choose a {cls.family} one")
-            body = getattr(library, f"{cls.family}Model").from_pretrained(
-                name, use_safetensors=True, dtype=torch.float32, **cls.fixed
-            )
-            tokeniser = library.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        except InputError:
-            raise
-        except (OSError, ValueError):
-            raise InputError(
-                f"{setting}={name} could not be fetched: check the name and the connection to the "
-                "Hugging Face hub, or give a folder with its safetensors weights and tokeniser"
-            ) from None
-        table = body.get_input_embeddings().weight.detach()
-        return cls(body), table, tokeniser
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
-        """A backbone of the recorded shape, whose weights are yet to be loaded."""
-        library, sizes = _transformers(), {name: record[name] for name in cls.stored}
-        config = getattr(library, f"{cls.family}Config")(**sizes, **cls.fixed)
-        with torch.device("meta"):
-            backbone = cls(getattr(library, f"{cls.family}Model")(config))
-        for block, width in zip(backbone.blocks(), record["widths"], strict=True):
-            block.narrow(torch.arange(width))
-        return backbone.to_empty(device="cpu")
-
-    def to_record(self) -> dict[str, Any]:
-        sizes = {name: getattr(self.body.config, name) for name in self.stored}
-        return {**sizes, "widths": [block.width for block in self.blocks()]}
+    def forget_fixed_weights(self) -> None:
+        """Make them buffers that no checkpoint or saved model holds."""
+        for module in self.modules():
+            for name, weight in list(module.named_parameters(recurse=False)):
+                if not weight.requires_grad:
+                    delattr(module, name)
+                    module.register_buffer(name, weight.data, persistent=False)
 
     @property
     def longest(self) -> int:
@@ -78,9 +46,6 @@ class Backbone(nn.Module, ABC):
         """The subwords that serve as padding, the start mark and the end mark."""
 
     @abstractmethod
-    def blocks(self) -> list[Block]: ...
-
-    @abstractmethod
     def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
         """Start on a batch. A `stepwise` reader remembers its calls; another serves for one."""
 
@@ -88,37 +53,24 @@ class Backbone(nn.Module, ABC):
 class GPT2Backbone(Backbone):
     """One stack reads the source, then continues it with the output."""
 
-    family, opening = "GPT2", (END,)
-    stored = (
-        *("n_embd", "n_head", "n_inner", "n_layer", "n_positions", "layer_norm_epsilon"),
-        *("scale_attn_weights", "scale_attn_by_inverse_layer_idx"),
-    )
-    fixed: ClassVar[dict[str, Any]] = {
-        **dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0),
-        "activation_function": "gelu_pytorch_tanh",  # GPT-2's own, as one operation
-    }
+    kind, setting, opening = "decoder", "rival.dirr_model", (END,)
 
     def __init__(self, body: Any) -> None:
         super().__init__(body)
-        for block in self.blocks():  # its layers are linear ones, stored transposed
-            for name in (*block.entries, block.exit):
-                layer = getattr(block.owner, name)
-                setattr(block.owner, name, linear(layer.weight.T, layer.bias))
+        for layer in body.h:
+            layer.mlp.act = nn.GELU("tanh")  # GPT-2's own, as one operation
+            for owner, name in product((layer.attn, layer.mlp), ("c_attn", "c_fc", "c_proj")):
+                if stored := getattr(owner, name, None):  # a linear layer, kept transposed
+                    linear = nn.Linear(*stored.weight.shape, device="meta")
+                    is_trained = stored.weight.requires_grad
+                    linear.weight = nn.Parameter(stored.weight.T.contiguous(), is_trained)
+                    linear.bias = stored.bias
+                    setattr(owner, name, linear)
 
     @staticmethod
     def marks(tokeniser: Any) -> list[int]:
         line_break = tokeniser.encode("\n", add_special_tokens=False)[0]
         return [tokeniser.eos_token_id, tokeniser.eos_token_id, line_break]
-
-    def blocks(self) -> list[Block]:
-        return [
-            block
-            for layer in self.body.h
-            for block in (
-                Block(layer.attn, ("c_attn",), "c_proj", layer.attn.head_dim),
-                Block(layer.mlp, ("c_fc",), "c_proj", 1),
-            )
-        ]
 
     def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
         unread, is_real = source
@@ -149,29 +101,11 @@ class GPT2Backbone(Backbone):
 class BartBackbone(Backbone):
     """An encoder reads the source, and a decoder attends to it."""
 
-    family, opening = "Bart", (END, START)
-    stored = (
-        *("d_model", "max_position_embeddings", "activation_function", "scale_embedding"),
-        *("encoder_layers", "encoder_attention_heads", "encoder_ffn_dim"),
-        *("decoder_layers", "decoder_attention_heads", "decoder_ffn_dim"),
-    )
-    fixed: ClassVar[dict[str, Any]] = dict.fromkeys(
-        ("dropout", "attention_dropout", "activation_dropout"), 0.0
-    )
+    kind, setting, opening = "encoder-decoder", "rival.bartm_model", (END, START)
 
     @staticmethod
     def marks(tokeniser: Any) -> list[int]:
         return [tokeniser.pad_token_id, tokeniser.bos_token_id, tokeniser.eos_token_id]
-
-    def blocks(self) -> list[Block]:
-        layers = [*self.body.encoder.layers, *self.body.decoder.layers]
-        attentions = [layer.self_attn for layer in layers]
-        attentions += [layer.encoder_attn for layer in self.body.decoder.layers]
-        entries = "q_proj", "k_proj", "v_proj"
-        return [
-            *(Block(each, entries, "out_proj", each.head_dim) for each in attentions),
-            *(Block(layer, ("fc1",), "fc2", 1) for layer in layers),
-        ]
 
     def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
         config, is_real = self.body.config, source.is_real
@@ -199,7 +133,3 @@ def _cache(result: Mapping[str, Any]) -> dict[str, Any]:
         if name in result:
             return {name: result[name]}
     return {}
-
-
-def _transformers() -> Any:
-    return import_module("transformers")  # on first use, as it takes seconds

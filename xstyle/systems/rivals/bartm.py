@@ -22,18 +22,21 @@ _BLEU = BLEU(tokenize="none", effective_order=True)
 class BARTMGenerator(PretrainedGenerator):
     backbone_class = BartBackbone
 
+    @property
+    def is_shared(self) -> bool:
+        return self.settings.rival.bartm_shared
+
 
 class BARTM(Finetuning):
     """Three stages of supervised learning, each on better pairs than the last."""
 
     generator_class = BARTMGenerator
-    model_setting = "rival.bartm_model"
     warm_phases = 2
 
     def __init__(
         self, generator: BARTMGenerator, training_set: TrainingSet, settings: Settings
     ) -> None:
-        super().__init__(generator, training_set, settings, shared=settings.rival.bartm_shared)
+        super().__init__(generator, training_set, settings)
         self.annotator = deepcopy(generator)  # writes stage 3's pairs
         self.learners["annotator"] = Learner(self.annotator, settings)  # only to be checkpointed
 

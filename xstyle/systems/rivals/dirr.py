@@ -32,7 +32,6 @@ class DIRR(Finetuning):
     """Greedy transfers, judged through their distributions by critics and as text by rewards."""
 
     generator_class = DIRRGenerator
-    model_setting = "rival.dirr_model"
     warm_phases = 2
 
     def __init__(
@@ -100,10 +99,10 @@ class DIRR(Finetuning):
         figures |= self._teach_classifier(real, transfers, forced, step)
         return figures | self._teach_naturalness(real, forced, step)
 
-    def reconstruction(self, chance: Random) -> Tensor:
+    def reconstruction(self, rng: Random) -> Tensor:
         """L_rec. With the aid, most batches are rebuilt from rough rewrites and not as they are."""
-        is_noised = chance.random() < self.settings.rival.dirr_noise
-        return self.supervised(self.synthetic(chance) if is_noised else self.real(chance))
+        is_noised = rng.random() < self.settings.rival.dirr_noise
+        return self.supervised(self.synthetic(rng) if is_noised else self.real(rng))
 
     def style_logits(self, forced: Forced, transfers: Sequence[Pair]) -> Tensor:
         """The logit of D(y, t) for each transfer's distributions: (B,)."""

@@ -1,10 +1,9 @@
 """What DIRR and BARTM share in training: a style classifier, synthetic pairs and rewards."""
 
-import math
 from collections.abc import Sequence
 from random import Random
 from statistics import fmean
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,14 +13,12 @@ from xstyle.corpus.examples import Example
 from xstyle.settings import Settings
 from xstyle.systems.rivals.critics import CRITIC_RATE, StyleClassifier
 from xstyle.systems.rivals.pretrained import Forced, PretrainedGenerator
-from xstyle.systems.rivals.pruning import prune
 from xstyle.systems.rivals.subwords import Ids
 from xstyle.training.method import Learner, Losses, Method, Phase, Step
 from xstyle.training.spans import SpanNoise
 from xstyle.training.training_set import TrainingSet
 
 _CLASSIFIER_BATCH = 96
-_PRUNING_TOKENS = 400  # in the batch of one round
 _POOL = 10  # synthetic pairs drawn for each that a batch needs
 
 
@@ -38,32 +35,16 @@ class Pair(NamedTuple):
 
 
 class Finetuning(Method):
-    """Fetches and prunes the model. Its first phase trains the classifier."""
-
-    model_setting: ClassVar[str]
+    """Its first phase trains the classifier."""
 
     def __init__(
-        self,
-        generator: PretrainedGenerator,
-        training_set: TrainingSet,
-        settings: Settings,
-        *,
-        shared: bool = True,
+        self, generator: PretrainedGenerator, training_set: TrainingSet, settings: Settings
     ) -> None:
         self.generator, self.training_set = generator, training_set
         self._span_noise = SpanNoise(
             generator.profile, training_set.sample, training_set.word_vectors
         )
         self._usual = fmean(len(post.tokens) + 1 for post in training_set.posts)
-        blocks, chance = generator.fetch(self.model_setting).blocks(), Random(0)
-
-        def copying_loss() -> Tensor:
-            # Copying is what the model already does well, and is dearest to learn again.
-            posts = training_set.draw(math.ceil(_PRUNING_TOKENS / self._usual), chance)
-            return self.supervised([self._unchanged(post, chance) for post in posts])
-
-        prune(blocks, copying_loss, settings.rival.kept)
-        generator.settle(shared=shared)
         super().__init__(generator, training_set, settings)
         sizes = len(generator.table), len(generator.profile.styles), settings.rival.filters
         self.classifier = StyleClassifier(*sizes).to(generator.device)
@@ -106,19 +87,19 @@ class Finetuning(Method):
         means = beliefs.view(2, -1).mean(dim=0).tolist()
         return [pair for pair, mean in zip(pairs, means, strict=True) if mean > least]
 
-    def real(self, chance: Random) -> list[Pair]:
+    def real(self, rng: Random) -> list[Pair]:
         """A batch of posts, each paired with itself. Its `source_style` is any other."""
-        posts = self.training_set.draw_alike(self.batch, chance)
-        return [self._unchanged(post, chance) for post in posts]
+        posts = self.training_set.draw_alike(self.batch, rng)
+        return [self._unchanged(post, rng) for post in posts]
 
-    def synthetic(self, chance: Random) -> list[Pair]:
+    def synthetic(self, rng: Random) -> list[Pair]:
         """A batch of about one length: rough rewrites that fool the classifier, and their posts."""
-        posts = self.training_set.draw(_POOL * self.batch, chance)
-        pool = [self._noised(post, chance) for post in posts]
+        posts = self.training_set.draw(_POOL * self.batch, rng)
+        pool = [self._noised(post, rng) for post in posts]
         pool = self.confident(pool, self.settings.rival.pair_confidence) or pool
         bands = max(1, len(pool) // self.batch)
         pool = sorted(pool[: bands * self.batch], key=lambda p: len(p.source) + len(p.answer))
-        return pool[self.batch * chance.randrange(bands) :][: self.batch]
+        return pool[self.batch * rng.randrange(bands) :][: self.batch]
 
     def styles(self, pairs: Sequence[Pair]) -> Tensor:
         return torch.tensor([pair.style for pair in pairs], device=self.generator.device)
@@ -151,14 +132,12 @@ class Finetuning(Method):
             gains = gains - gains.mean()
         return -(gains * per_token).mean()
 
-    def _unchanged(self, post: Example, chance: Random) -> Pair:
+    def _unchanged(self, post: Example, rng: Random) -> Pair:
         number, ids = self.generator.profile.style_number, self.generator.spell(post.tokens)
-        return Pair(
-            ids, ids, number(self.training_set.other_style(post, chance)), number(post.style)
-        )
+        return Pair(ids, ids, number(self.training_set.other_style(post, rng)), number(post.style))
 
-    def _noised(self, post: Example, chance: Random) -> Pair:
-        pair = self._unchanged(post, chance)
+    def _noised(self, post: Example, rng: Random) -> Pair:
+        pair = self._unchanged(post, rng)
         other = self.generator.profile.styles[pair.source_style]
-        rough = self._span_noise(post, other, chance)
+        rough = self._span_noise(post, other, rng)
         return pair._replace(source=self.generator.spell(rough))

@@ -1,10 +1,9 @@
 """The generator that DIRR and BARTM share: a pretrained backbone over the corpus's subwords."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from itertools import accumulate, chain
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import ClassVar, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +13,7 @@ from xstyle.corpus.vocabulary import END, PAD, SPECIALS, START, UNKNOWN
 from xstyle.layers.attention import Sequences
 from xstyle.layers.decoding import WRITTEN
 from xstyle.layers.padding import in_row_order, padded, rows_of, similar_lengths
+from xstyle.plus.backbone import device_for, fetch, tune
 from xstyle.settings import Settings
 from xstyle.systems.rivals.backbones import Backbone, Reader
 from xstyle.systems.rivals.subwords import Ids, Spellings
@@ -55,59 +55,43 @@ class Forced(NamedTuple):
 
 
 class PretrainedGenerator(Generator):
-    """It starts empty. `fetch` fills it for training, and `load_state_dict` from saved weights."""
+    """The backbone stays as it came. A change of low rank and the style vectors are trained."""
 
     backbone_class: ClassVar[type[Backbone]]
-    blueprint: Tensor  # JSON: the backbone's shape, and the spellings
-    table: Tensor  # (V, D): frozen, and shared by every input and the softmax
+    table: Tensor  # (V, D): shared by every input and the softmax
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
         super().__init__(profile, settings)
         self.backbones = nn.ModuleList()  # one for all, or one for each target style
         self.style_vectors = nn.Parameter(torch.empty(0))
+        self.fill()
 
-    def fetch(self, setting: str) -> Backbone:
-        """Take the pretrained model that a setting names. Call `settle` once it has its shape."""
-        backbone, table, tokeniser = self.backbone_class.fetch(
-            self.settings.flat()[setting], setting
-        )
+    @property
+    def is_shared(self) -> bool:
+        return True
+
+    def fill(self) -> None:
+        kind = self.backbone_class
+        tokeniser, network = fetch(kind.kind, kind.setting, self)
         words = [f" {form}" for form in self.profile.vocabulary.forms[UNKNOWN:]]
         spelt = tokeniser(words, add_special_tokens=False, split_special_tokens=True)["input_ids"]
-        spellings, subwords = Spellings.renumbered(backbone.marks(tokeniser), spelt)
-        self._install([backbone], spellings, table[subwords])
-        return backbone
+        spellings, subwords = Spellings.renumbered(kind.marks(tokeniser), spelt)
+        table = network.get_input_embeddings().weight
+        self.register_buffer("table", table.detach()[subwords], persistent=table.requires_grad)
+        first = kind(network.base_model)
+        tune([first], self.settings.plus.rank)
+        first.forget_fixed_weights()
+        others = [deepcopy(first) for _ in self.profile.styles[1:] if not self.is_shared]
+        self.install([first, *others], spellings.by_word)
 
-    def settle(self, *, shared: bool) -> None:
-        """Record the shape, and unless `shared`, give each style a backbone of its own."""
-        first = self.backbone()
-        self.backbones.extend(deepcopy(first) for _ in self.profile.styles[1:] if not shared)
-        record = {
-            "backbone": first.to_record(),
-            "copies": len(self.backbones),
-            "spellings": self.spellings.by_word,
-        }
-        text = bytearray(json.dumps(record, separators=(",", ":")).encode())
-        self.register_buffer("blueprint", torch.frombuffer(text, dtype=torch.uint8))
-
-    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
-        if not self.backbones:
-            record = json.loads(state_dict["blueprint"].cpu().numpy().tobytes())
-            build = self.backbone_class.from_record
-            backbones = [build(record["backbone"]) for _ in range(record["copies"])]
-            self._install(backbones, Spellings(record["spellings"]), state_dict["table"])
-            self.register_buffer("blueprint", state_dict["blueprint"].clone())
-        return super().load_state_dict(state_dict, *args, **kwargs)
-
-    def _install(self, backbones: list[Backbone], spellings: Spellings, table: Tensor) -> None:
-        device, words = self.device, self.settings.rival.words
+    def install(self, backbones: list[Backbone], spellings: Sequence[Ids]) -> None:
         self.backbones.extend(backbones)
-        spread = _STYLE_SIZE / _STYLE_GAIN * table.float().std().item()
-        shape = len(self.profile.styles), table.shape[1]
+        spread = _STYLE_SIZE / _STYLE_GAIN * self.table.float().std().item()
+        shape = len(self.profile.styles), self.table.shape[1]
         self.style_vectors = nn.Parameter(spread * torch.randn(shape))
-        self.register_buffer("table", table.half())
-        self.spellings = spellings
-        self._common = spellings.count(len(SPECIALS) + words if words else None)
-        self.to(device)
+        self.spellings, words = Spellings(spellings), self.settings.rival.words
+        self._common = self.spellings.count(len(SPECIALS) + words if words else None)
+        self.to(device_for(self.settings))
 
     def backbone(self, number: int = 0) -> Backbone:
         return cast(Backbone, self.backbones[number])
