@@ -61,7 +61,7 @@ class GPT2Backbone(Backbone):
             layer.mlp.act = nn.GELU("tanh")  # GPT-2's own, as one operation
             for owner, name in product((layer.attn, layer.mlp), ("c_attn", "c_fc", "c_proj")):
                 if stored := getattr(owner, name, None):  # a linear layer, kept transposed
-                    linear = nn.Linear(*stored.weight.shape, device="meta")
+                    linear = nn.Linear(stored.nx, stored.nf, device="meta")
                     is_trained = stored.weight.requires_grad
                     linear.weight = nn.Parameter(stored.weight.T.contiguous(), is_trained)
                     linear.bias = stored.bias
