@@ -38,7 +38,7 @@ from xstyle.systems.table import OWN, SYSTEMS
 FORMAT = 1
 MANIFEST, RESULTS, REPORT = "manifest.json", "results.json", "report.html"
 HISTORY = "past-runs.jsonl"
-RECORD_KINDS = ("scores", "outputs", "curves", "snapshots")
+RECORD_KINDS = ("scores", "cases", "outputs", "curves", "snapshots")
 KINDS = (*RECORD_KINDS, MODELS)
 CONTENTS = (MANIFEST, RESULTS, REPORT, HISTORY, "notebooks", *KINDS)
 _CURE = "choose another folder with --out (in a notebook, run_dir)"
@@ -168,6 +168,7 @@ class RunFolder:
         rows: Records,
         notices: Iterable[str],
         outputs: Records | None = None,
+        cases: Records | None = None,
     ) -> None:
         """Swap one experiment's scores and notices. All else stays, its staleness included.
 
@@ -181,9 +182,20 @@ class RunFolder:
             siblings = [entry for entry in entries if entry["system"] == system]
             entry = siblings.pop([each["seed"] for each in siblings].index(seed))
             self._write_records(entry, "scores", rows, siblings)
-            if outputs is not None:
-                self._write_records(entry, "outputs", outputs, siblings)
+            for kind, records in (("outputs", outputs), ("cases", cases)):
+                if records is not None:
+                    self._write_records(entry, kind, records, siblings)
             entry["notices"] = list(notices)
+
+    def forget(self, system: str, seed: int | None) -> None:
+        """Remove one experiment's entry and records."""
+        with self._changing() as manifest:
+            entries = manifest["experiments"]
+            (entry,) = (each for each in entries if _place(each) == (system, seed))
+            entries.remove(entry)
+            siblings = [each for each in entries if each["system"] == system]
+            for kind in list(entry["records"]):
+                self._write_records(entry, kind, [], siblings)
 
     def update(self, **changes: Any) -> None:
         with self._locked():
@@ -364,8 +376,8 @@ def _is_current(entry: dict[str, Any], plan: Plan) -> bool:
 
 
 def _is_retry(stored: Manifest, plan: Plan) -> bool:
-    """An unfinished run that saved no model has nothing to lose to other settings."""
-    has_model = any("model" in entry for entry in stored["experiments"])
+    """An unfinished run with no model or added system has nothing to lose to other settings."""
+    has_model = any({"model", "installation"} & entry.keys() for entry in stored["experiments"])
     is_same_corpus = stored["identity"]["corpus"] == plan.identity["corpus"]
     return is_same_corpus and not has_model and stored["status"] != "complete"
 

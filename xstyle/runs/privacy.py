@@ -75,6 +75,8 @@ def anonymous(manifest: Manifest) -> Manifest:
     for settings in (manifest["settings"], manifest["identity"]["overrides"]):
         if styles and settings.get("data.platform"):
             settings["data.platform"] = WITHHELD
+        if settings.get("prompted.prompt"):  # it may quote posts
+            settings["prompted.prompt"] = WITHHELD
     data["styles"] = [styles.get(style, style) for style in data["styles"]]
     data.update(name=PRIVATE_NAME, origin="private", naming_styles=[])
     return manifest

@@ -33,7 +33,7 @@ from xstyle.runs.verdict import FILES as VERDICT_FILES
 from xstyle.runs.verdict import Verdict
 
 # A list of what is safe, not of what is not, so that a new kind of file stays out by default.
-_WITHOUT_TEXT = (HISTORY, "curves/*.jsonl")
+_WITHOUT_TEXT = (HISTORY, "curves/*.jsonl", "cases/*.jsonl")
 _ANSWER = re.compile(r"notebooks/[^/]+\.(?:ipynb|py)")
 _WHY_WITHHELD = {
     "private": "The corpus is not known to be public",
