@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 from xstyle.cache import cached_files, stage_folder, stage_key
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Answer, Request
+from xstyle.corpus.posts import Split
 from xstyle.metrics.rows import REAL_TEXT
 from xstyle.metrics.submissions import template
 from xstyle.settings import EvalSettings, Settings
@@ -65,6 +66,7 @@ class Experiment:
     start_from: Files | None = field(default=None, repr=False)
     own: System | None = None  # the system's row, if it is from a user's file
     judges: Path | None = None  # a packed run's, which score all its rows
+    split: Split = "test"  # the one that is rewritten and scored
 
     @property
     def label(self) -> str:
@@ -99,7 +101,7 @@ class Experiment:
             inputs["start_from"] = self.start_from and digest_files(self.start_from)
         model = stage_key(inputs, modules, _TRAINING_PACKAGES)
         writers = ["xstyle.corpus.dataset", *[PUBLISHING] * self.is_guarded]
-        outputs = stage_key({"model": model}, writers)
+        outputs = stage_key({"model": model, "split": self.split}, writers)
         # Scores made offline lack some metrics, and must not pass for whole ones later.
         scoring.update(outputs=outputs, threads=self.settings.threads, judges=self._pretrained)
         scores = stage_key(scoring, ["xstyle.metrics.evaluator"], _SCORING_PACKAGES)
@@ -138,21 +140,24 @@ def untrained(dataset: Dataset) -> list[str]:
 
 
 def score_outputs(
-    evaluator: "Evaluator", system: str, seed: int | None, texts: Sequence[str]
+    evaluator: "Evaluator",
+    system: str,
+    seed: int | None,
+    texts: Sequence[str],
+    split: Split = "test",
 ) -> dict[str, Records]:
     """The `scores` that outputs alone decide, and the `outputs`, each with its own."""
     if system == REAL_TEXT:
         evaluator.prepare()
-        return {"scores": [row.to_record() for row in evaluator.judge_rows()]}
-    pairs = list(zip(template(evaluator.cases()), texts, strict=True))
+        return {"scores": [row.to_record() for row in evaluator.judge_rows(split)]}
+    cases = evaluator.cases(split)
+    pairs = list(zip(template(cases), texts, strict=True))
     if system == HUMAN:
-        pairs = [
-            pair for pair, case in zip(pairs, evaluator.cases(), strict=True) if case.references
-        ]
-        rows, scores = evaluator.score_references(system, each=_EACH)
+        pairs = [pair for pair, case in zip(pairs, cases, strict=True) if case.references]
+        rows, scores = evaluator.score_references(system, split, each=_EACH)
     else:
-        rows = evaluator.score(texts, system=system, seed=seed)
-        scores = evaluator.explain(texts, metrics=_EACH)
+        rows = evaluator.score(texts, system=system, seed=seed, split=split)
+        scores = evaluator.explain(texts, split=split, metrics=_EACH)
     outputs = [
         {"id": case["id"], "seed": seed, **case, "output": text}
         | {name: own[name] for name in (*_EACH, "reason") if name in own}
@@ -196,7 +201,7 @@ def digest_files(files: Files) -> str:
 class _Stages:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.system, self.seed = experiment.system, experiment.seed
+        self.system, self.seed, self.split = experiment.system, experiment.seed, experiment.split
         self.is_trained = self.system not in UNTRAINED
         self.dataset = Dataset.from_files(experiment.dataset)
         self.device = _claim_device(experiment.settings) if self.is_trained else "cpu"
@@ -272,7 +277,7 @@ class _Stages:
         return {**trained.model.to_files(), _LOG: json.dumps(log).encode()}
 
     def _decode(self) -> list[str]:
-        cases = self.dataset.cases("test")
+        cases = self.dataset.cases(self.split)
         if self.is_trained:
             requests = [case.request for case in cases]
             if self.experiment.is_guarded:
@@ -287,11 +292,14 @@ class _Stages:
 
         evaluator = Evaluator(self.dataset, self.experiment.settings.eval)
         evaluator.judges.handed = self.experiment.judges
-        records = score_outputs(evaluator, self.system, self.seed, texts)
+        records = score_outputs(evaluator, self.system, self.seed, texts, self.split)
         if self.is_trained:
             model = Published(self.model) if self.experiment.is_guarded else self.model
-            rows = evaluator.score_personalisation(model, system=self.system, seed=self.seed)
+            rows = evaluator.score_personalisation(
+                model, system=self.system, seed=self.seed, split=self.split
+            )
             records["scores"] += [row.to_record() for row in rows]
+        records["cases"] = evaluator.case_records(self.system, self.seed, self.split)
         return records, evaluator.notices
 
 

@@ -27,6 +27,7 @@ _NO_SEARCH = "leave it out, as the papers' models now learn by their own losses 
 REMOVED = {
     "aids.copy_gate": "use aids.pointer",
     "aids.style_noise": "use aids.noise, which knows nothing of styles, or rival.dirr_noise",
+    "rival.kept": "leave it out, as dirr and bartm now keep the whole pretrained model",
     **dict.fromkeys(
         (
             *("aids.edit_rules", "aids.stand_ins", "aids.cross_posts", "aids.history_words"),

@@ -19,7 +19,6 @@ class RivalSettings:
     dgst_clean_steps: int = 60  # at p = 0
 
     # DIRR and BARTM alike.
-    kept: Share = 0.14  # of the weights in a pretrained model's layers; 1 prunes nothing
     words: int = 1000  # a rarer word is written only where the input has it; 0 for no limit
     tokens: float = 6.0  # in a batch, for each of train.batch
     classifier_steps: int = 600

@@ -53,7 +53,7 @@ class Publisher:
         # It ranks many rewrites, and its next best is better than half of its best.
         self._has_many = bool(generator.opinions)
         rewords = self._writer and self._profile.segmentation != "jieba"
-        reader = entailment(model.settings.plus.guard) if rewords else None
+        reader = entailment(model.settings.plus.guard, generator.device.type) if rewords else None
         self._guard = Guard(
             self._profile.reverses_sentiment,
             opinions=generator.opinions,

@@ -129,8 +129,8 @@ _ROWS = (
     _rival(
         "dgst", "two generators that learn from each other's rewrites, with no critic", "DGST", True
     ),
-    _rival("dirr", "GPT-2 (a pruned distilgpt2), tuned by rewards", "DIRR"),
-    _rival("bartm", "BART (a pruned bart-base), back-translating", "BARTM"),
+    _rival("dirr", "GPT-2, tuned by rewards", "DIRR"),
+    _rival("bartm", "BART, back-translating", "BARTM"),
     System(
         "mssrnet+",
         "ours: a pretrained masked language model rewrites the words that MSSRNet's teacher marks",
