@@ -45,6 +45,28 @@ def provenance() -> dict[str, Any]:
     }
 
 
+@cache
+def machine_digest() -> str:
+    """Equal for two machines whose arithmetic is the same, to the last bit.
+
+    Libraries choose their routines by the processor and by environment variables, so the results
+    of a few sums are part of it.
+    """
+    import numpy as np
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    x = np.random.default_rng(0).standard_normal((200, 333), dtype=np.float32)
+    t = torch.from_numpy(x)
+    with threadpool_limits(1):
+        tensors = t @ t.T, t.T @ t, t.softmax(1), t.sum(1), torch.nn.functional.gelu(t)
+        arrays = x @ x.T, np.exp(x), *(tensor.numpy() for tensor in tensors)
+    processor = sorted(getattr(torch.cpu, "get_capabilities", dict)().items())  # new in PyTorch
+    names = [platform.system(), platform.machine(), platform.python_version(), processor]
+    whole = b"".join(array.tobytes() for array in arrays) + repr(names).encode()
+    return hashlib.sha256(whole).hexdigest()[:16]
+
+
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
