@@ -25,6 +25,7 @@ from xstyle.corpus.examples import Answer, Request
 from xstyle.corpus.posts import Split
 from xstyle.metrics.rows import REAL_TEXT
 from xstyle.metrics.submissions import template
+from xstyle.runs.provenance import machine_digest
 from xstyle.settings import EvalSettings, Settings
 from xstyle.systems.own import enter
 from xstyle.systems.table import CONTROLS, HUMAN, PUBLISHING, System, find_system
@@ -213,7 +214,7 @@ class _Stages:
 
     def outcome(self) -> Outcome:
         records: dict[str, Records] = {}
-        facts: dict[str, Any] = {}
+        facts: dict[str, Any] = {"machine": machine_digest()}
         notices: list[str] = []
         if self.is_trained:
             checkpoint = stage_folder("checkpoints") / self.keys.model
@@ -223,7 +224,9 @@ class _Stages:
             log = json.loads(self.model_files.pop(_LOG))
             for kind in ("curves", "snapshots"):
                 records[kind] = [{"seed": self.seed, **record} for record in log[kind]]
-            facts.update(device=self.device, chosen_step=log["chosen_step"])
+            facts.update(
+                device=self.device, chosen_step=log["chosen_step"], machine=log.get("machine")
+            )
             facts["losses"] = _final_losses(log["curves"])
             if self.experiment.start_from:
                 notices.append(_adaptation_notice(log))
@@ -274,6 +277,7 @@ class _Stages:
             start_from=Model.from_files(start_from) if start_from else None,
         )
         log = {name: getattr(trained, name) for name in ("curves", "snapshots", "chosen_step")}
+        log["machine"] = machine_digest()
         return {**trained.model.to_files(), _LOG: json.dumps(log).encode()}
 
     def _decode(self) -> list[str]:

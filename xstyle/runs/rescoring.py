@@ -9,6 +9,7 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.public import PUBLIC_NAMES
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError
+from xstyle.metrics.cases import keep_metrics
 from xstyle.metrics.catalogue import NEED_A_MODEL
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.rows import REAL_TEXT
@@ -65,11 +66,13 @@ def rescore(
             rows += [
                 row for row in _stored(folder, "scores", system, seed) if row["metric"] in kept
             ]
+            cases = evaluator.case_records(system, seed)
+            cases += keep_metrics(_stored(folder, "cases", system, seed), kept)
             is_poorer = evaluator.left_out and _stored(folder, "outputs", system, seed)
             notices = [*_earlier_notices(folder, system, seed), *evaluator.notices]
             notices += [_OTHER_DATA] * (dataset.fingerprint != opened.manifest["data"]["checksum"])
             explained = None if is_poorer else records.get("outputs")
-            folder.replace_scores(system, seed, rows, dict.fromkeys(notices), explained)
+            folder.replace_scores(system, seed, rows, dict.fromkeys(notices), explained, cases)
         write_report(opened)
     return opened
 
