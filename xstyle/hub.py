@@ -11,6 +11,7 @@ from xstyle.errors import InputError
 
 _FILES = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.*", "merges.txt"]
 _FILES += ["special_tokens_map.json", "model-*.safetensors", "model.safetensors.index.json"]
+_FILES += ["chat_template.jinja", "generation_config.json"]
 
 
 class Source(NamedTuple):
