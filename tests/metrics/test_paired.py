@@ -1,11 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sacrebleu.metrics import BLEU
+from sacrebleu.significance import PairedTest
 from scipy import stats
 
+from xstyle.metrics.bleu import self_bleu_measures
+from xstyle.metrics.cases import CaseScores
 from xstyle.metrics.intervals import Measure, jackknife
-from xstyle.metrics.paired import can_pair, paired_gap
+from xstyle.metrics.paired import can_pair, case_gap, holm, paired_gap
 from xstyle.metrics.rows import Row
 
 GROUPS = 20
@@ -93,3 +99,77 @@ def test_rows_of_other_data_or_without_a_jackknife_do_not_pair():
     assert not can_pair([one, other._replace(signature="m|data:other")])
     assert not can_pair([one, other._replace(jackknife=())])
     assert not can_pair([one._replace(jackknife=())])
+
+
+def cases(values, authors=None, seed=0):
+    measure = values if isinstance(values, Measure) else Measure.mean(values, "")
+    places = np.arange(len(measure.statistics))
+    groups, directions = places if authors is None else authors, np.full(len(places), "0>1")
+    return CaseScores("s", seed, "test", "m", "m", places.astype(str), groups, directions, measure)
+
+
+def test_cases_are_matched_by_id_and_give_scipys_p_value():
+    rng = np.random.default_rng(0)
+    one, other = rng.random((2, 60))
+    shuffled = cases(other).take(rng.permutation(50))  # and it lacks ten
+    gap = case_gap([cases(one)], [shuffled])
+    assert gap.p_value == pytest.approx(stats.ttest_rel(one[:50], other[:50]).pvalue, rel=1e-3)
+    against = case_gap([cases(one)], 0.4)
+    assert against.p_value == pytest.approx(stats.ttest_1samp(one, 0.4).pvalue, rel=1e-3)
+    assert case_gap([cases(one)], [cases(one)]).p_value == 1
+
+
+def test_an_author_counts_once_however_many_posts_they_have():
+    one, other = np.random.default_rng(1).random((2, 12, 30))
+    authors = np.repeat(np.arange(12), 30)
+    gap = case_gap([cases(one.ravel(), authors)], [cases(other.ravel(), authors)])
+    expected = stats.ttest_rel(one.mean(axis=1), other.mean(axis=1))
+    assert gap.p_value == pytest.approx(expected.pvalue, rel=1e-3)
+
+
+def test_cases_that_were_measured_differently_or_by_one_author_give_no_test():
+    one = cases(np.arange(9.0))
+    assert case_gap([one], [replace(one, signature="other")]) is None
+    assert case_gap([one], []) is None
+    assert case_gap([cases(np.arange(9.0), np.zeros(9, int))], 0.0) is None
+
+
+@pytest.mark.parametrize("kept", [0.8, 0.785, 0.77])
+def test_corpus_bleu_gets_about_the_p_value_of_sacrebleus_randomisation_test(kept, monkeypatch):
+    monkeypatch.setenv("SACREBLEU_SEED", "1")
+    rng = np.random.default_rng(0)
+    sources = rng.integers(50, size=(200, 12)).astype(str)
+    outputs = [np.where(rng.random(sources.shape) < p, sources, "x").tolist() for p in (0.8, kept)]
+    measures = [self_bleu_measures(each, sources.tolist())["self_bleu"] for each in outputs]
+    gap = case_gap([cases(measures[0])], [cases(measures[1])])
+    named = [(str(n), list(map(" ".join, each))) for n, each in enumerate(outputs)]
+    references = [list(map(" ".join, sources))]
+    _, found = PairedTest(named, {"bleu": BLEU(tokenize="none")}, references, "ar", 2000)()
+    first, second = found["BLEU"]
+    assert gap.value == pytest.approx(first.score - second.score)
+    assert gap.p_value == pytest.approx(second.p_value, abs=0.03)
+
+
+@pytest.mark.parametrize(("seeds", "by_seed"), [(1, 0), (3, 0.2)])
+def test_equal_methods_seldom_differ_though_a_test_over_single_cases_says_they_do(seeds, by_seed):
+    """Shares, from 15 authors of very unequal size, each of whom suits one method better."""
+    rng, trials = np.random.default_rng(0), 300
+    authors = np.repeat(np.arange(15), rng.geometric(1 / 25, size=15))
+
+    def method():
+        suits = rng.normal(0, 0.7, 15)[authors] + rng.normal(0, by_seed, (seeds, 1))
+        return (suits + rng.logistic(size=suits.shape) > 0).astype(float)
+
+    ours, naive = [], []
+    for one, other in ((method(), method()) for _ in range(trials)):
+        sides = [[cases(v, authors, seed) for seed, v in enumerate(side)] for side in (one, other)]
+        ours.append(case_gap(*sides).p_value)
+        naive.append(stats.ttest_rel(one.mean(axis=0), other.mean(axis=0)).pvalue)
+    assert 0.005 <= np.mean(np.array(ours) < 0.05) <= 0.065
+    assert np.mean(np.array(naive) < 0.05) > 0.2
+
+
+def test_holms_correction_on_a_worked_example():
+    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+    assert holm([0.6, 0.7]) == [1, 1]
+    assert holm([]) == []

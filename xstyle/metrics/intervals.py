@@ -70,9 +70,9 @@ def bootstrap(measure: Measure, sums: Floats, resamples: int) -> Estimate | None
     return _estimate(measure.scores(_draws(len(sums), resamples) @ sums))
 
 
-def jackknife(measure: Measure, sums: Floats) -> tuple[float, ...]:
-    """The score without each of 20 groups of clusters. Every system has the same groups."""
-    groups = cluster_sums(sums, [place % _GROUPS for place in range(len(sums))])
+def jackknife(measure: Measure, sums: Floats, most: int = _GROUPS) -> tuple[float, ...]:
+    """The score without each of `most` groups of clusters. Every system has the same groups."""
+    groups = cluster_sums(sums, [place % most for place in range(len(sums))])
     scores = measure.scores(groups.sum(axis=0) - groups)
     return tuple(float(f"{score:.6g}") for score in scores) if np.isfinite(scores).all() else ()
 

@@ -6,13 +6,18 @@ jackknife's pseudo-values. `docs/claims.md` has the method.
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import stdtrit
 
-from xstyle.metrics.intervals import Estimate, Floats
-from xstyle.metrics.rows import Row
+from xstyle.metrics.cases import CaseScores
+from xstyle.metrics.intervals import Estimate, Floats, cluster_sums, jackknife
+from xstyle.metrics.rows import ALL, Row
+
+_LEAST_P = 1e-12
 
 
 class SeedSpread(NamedTuple):
@@ -25,7 +30,7 @@ class Gap(NamedTuple):
 
     value: float
     case_variance: float  # of the mean: more seeds leave it as it is
-    groups: int
+    groups: float  # unequal ones count as fewer
     spreads: tuple[SeedSpread, ...]
 
     @property
@@ -48,6 +53,19 @@ class Gap(NamedTuple):
         margin = float(weighted / math.sqrt(total)) if total else 0.0
         return Estimate(self.value, self.value - margin, self.value + margin)
 
+    @property
+    def p_value(self) -> float:
+        """Two-sided: the level at which the interval just reaches zero."""
+
+        def slack(log_level: float) -> float:
+            return self.interval(math.exp(log_level)).high - self.value - abs(self.value)
+
+        if abs(self.value) < _LEAST_P:
+            return 1.0
+        if slack(math.log(_LEAST_P)) <= 0:
+            return _LEAST_P
+        return math.exp(brentq(slack, math.log(_LEAST_P), 0))
+
 
 def can_pair(rows: Sequence[Row]) -> bool:
     """Whether all were measured alike, and carry a jackknife over the same groups of cases."""
@@ -68,6 +86,48 @@ def paired_gap(first: Sequence[Row], second: Sequence[Row] | float) -> Gap:
     if {row.seed for row in first} == {row.seed for row in second}:
         return _sum_of([ours - theirs])
     return _sum_of([ours, -theirs])
+
+
+def case_gap(
+    first: Sequence[CaseScores], second: Sequence[CaseScores] | float, groups: int = 200
+) -> Gap | None:
+    """`paired_gap` for any metric, from each seed's stored cases. Those that all have count.
+
+    Authors are dealt into at most `groups` groups. None where the two were measured differently,
+    or share fewer than two groups.
+    """
+    sides = [*first, *(second if isinstance(second, Sequence) else ())]
+    if not first or (isinstance(second, Sequence) and not second):
+        return None
+    shared = reduce(np.intersect1d, (each.ids for each in sides))
+    ids = first[0].ids[np.isin(first[0].ids, shared)].tolist()
+    clusters = first[0].groups[np.isin(first[0].ids, shared)].tolist()
+    if len(set(clusters)) < 2:
+        return None
+
+    def as_row(scores: CaseScores) -> Row:
+        places = {name: place for place, name in enumerate(scores.ids.tolist())}
+        own = scores.take([places[name] for name in ids])
+        without = jackknife(own.measure, cluster_sums(own.measure.statistics, clusters), groups)
+        place = own.system, own.seed, own.split, ALL, own.metric
+        return Row(*place, own.value, math.nan, math.nan, len(ids), own.signature, without)
+
+    rows = list(map(as_row, sides))
+    if not can_pair(rows):
+        return None
+    ours, theirs = rows[: len(first)], rows[len(first) :]
+    gap = paired_gap(ours, theirs if isinstance(second, Sequence) else second)
+    # Kish's effective number. Without it, a few prolific authors make p too small.
+    authors = cluster_sums(np.ones((len(ids), 1)), clusters)
+    sizes = np.bincount(np.arange(len(authors)) % groups, authors[:, 0])
+    return gap._replace(groups=max(2.0, float(sizes.sum() ** 2 / (sizes**2).sum())))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's correction: the chance of any false finding among these tests stays at the level."""
+    order = np.argsort(p_values)
+    scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    return list(np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist())
 
 
 def _pseudo_values(rows: Sequence[Row]) -> Floats:
