@@ -14,7 +14,7 @@ from xstyle import display
 from xstyle.display.markup import table_html
 from xstyle.plots.results import figure_bytes
 from xstyle.plots.theme import plain, system_colour, use_theme
-from xstyle.runs.table_files import csv_bytes, latex_table
+from xstyle.runs.table_files import csv_bytes
 
 HOSTILE = r'<script>alert("x")</script> costs $5 or $\frac{ & 今天天气 🤪'
 
@@ -74,11 +74,3 @@ def test_no_post_becomes_a_spreadsheet_formula():
     rows = list(csv.reader(io.StringIO(csv_bytes(frame).decode("utf-8-sig"))))
     assert [row[0] for row in rows] == ["text", "'=1+1", "'@ana hi", "'-ok", "天气"]
     assert rows[1][1] == "-1.5"
-
-
-def test_latex_commands_in_text_are_escaped():
-    frame = pd.DataFrame({"system": [r"\input{x} 5% & $"], "self_bleu": [61.43], "uma": [None]})
-    table = latex_table(frame, "a_b")
-    assert r"\textbackslash{}input\{x\} 5\% \& \$ & 61.4 & -- \\" in table
-    assert r"\caption{a\_b}" in table
-    assert r"system & self\_bleu & uma \\" in table

@@ -22,7 +22,8 @@ from xstyle.commands.lab import lab
 from xstyle.commands.rate import rate
 from xstyle.commands.run import add, run, train
 from xstyle.commands.score import rescore, score
-from xstyle.commands.sharing import accept, export, pack
+from xstyle.commands.sharing import accept, browse, export, pack
+from xstyle.commands.sweep import sweep
 from xstyle.commands.transfer import transfer
 from xstyle.errors import InputError, RunError, Stopped, TrainingError
 
@@ -89,8 +90,8 @@ def _with_statuses(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-_COMMANDS = (run, data, train, add, transfer, score, rescore, compare, rate, lab, bench)
-_HOUSEKEEPING = (pack, export, accept, clean)
+_COMMANDS = (run, data, train, add, sweep, transfer, score, rescore, compare, rate, lab, bench)
+_HOUSEKEEPING = (pack, export, browse, accept, clean)
 # `run` and `train` keep `clean` from their cache entries themselves, as they do in Python.
 _USING_THE_CACHE = (score, rescore, bench)
 for _command in (*_COMMANDS, *_HOUSEKEEPING):

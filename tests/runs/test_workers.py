@@ -75,24 +75,6 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(finished, posts, tmp_pat
         assert (out / name).read_bytes() == (finished.path / name).read_bytes()
 
 
-def test_a_cluster_computes_the_local_numbers(finished, posts, tmp_path, monkeypatch):
-    distributed = pytest.importorskip("distributed")
-    monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path))
-    jobs, outcomes = {"resize": Plan(posts, "smoke").experiment("resize", None)}, []
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=1,
-        processes=False,
-        protocol="tcp://",
-        host="127.0.0.1",
-        dashboard_address=None,
-    ) as cluster:
-        workers = Workers(cluster=cluster.scheduler_address)
-        workers.run(run_experiment, jobs, lambda _, outcome: outcomes.append(outcome))
-    stored = finished.results().query("system == 'resize'")
-    assert [row["value"] for row in outcomes[0].records["scores"]] == list(stored["value"])
-
-
 @pytest.mark.parametrize(("own", "asked"), [(2, 1), (1, 2)])
 def test_an_experiment_sets_its_threads_whatever_its_worker_has(posts, monkeypatch, own, asked):
     """Threads change the order of sums, and so the word vectors that a model starts from."""

@@ -1,4 +1,4 @@
-"""`xstyle pack`, `xstyle accept` and `xstyle export`."""
+"""`xstyle pack`, `xstyle accept`, `xstyle export` and `xstyle browse`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +9,7 @@ import xstyle
 from xstyle.commands.options import Force
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
+Only = Annotated[str | None, Option(metavar="SYSTEM,...", help="Just these, in this order.")]
 
 
 def pack(
@@ -44,9 +45,34 @@ def accept(
 
 
 def export(
-    run: RunFolder,
+    run: Annotated[Path, Argument(metavar="RUN", help="A run's folder, or a sweep's.")],
     out: Annotated[Path | None, Option(metavar="DIR", help="By default RUN/export.")] = None,
+    metrics: Annotated[
+        str | None, Option(metavar="METRIC,...", help="Make one table, of just these.")
+    ] = None,
+    only: Only = None,
+    baseline: Annotated[
+        str | None,
+        Option(metavar="SYSTEM", help="Test the others against it. By default, against the best."),
+    ] = None,
     force: Force = False,
 ) -> None:
-    """Write a run's tables as CSV and LaTeX, and its figures as PDF and PNG."""
-    print(*xstyle.export(run, out, force=force), sep="\n")
+    """Write tables as LaTeX, Markdown and CSV, with paired tests, and figures as PDF and PNG."""
+    written = xstyle.export(run, out, metrics=metrics, only=only, baseline=baseline, force=force)
+    print(*written, sep="\n")
+
+
+def browse(
+    run: RunFolder,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="By default RUN/export/outputs.html.")
+    ] = None,
+    only: Only = None,
+    seed: Annotated[int | None, Option(metavar="S", help="By default the first.")] = None,
+    with_posts: Annotated[
+        bool, Option("--with-posts", help="Show the histories of a private corpus too.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Write one offline page of every test post, its history and each system's rewrite."""
+    print(xstyle.browse(run, out, only=only, seed=seed, posts=with_posts, force=force))

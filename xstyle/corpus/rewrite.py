@@ -52,9 +52,9 @@ class Change(NamedTuple):
     new: list[str]
 
 
-def changes(source: str, output: str) -> list[Change]:
-    """Both texts whole, in stretches of tokens that are by turns equal and different."""
-    return list(_stretches(source, output, None, str))
+def changes(source: str, output: str, key: Callable[[str], str] = str) -> list[Change]:
+    """Both texts whole, in stretches of tokens that are by turns equal and different by `key`."""
+    return list(_stretches(source, output, None, key))
 
 
 def highlight_difference(source: str, output: str, tokeniser: Tokeniser | None = None) -> str:

@@ -1,14 +1,16 @@
 """A run's headline figures. `scores` has the columns system, metric, value, low and high."""
 
 import io
+from collections.abc import Callable, Mapping
 
+import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
 
 from xstyle.plots.marks import label_points, score_bars, score_crosses
-from xstyle.plots.theme import INK, method_of
+from xstyle.plots.theme import INK, method_of, use_theme
 
 _WIDTH = 4.8  # inches: narrow enough to read on a phone
 _MOST_NAMES = 12  # among more systems, variants go unnamed
@@ -58,3 +60,11 @@ def figure_bytes(figure: Figure, kind: str = "png", *, small: bool = True) -> by
         buffer = io.BytesIO()
         picture.save(buffer, "png", optimize=True, dpi=(_DPI, _DPI))
     return buffer.getvalue()
+
+
+def figure_files(draw: Callable[[], Mapping[str, Figure]]) -> dict[str, bytes]:
+    """Some named figures in the theme, each as PDF and PNG. Publishers refuse Type 3 fonts."""
+    with mpl.rc_context({"pdf.fonttype": 42}):
+        use_theme()
+        figures = draw().items()
+        return {f"{n}.{kind}": figure_bytes(f, kind) for n, f in figures for kind in ("pdf", "png")}

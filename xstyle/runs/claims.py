@@ -178,6 +178,11 @@ def mssrnet_table(results: pd.DataFrame, corpus: str = "") -> tuple[str, pd.Data
     return source, table.dropna(axis=1).rename_axis("system")
 
 
+def claims_for(results: pd.DataFrame, corpus: str) -> list[Claim]:
+    """Both papers' claims, with the table of MSSRNet that suits this corpus."""
+    return [*_PERSONA_CLAIMS, *_mssrnet_claims(results, corpus)]
+
+
 def _mssrnet_claims(results: pd.DataFrame, corpus: str) -> list[Claim]:
     source, table = mssrnet_table(results, corpus)
     return [
@@ -252,7 +257,7 @@ def judge_claims(run: Run) -> pd.DataFrame:
     forecast, for a claim that more seeds would decide.
     """
     evidence = Evidence(run)
-    claims = [*_PERSONA_CLAIMS, *_mssrnet_claims(run.results(), run.manifest["data"]["name"])]
+    claims = claims_for(run.results(), run.manifest["data"]["name"])
     sizes = Counter(claim.family for claim in claims)
     rows = []
     for claim in claims:

@@ -7,10 +7,11 @@ from statistics import fmean
 import pandas as pd
 
 from xstyle.metrics.catalogue import METRICS
-from xstyle.metrics.paired import Gap, can_pair, paired_gap
+from xstyle.metrics.paired import Gap, can_pair
 from xstyle.metrics.rows import ALL, Row
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.run import Run
+from xstyle.runs.significance import Column, Sample, Samples, read_samples
 from xstyle.systems.table import SYSTEMS
 
 # What a model scores that ignores history: all ten histories tie.
@@ -25,7 +26,8 @@ class Evidence:
     """A run's test scores, seed by seed. Those from earlier code or damaged files are left out."""
 
     def __init__(self, run: Run) -> None:
-        folder = RunFolder(run.path)
+        self._folder = folder = RunFolder(run.path)
+        self._samples: dict[str, Samples] = {}
         self._rows: dict[tuple[str, str], list[Row]] = defaultdict(list)
         self._scores: dict[str, dict[int | None, set[object]]] = defaultdict(dict)
         for row in map(Row.from_record, folder.rows(stale=False)):
@@ -51,9 +53,22 @@ class Evidence:
         ours = self.rows(system, metric)
         is_blind = rival in SYSTEMS and not SYSTEMS[rival].needs_authors
         if rival is None or (is_blind and metric in CHANCE):  # then no seed can change its score
-            return paired_gap(ours, CHANCE[metric]) if can_pair(ours) else None
+            return self._sample(system, metric, ours).minus(CHANCE[metric]) if ours else None
         theirs = self.rows(rival, metric)
-        return paired_gap(ours, theirs) if ours and theirs and can_pair(ours + theirs) else None
+        if not (ours and theirs):
+            return None
+        one, other = (self._sample(name, metric, ours + theirs) for name in (system, rival))
+        return one.minus(other)
+
+    def _sample(self, system: str, metric: str, compared: list[Row]) -> Sample:
+        """The rows' own jackknife serves where it can, so a run and its reference agree."""
+        rows = self.rows(system, metric)
+        if can_pair(compared):
+            return Sample(rows, [])
+        if system not in self._samples:
+            own = [row for (name, _), some in self._rows.items() if name == system for row in some]
+            self._samples[system] = read_samples(self._folder, own).get(system, {})
+        return self._samples[system].get(Column(metric, ALL), Sample(rows, []))
 
     def are_same(self, one: str, other: str) -> bool:
         """Whether every seed that both have gave them the same weights, or the very same scores.

@@ -2,6 +2,8 @@
 
 import base64
 import random
+import re
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -39,6 +41,7 @@ from xstyle.runs.tables import (
     compared,
     leaderboard,
     pooled,
+    shared_out,
     with_interval,
 )
 from xstyle.systems.table import CONTROLS, SYSTEMS
@@ -46,6 +49,7 @@ from xstyle.systems.table import CONTROLS, SYSTEMS
 _CHANCE = {"joint": None, "uma_real": 0.1, "steer": 0.5, "habit_recovery": None}
 _PAPERS = ("persona", "mssrnet")
 _PRESSING = ("the results of", "warning")  # notices that stand above the scores
+_MOST_COLUMNS = 7  # of scores in one table: more would scroll sideways
 _EXAMPLES = 6
 _EXTREMES = 2  # of a system's best outputs, and of its worst
 _SYSTEMS_PER_EXAMPLE = 4
@@ -79,9 +83,8 @@ def render_report(run: Run, examples: bool = True) -> str:
         pictures = {name: _encoded(figure) for name, figure in report_figures(results).items()}
         history = _encoded(history_figure(past)) if past["started"].nunique() > 1 else None
     directions = sorted(set(results["direction"]) - {ALL})
-    template = files("xstyle.runs").joinpath("report.html.jinja").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    page = environment.from_string(template).render(
+    return render_page(
+        "report.html.jinja",
         manifest=run.manifest,
         seeds=run.seeds,
         notices=run.notices,
@@ -104,6 +107,14 @@ def render_report(run: Run, examples: bool = True) -> str:
         real_text=_table(_real_text(results)),
         metrics=_table(_glossary(results)),
     )
+
+
+def render_page(template: str, **values: Any) -> str:
+    """Fill one of this package's templates, and embed the Chinese characters that it needs."""
+    source = files("xstyle.runs").joinpath(template).read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    page = environment.from_string(source).render(**values)
     return page.replace("</style>", f"{font_face(page)}</style>", 1)
 
 
@@ -137,15 +148,24 @@ def _scores_html(
         for row in compared(results, metrics, direction).to_dict("records")
     }
     order = leaderboard(results, metrics, direction)
+    if order.empty:
+        return None
+    parts = shared_out(list(order.columns), _MOST_COLUMNS)
+    return Markup("").join(_scores_table(list(order.index), part, cells) for part in parts)
+
+
+def _scores_table(
+    systems: Sequence[str], columns: Sequence[str], cells: Mapping[tuple[str, str], Markup]
+) -> Markup:
     rows = [
         [
             Markup("{}<small>control</small>").format(system) if system in CONTROLS else system,
-            *(cells.get((system, metric)) for metric in order.columns),
+            *(cells.get((system, metric)) for metric in columns),
         ]
-        for system in order.index
+        for system in systems
     ]
-    header = [Markup("_<wbr>").join(name.split("_")) for name in ("system", *order.columns)]
-    return _table(pd.DataFrame(rows, columns=pd.Index(header, dtype=object), dtype=object))
+    header = [Markup("<wbr>").join(re.split("(?<=[_>])", name)) for name in ("system", *columns)]
+    return table_html(pd.DataFrame(rows, columns=pd.Index(header, dtype=object), dtype=object))
 
 
 def _claim_groups(claims: pd.DataFrame) -> list[dict[str, Any]]:
@@ -166,7 +186,8 @@ def _definitions(claims: pd.DataFrame, run: Run) -> dict[str, str]:
     """What each system is that the run has, or that a verdict names."""
     tested = claims[claims["verdict"] != NOT_TESTED]
     names = {*run.systems, *tested["system"], *tested["rival"]}
-    return {name: system.summary for name, system in SYSTEMS.items() if name in names}
+    added = {e["system"]: e["summary"] for e in run.manifest["experiments"] if "summary" in e}
+    return {name: system.summary for name, system in SYSTEMS.items() if name in names} | added
 
 
 def _references() -> list[dict[str, Any]]:

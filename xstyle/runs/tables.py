@@ -1,11 +1,13 @@
 """Result rows arranged for reading."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from xstyle.display.markup import format_number
+from xstyle.errors import InputError, unknown_name
 from xstyle.metrics.catalogue import BY_DIRECTION
 from xstyle.metrics.rows import ALL, REAL_TEXT, column_name, revision
 
@@ -23,12 +25,30 @@ TRANSFER = (
     "perplexity",
     "unchanged",
 )
-PERSONALISATION = ("uma", "mrr", "uma_real", "mrr_real", "steer", "habit_recovery")
+PERSONALISATION = ("uma", "mrr", "uma_real", "mrr_real", "steer", "steer_paired", "habit_recovery")
+_Item = TypeVar("_Item")
 
 
 def caption(data: Mapping[str, Any]) -> str:
     """For a table of scores. `data` is that part of a manifest."""
     return f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}"
+
+
+def listed(names: str | Iterable[str], flag: str) -> list[str]:
+    """A list, or the comma-separated text of a command line."""
+    parts = names.split(",") if isinstance(names, str) else map(str, names)
+    if not (found := list(dict.fromkeys(filter(None, map(str.strip, parts))))):
+        raise InputError(f"{flag} names nothing: give one or more names, with commas between")
+    return found
+
+
+def chosen_systems(only: str | Iterable[str] | None, present: Sequence[str]) -> list[str]:
+    """Those that are named, in that order, or else all."""
+    names = list(present) if only is None else listed(only, "--only")
+    for name in names:
+        if name not in present:
+            raise unknown_name("system in this run", name, present)
+    return names
 
 
 def on_test(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
@@ -81,6 +101,12 @@ def leaderboard(
     table = scores.pivot(index="system", columns="column", values="value")
     present = [name for metric in metrics for name in table if name.split()[0] == metric]
     return table.loc[scores["system"].unique(), present].rename_axis(columns=None)
+
+
+def shared_out(items: Sequence[_Item], most: int) -> list[Sequence[_Item]]:
+    """The fewest parts of at most `most`, about equally long."""
+    size = math.ceil(len(items) / math.ceil(len(items) / most))
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def with_interval(value: float, low: float, high: float) -> str:

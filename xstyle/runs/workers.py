@@ -93,6 +93,10 @@ class Workers:
             pool.shutdown(kill_workers=True)
 
 
+def deadline(max_seconds: float | None) -> float | None:
+    return None if max_seconds is None else time.monotonic() + max_seconds
+
+
 def _result(future: Future[_Result], label: str) -> _Result:
     try:
         return future.result()
