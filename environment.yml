@@ -25,6 +25,7 @@ dependencies:
   - matplotlib-base>=3.9
   - nbformat>=5.10
   - numpy>=2
+  - openai>=1.58
   - openpyxl>=3.1
   - packaging>=23
   - pandas>=2.2

@@ -1,6 +1,7 @@
 import gc
 import os
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -57,3 +58,15 @@ def untrained(planted):
         return build(system, planted, resolve_settings(preset, system, settings))
 
     return make
+
+
+@pytest.fixture
+def chat_server(monkeypatch):
+    """Start OpenAI-compatible servers on loopback, with no key or proxy in the environment."""
+    from chat_server import ChatServer
+
+    for name in list(os.environ):
+        if name.startswith("OPENAI_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    with ExitStack() as servers:
+        yield lambda *arguments: servers.enter_context(ChatServer(*arguments))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from xstyle.runs.comparison import compare as compare
     from xstyle.runs.exports import export as export
     from xstyle.runs.models import load_model as load_model
+    from xstyle.runs.models import prompted as prompted
     from xstyle.runs.pipeline import run as run
     from xstyle.runs.pipeline import train as train
     from xstyle.runs.rescoring import rescore as rescore
@@ -33,6 +34,7 @@ _HOMES = {
     "load_model": "xstyle.runs.models",
     "open_run": "xstyle.runs.run",
     "pack": "xstyle.runs.sharing",
+    "prompted": "xstyle.runs.models",
     "read_history": "xstyle.corpus.sources",
     "rescore": "xstyle.runs.rescoring",
     "run": "xstyle.runs.pipeline",

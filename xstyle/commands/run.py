@@ -1,5 +1,6 @@
 """`xstyle run`, `xstyle train` and `xstyle add`."""
 
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,7 @@ from typer import Argument, Option
 import xstyle
 from xstyle.commands import options
 from xstyle.commands.compare import conclude, printing_red_line
+from xstyle.commands.transfer import Address, Llm, Prompt, prompted_settings
 
 if TYPE_CHECKING:
     from xstyle.runs.run import Run
@@ -103,10 +105,32 @@ def train(
 
 def add(
     run_dir: Annotated[Path, Argument(metavar="RUN", help="A run's folder.")],
-    system: Annotated[str, Argument(metavar="SYSTEM", help="Such as persona, or a .py file.")],
+    system: Annotated[
+        str,
+        Argument(
+            metavar="SYSTEM",
+            help="A file of outputs, FILE.py:FUNCTION, a system such as prompted, or a .py method.",
+        ),
+    ],
+    name: Annotated[str | None, Option("--name", help="What the tables call it.")] = None,
+    llm: Llm = None,
+    address: Address = None,
+    prompt: Prompt = None,
+    settings: options.Set = None,
 ) -> None:
-    """Add one more system to a run's tables and report."""
-    print(f"Added {xstyle.open_run(run_dir).add(system)} to {run_dir}")
+    """Add your own outputs, function or language model to a run's tables and report."""
+    from xstyle.runs.folder import REPORT
+    from xstyle.runs.tables import caption, results_text
+
+    run = xstyle.open_run(run_dir)
+    earlier = run.notices
+    name = run.add(system, name=name, settings=prompted_settings(settings, llm, address, prompt))
+    for notice in run.notices:
+        if notice not in earlier:
+            print(f"Note: {notice}", file=sys.stderr)
+    if len(results := run.results()):
+        print(caption(run.manifest["data"]), results_text(results), sep="\n")
+    print(f"Added {name}. Report: {run.path / REPORT}")
 
 
 def _print_summary(run: "Run") -> None:

@@ -32,12 +32,20 @@ def score(
     template: Annotated[
         bool, Option("--template", help="Print the cases as JSON Lines, to fill in `output`.")
     ] = False,
+    trials: Annotated[
+        bool, Option("--trials", help="With --template, add other authors' histories, for steer.")
+    ] = False,
+    likelihoods: Annotated[
+        bool, Option("--likelihoods", help="The trials, with log-probabilities to fill in: UMA.")
+    ] = False,
     preset: Preset = "laptop",
     settings: Set = None,
 ) -> None:
     """Score anyone's outputs for style, meaning, faithfulness and grammar."""
     if bool(outputs) == template:
         raise InputError("give OUTPUTS to score, or else --template to list what to rewrite")
+    if (trials or likelihoods) and not template:
+        raise InputError("--trials and --likelihoods add to --template: a file's own are found")
     if each and not as_json:
         raise InputError("--each adds to the JSON: give --json too")
     from xstyle.runs import scoring
@@ -49,6 +57,7 @@ def score(
         "split": split,
     }
     if not outputs:
+        common.update(trials=trials, likelihoods=likelihoods)
         for record in scoring.cases_to_rewrite(one_or_many(corpus), **common):
             print(json.dumps(record, ensure_ascii=False))
         return

@@ -6,16 +6,31 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import xstyle
-from xstyle.errors import InputError, unknown_name
+from xstyle.commands.options import Set, parse_settings
+from xstyle.errors import InputError
+
+Llm = Annotated[
+    str | None,
+    Option(metavar="NAME", help="For prompted: a hub name, a folder, or the server's model."),
+]
+Address = Annotated[
+    str | None,
+    Option(metavar="URL", help="For prompted: an OpenAI-compatible server. Posts are sent there."),
+]
+Prompt = Annotated[
+    Path | None, Option(metavar="FILE", help="For prompted: your own prompt, with {text} in it.")
+]
 
 
 def transfer(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A folder under a run's models/.")],
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A folder under a run's models/, or `prompted`.")
+    ],
     to: Annotated[str, Option(metavar="STYLE", help="The style to rewrite in.")],
     text: Annotated[
         str | None, Argument(metavar="[TEXT]", help="By default, each line of standard input.")
@@ -42,15 +57,24 @@ def transfer(
     method: Annotated[
         Path | None, Option(metavar="FILE", help="The .py file, if MODEL is of your own method.")
     ] = None,
+    llm: Llm = None,
+    address: Address = None,
+    prompt: Prompt = None,
+    settings: Set = None,
 ) -> None:
     """Rewrite a post in another style, in the voice of a history."""
     from xstyle.corpus.sources import read_history
+    from xstyle.runs.models import prompted_with
 
     if alternatives and not as_json:
         raise InputError("plain output has one rewrite a line: add --json to see --alternatives")
-    loaded = xstyle.load_model(model, method=method)
-    if to not in loaded.styles:
-        raise unknown_name("style", to, loaded.styles)
+    if model == "prompted" and not Path(model, "model.json").exists():
+        loaded = prompted_with(prompted_settings(settings, llm, address, prompt))
+    elif llm or prompt or settings:
+        raise InputError("a stored model keeps its settings: give `prompted` in place of a folder")
+    else:
+        loaded = xstyle.load_model(model, method=method, address=address)
+    loaded.check_style(to)
     loaded.check_strength(strength)
     posts = read_history(history, to, keep_private=keep_private) if history else []
     if history and not loaded.uses_history:
@@ -77,6 +101,19 @@ def transfer(
         print(each, flush=True)
         for notice in each.notices:
             print(notice if text is not None else f"Line {number}: {notice}", file=sys.stderr)
+
+
+def prompted_settings(
+    pairs: list[str] | None, llm: str | None, address: str | None, prompt: Path | None
+) -> dict[str, Any]:
+    """Those of --set, and the three that have flags of their own."""
+    flags = {"model": llm, "address": address, "prompt": None}
+    if prompt:
+        from xstyle.runs.models import read_prompt
+
+        flags["prompt"] = read_prompt(prompt)
+    given = {f"prompted.{name}": value for name, value in flags.items() if value is not None}
+    return parse_settings(pairs) | given
 
 
 def _input_lines() -> Iterator[str]:

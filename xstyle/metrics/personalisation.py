@@ -48,6 +48,11 @@ def preference(one: Floats, other: Floats) -> Floats:
     return np.where(_ties(one, other), 0.5, one > other)
 
 
+def _are_known(scores: Sequence[float]) -> bool:
+    """A system that gives no likelihoods gets no UMA or MRR, which is not the same as chance."""
+    return not np.isnan(scores).any()
+
+
 def _ties(one: Floats, other: ArrayLike) -> NDArray[np.bool_]:
     # The same sum differs in its last digits from one padded batch to another.
     return np.isclose(one, other, rtol=1e-6, atol=1e-4)
@@ -69,8 +74,7 @@ class Voices:
         found: Measures = {}
         families = {METRICS[name].family for name in wanted}
         if "literal" in families:
-            scores = [[answer.log_probability for answer in some] for some in self._answers]
-            found |= self._ranked("", "own-rewrites", scores)
+            found |= self._ranked("", "own-rewrites", self._own_scores())
         suffixes = [end for end in _RESCORED if {f"uma{end}", f"mrr{end}"}.intersection(wanted)]
         rescored = self._rescored({suffix: self._texts(suffix) for suffix in suffixes})
         for suffix, scores in rescored.items():
@@ -86,6 +90,14 @@ class Voices:
         requests = [request for trial in self._trials for request in trial.requests]
         answers = iter(self._model.rewrite(requests))
         return [[next(answers) for _ in trial.authors] for trial in self._trials]
+
+    def _own_scores(self) -> list[list[float]]:
+        """Each rewrite's log-probability. A model that gives none while writing is asked."""
+        scores = [[answer.log_probability for answer in some] for some in self._answers]
+        for at, (trial, answers) in enumerate(zip(self._trials, self._answers, strict=True)):
+            if trial.has_gold and np.isnan(scores[at]).all():
+                scores[at] = self._model.log_likelihood(trial.requests, [a.text for a in answers])
+        return scores
 
     def _texts(self, suffix: str) -> Sequence[str | None]:
         if suffix == "_real":
@@ -122,7 +134,7 @@ class Voices:
 
     def _ranked(self, suffix: str, scored: str, scores: Sequence[Sequence[float]]) -> Measures:
         credits = [
-            rank_credit(some) if trial.has_gold and some else (np.nan, np.nan)
+            rank_credit(some) if trial.has_gold and some and _are_known(some) else (np.nan, np.nan)
             for trial, some in zip(self._trials, scores, strict=True)
         ]
         uma, mrr = np.array(credits).T

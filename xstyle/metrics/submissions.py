@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +12,10 @@ from xstyle.corpus.readers.problems import BrokenRecord
 from xstyle.corpus.readers.text_files import open_text
 from xstyle.corpus.readers.values import require_post_size
 from xstyle.errors import InputError
+from xstyle.metrics.recorded import Numbered, Record, Recorded, case_record, read_trials
+from xstyle.metrics.trials import Trial
 
-Record = dict[str, Any]
-Numbered = list[tuple[int, Record]]
+Trials = Callable[[], Sequence[Trial]]  # drawn only if a file has any
 
 
 class Submission(NamedTuple):
@@ -24,16 +25,39 @@ class Submission(NamedTuple):
     seed: int | None
     outputs: Sequence[str]
     given: Sequence[int]
+    trials: Recorded | None = None  # its answers under other histories
+    notices: tuple[str, ...] = ()
 
 
-def read_submissions(path: Path, cases: Sequence[Case]) -> list[Submission]:
+def read_submissions(path: Path, cases: Sequence[Case], trials: Trials = tuple) -> list[Submission]:
     """Read a JSON Lines file, one submission per seed, or the files that start with a prefix."""
     if path.is_file():
-        return [
-            Submission(system_name(path), seed, *line_up(path, records, cases))
-            for seed, records in _records_by_seed(path).items()
-        ]
+        return from_records(path, _json_lines(path), cases, trials)
     return [Submission(system_name(path), None, _from_prefix(path, cases), range(len(cases)))]
+
+
+def from_records(
+    path: Path, lines: Iterable[tuple[int, Any]], cases: Sequence[Case], trials: Trials
+) -> list[Submission]:
+    """A filled-in template. `path` names it, in messages too."""
+    submissions = []
+    for seed, records in _by_seed(path, lines).items():
+        own = [(number, each) for number, each in records if each.get("trial") is None]
+        tried = [(number, each) for number, each in records if each.get("trial") is not None]
+        outputs, given = line_up(path, own, cases)
+        recorded = read_trials(path, tried, trials()) if tried else None
+        if tried and any(outputs) and not any(each["output"] for _, each in tried):
+            raise InputError(
+                f"{path}, line {tried[0][0]}: every trial's `output` is empty: fill them in, or "
+                "remove the records that have a `trial`"
+            )
+        submissions.append(Submission(system_name(path), seed, outputs, given, recorded))
+    return submissions
+
+
+def has_prefix(path: Path) -> bool:
+    """Whether any file could be one direction's outputs."""
+    return any(each.name.startswith(f"{path.name}.") for each in path.parent.glob("*.*"))
 
 
 def system_name(path: Path) -> str:
@@ -43,15 +67,7 @@ def system_name(path: Path) -> str:
 def template(cases: Sequence[Case]) -> list[Record]:
     """The records of an outputs file, each with its `output` still to be written."""
     return [
-        {
-            "id": case.example.id,
-            "user": case.example.user,
-            "source_style": case.example.style,
-            "target_style": case.target,
-            "source": case.example.text,
-            "output": "",
-        }
-        for case in cases
+        case_record(case) | {"history": list(case.request.history), "output": ""} for case in cases
     ]
 
 
@@ -102,15 +118,18 @@ def _from_prefix(prefix: Path, cases: Sequence[Case]) -> list[str]:
     return outputs
 
 
-def _records_by_seed(path: Path) -> dict[int | None, Numbered]:
-    by_seed: dict[int | None, Numbered] = defaultdict(list)
+def _json_lines(path: Path) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(_lines(path), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError):
-            record = None
+        if line.strip():
+            try:
+                yield number, json.loads(line)
+            except (ValueError, RecursionError):
+                yield number, None
+
+
+def _by_seed(path: Path, lines: Iterable[tuple[int, Any]]) -> dict[int | None, Numbered]:
+    by_seed: dict[int | None, Numbered] = defaultdict(list)
+    for number, record in lines:
         if not isinstance(record, dict):
             raise InputError(
                 f"{path}, line {number} is not a JSON object: give JSON Lines with an `output` "
@@ -134,7 +153,7 @@ def line_up(path: Path, records: Numbered, cases: Sequence[Case]) -> tuple[list[
             f"{path} has {len(records)} outputs, but there are {len(cases)} cases: give one for "
             "each, as `xstyle score --template` lists them"
         )
-    expected = template(cases)
+    expected = list(map(case_record, cases))
     fields = [
         field
         for field in ("id", "source", "source_style", "target_style")

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from threadpoolctl import threadpool_limits
 
@@ -23,19 +23,23 @@ from xstyle.cache import cached_files, stage_folder, stage_key
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Answer, Request
 from xstyle.corpus.posts import Split
+from xstyle.metrics.recorded import case_record
 from xstyle.metrics.rows import REAL_TEXT
-from xstyle.metrics.submissions import template
+from xstyle.metrics.submissions import Submission
 from xstyle.runs.provenance import machine_digest
 from xstyle.settings import EvalSettings, Settings
+from xstyle.settings.prompted import PromptedSettings
 from xstyle.systems.own import enter
-from xstyle.systems.table import CONTROLS, HUMAN, PUBLISHING, System, find_system
+from xstyle.systems.table import CONTROLS, HUMAN, PROMPTED, PUBLISHING, System, find_system
 
 if TYPE_CHECKING:
     from xstyle.metrics.evaluator import Evaluator
+    from xstyle.metrics.personalisation import Rewriter
     from xstyle.systems.model import Model
+    from xstyle.systems.prompted import Asker
 
 UNTRAINED = (REAL_TEXT, *CONTROLS)
-REVISION = 2  # raise it when this module changes what a stage holds
+REVISION = 3  # raise it when this module changes what a stage holds
 _EACH = ("joint", "meaning", "faithful", "grammar", "stock")  # stored beside each output
 _LOG = "training-log.json"
 _TRAINING_PACKAGES = ("torch", "numpy", "scikit-learn", "sacrebleu", "jieba", "regex")
@@ -44,6 +48,10 @@ _SCORING_PACKAGES = (*_TRAINING_PACKAGES, *_JUDGING_PACKAGES)
 _ONE_STYLE = (
     "there are no scores, as the posts are in one style: the judges learn from two, and UMA and "
     "MRR need ten authors"
+)
+WITHOUT_TRIALS = (
+    "has no `steer`, UMA or MRR, as its outputs answer no trials: list those with "
+    "`xstyle score --template --trials`"
 )
 
 Files = Mapping[str, bytes]
@@ -65,9 +73,10 @@ class Experiment:
     settings: Settings
     dataset: Files = field(repr=False)
     start_from: Files | None = field(default=None, repr=False)
-    own: System | None = None  # the system's row, if it is from a user's file
+    own: System | None = None  # the system's row, if a user wrote it or named it
     judges: Path | None = None  # a packed run's, which score all its rows
     split: Split = "test"  # the one that is rewritten and scored
+    given: Submission | None = field(default=None, repr=False)  # outputs that were made elsewhere
 
     @property
     def label(self) -> str:
@@ -76,8 +85,23 @@ class Experiment:
         return self.system if self.seed is None else f"{self.system} (seed {self.seed})"
 
     @property
+    def method(self) -> str:
+        """The system that makes the outputs. A variant's row has another name."""
+        return (self.own and self.own.base) or self.system
+
+    @property
+    def has_model(self) -> bool:
+        return self.system not in UNTRAINED and not self.given
+
+    @property
+    def is_prompted(self) -> bool:
+        return self.method == PROMPTED
+
+    @property
     def is_guarded(self) -> bool:
-        return self.system not in UNTRAINED and find_system(self.system).is_guarded
+        if self.is_prompted:
+            return self.settings.prompted.guarded
+        return self.has_model and find_system(self.method).is_guarded
 
     @property
     def _pretrained(self) -> list[str | None]:
@@ -91,20 +115,28 @@ class Experiment:
         scoring = {name: settings.pop(name) for name in list(settings) if name.startswith("eval.")}
         inputs: dict[str, Any] = {
             "revision": REVISION,
-            "system": self.system,
+            "system": self.method,
             "data": hashlib.sha256(self.dataset["dataset.json"]).hexdigest(),
         }
-        if self.system in UNTRAINED:
+        if self.given:
+            modules = ["xstyle.metrics.recorded"]
+            inputs["given"] = hashlib.sha256(ascii(self.given).encode()).hexdigest()
+        elif self.system in UNTRAINED:
             modules = ["xstyle.systems.controls"]
         else:
-            modules = ["xstyle.systems.building", find_system(self.system).method.partition(":")[0]]
+            modules = ["xstyle.systems.building", find_system(self.method).method.partition(":")[0]]
             inputs.update(settings, seed=self.seed, device=device)
             inputs["start_from"] = self.start_from and digest_files(self.start_from)
+        if self.is_prompted:
+            inputs["weights"] = _folder_checksum(self.settings.prompted)
+        else:
+            inputs = {k: value for k, value in inputs.items() if not k.startswith("prompted.")}
         model = stage_key(inputs, modules, _TRAINING_PACKAGES)
         writers = ["xstyle.corpus.dataset", *[PUBLISHING] * self.is_guarded]
         outputs = stage_key({"model": model, "split": self.split}, writers)
         # Scores made offline lack some metrics, and must not pass for whole ones later.
         scoring.update(outputs=outputs, threads=self.settings.threads, judges=self._pretrained)
+        scoring["row"] = self.system
         scores = stage_key(scoring, ["xstyle.metrics.evaluator"], _SCORING_PACKAGES)
         return Keys(model, outputs, scores)
 
@@ -127,8 +159,8 @@ def run_experiment(experiment: Experiment) -> Outcome:
     import scipy.linalg  # noqa: F401  (a limit reaches only the libraries that are loaded)
     import sklearn  # noqa: F401
 
-    if experiment.own:
-        enter(experiment.own)
+    if experiment.own and experiment.own.source:
+        enter(replace(experiment.own, name=experiment.method))
     # Threads change the order of sums, and a cluster's worker may have any number of them.
     with threadpool_limits(experiment.settings.threads):
         return _Stages(experiment).outcome()
@@ -152,7 +184,7 @@ def score_outputs(
         evaluator.prepare()
         return {"scores": [row.to_record() for row in evaluator.judge_rows(split)]}
     cases = evaluator.cases(split)
-    pairs = list(zip(template(cases), texts, strict=True))
+    pairs = list(zip(map(case_record, cases), texts, strict=True))
     if system == HUMAN:
         pairs = [pair for pair, case in zip(pairs, cases, strict=True) if case.references]
         rows, scores = evaluator.score_references(system, split, each=_EACH)
@@ -194,6 +226,16 @@ def _pretrained_judges(header: bytes, dev: bytes, settings: EvalSettings) -> lis
     return [model and model.signature for model in found]
 
 
+def _folder_checksum(settings: PromptedSettings) -> str | None:
+    """A model in a folder may be trained further under the same name."""
+    from xstyle.hub import Source, locate
+
+    is_folder = (
+        settings.model and not settings.address and Path(settings.model).expanduser().is_dir()
+    )
+    return locate(Source(settings.model)).revision if is_folder else None
+
+
 def digest_files(files: Files) -> str:
     sums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     return hashlib.sha256(json.dumps(sums, sort_keys=True).encode()).hexdigest()[:16]
@@ -203,7 +245,7 @@ class _Stages:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
         self.system, self.seed, self.split = experiment.system, experiment.seed, experiment.split
-        self.is_trained = self.system not in UNTRAINED
+        self.is_trained = experiment.has_model
         self.dataset = Dataset.from_files(experiment.dataset)
         self.device = _claim_device(experiment.settings) if self.is_trained else "cpu"
         self.keys = experiment.keys(self.device)
@@ -234,11 +276,18 @@ class _Stages:
             notices.append(_ONE_STYLE)
         else:
             texts: list[str] = []
-            if self.system != REAL_TEXT:
-                texts = self._json_stage("outputs", self._decode)
+            if given := self.experiment.given:
+                texts, notices = list(given.outputs), list(given.notices)
+            elif self.system != REAL_TEXT:
+                texts, failures = self._json_stage("outputs", self._decode)
+                notices += [f"warning: {self.system}: {failure}" for failure in failures]
             scored, remarks = self._json_stage("scores", lambda: self._score(texts))
             records |= scored
             notices += remarks
+        if self.experiment.given or self.experiment.is_prompted:
+            del facts["machine"]  # it promises the same outputs from the same key
+        if (own := self.experiment.own) and own.base:
+            facts.update(added=own.base, summary=own.summary)
         facts.update(notices=notices, seconds=self.seconds, worker_peak_megabytes=_peak_megabytes())
         return Outcome(records, self.model_files or None, facts)
 
@@ -247,7 +296,8 @@ class _Stages:
         """Always read back from its files, so that a cached model gives the same outputs."""
         from xstyle.systems.model import Model
 
-        return Model.from_files(self.model_files)
+        model, settings = Model.from_files(self.model_files), self.experiment.settings
+        return model.served_at(settings.prompted.address) if self.experiment.is_prompted else model
 
     def _stage(self, stage: str, make: Callable[[], Files]) -> dict[str, bytes]:
         def timed() -> Files:
@@ -269,7 +319,7 @@ class _Stages:
 
         settings, start_from = self.experiment.settings, self.experiment.start_from
         trained = train_model(
-            self.system,
+            self.experiment.method,
             replace(self.dataset, test=[]),  # so that no method can learn from it, even by mistake
             settings,
             self.seed or 0,
@@ -280,16 +330,23 @@ class _Stages:
         log["machine"] = machine_digest()
         return {**trained.model.to_files(), _LOG: json.dumps(log).encode()}
 
-    def _decode(self) -> list[str]:
+    def _decode(self) -> tuple[list[str], list[str]]:
+        """The outputs, and what went wrong in making them."""
         cases = self.dataset.cases(self.split)
         if self.is_trained:
             requests = [case.request for case in cases]
             if self.experiment.is_guarded:
-                return Published(self.model).texts(requests)
-            return [answer.text for answer in self.model.rewrite(requests)]
+                return Published(self.model).texts(requests), []
+            return [answer.text for answer in self.model.rewrite(requests)], self._failures()
         from xstyle.systems.controls import control_outputs
 
-        return control_outputs(self.system, self.dataset, cases)
+        return control_outputs(self.system, self.dataset, cases), []
+
+    def _failures(self) -> list[str]:
+        """Of a prompted model's latest replies. The guard gives the source in their place."""
+        if not self.experiment.is_prompted or self.experiment.is_guarded:
+            return []
+        return cast("Asker", self.model.generator).notices()
 
     def _score(self, texts: list[str]) -> tuple[dict[str, Records], list[str]]:
         from xstyle.metrics.evaluator import Evaluator
@@ -297,12 +354,18 @@ class _Stages:
         evaluator = Evaluator(self.dataset, self.experiment.settings.eval)
         evaluator.judges.handed = self.experiment.judges
         records = score_outputs(evaluator, self.system, self.seed, texts, self.split)
+        given = self.experiment.given
+        model: Rewriter | None = given.trials if given else None
         if self.is_trained:
             model = Published(self.model) if self.experiment.is_guarded else self.model
+        if model:
             rows = evaluator.score_personalisation(
                 model, system=self.system, seed=self.seed, split=self.split
             )
             records["scores"] += [row.to_record() for row in rows]
+            evaluator.notices += [f"{self.system}, in the trials: {f}" for f in self._failures()]
+        elif given and evaluator.trials(self.split):
+            evaluator.notices.append(f"{self.system} {WITHOUT_TRIALS}")
         records["cases"] = evaluator.case_records(self.system, self.seed, self.split)
         return records, evaluator.notices
 

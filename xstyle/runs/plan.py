@@ -12,6 +12,7 @@ from xstyle.presets import resolve_settings
 from xstyle.runs.datasets import dataset_files, dataset_key
 from xstyle.runs.experiments import UNTRAINED, Experiment, Files, digest_files, untrained
 from xstyle.settings import Settings
+from xstyle.settings.prompted import ADDRESS
 from xstyle.systems.own import name_of
 from xstyle.systems.table import CONTROLS, OWN, SYSTEMS, find_system
 
@@ -40,6 +41,7 @@ class Plan:
         self.kind = corpus_kind(corpus)
         given = resolve_settings(preset, None, overrides, kind=self.kind)
         self._reading = given.data
+        self.address = given.prompted.address  # `overrides` has only its checksum
         parsed = given.flat()
         self.overrides = {name: parsed[name] for name in sorted(overrides or {})}
         if self.overrides.get("data.accounts"):
@@ -53,7 +55,8 @@ class Plan:
 
     def settings(self, system: str | None = None) -> Settings:
         variant = None if system in UNTRAINED else system
-        return resolve_settings(self.preset, variant, self.overrides, kind=self.kind)
+        overrides = self.overrides | {ADDRESS: self.address}
+        return resolve_settings(self.preset, variant, overrides, kind=self.kind)
 
     @cached_property
     def identity(self) -> dict[str, Any]:

@@ -13,24 +13,23 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.readers.split_files import SUBSTITUTE
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError, unknown_name
-from xstyle.formats.runs import lost_overrides, stored_overrides, stored_settings
+from xstyle.formats.runs import stored_settings
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.rows import COLUMNS
-from xstyle.presets import resolve_settings
 from xstyle.runs import datasets
 from xstyle.runs.damage import MODELS, Entry
 from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, run_experiment
 from xstyle.runs.folder import REPORT, Manifest, RunFolder
 from xstyle.runs.kit import kit_dataset, kit_judges
 from xstyle.runs.plan import Names, Plan, Seeds, default_folder, parse_names
-from xstyle.runs.progress import duration, say
+from xstyle.runs.progress import duration
 from xstyle.runs.verdict import Verdict
 from xstyle.runs.workers import Workers
 from xstyle.settings import DEVICES, Settings
-from xstyle.systems.own import name_of
-from xstyle.systems.table import OWN, SYSTEMS, find_system
+from xstyle.systems.table import OUTSIDE, PROMPTED, SYSTEMS
 
 if TYPE_CHECKING:
+    from xstyle.runs.scoring import Likelihood, Outputs
     from xstyle.systems.model import Model
 
 CHAIN_VARIABLE = "XSTYLE_IN_CHAIN"  # set by `xstyle run`, which has computed every experiment
@@ -86,13 +85,14 @@ class Run:
     @property
     def seeds(self) -> list[int]:
         """The training seeds, in the order they were first asked for."""
-        present = {entry["seed"] for entry in self.manifest["experiments"]}
+        entries = self.manifest["experiments"]
+        present = {entry["seed"] for entry in entries if entry.get("added") not in OUTSIDE}
         present.update(self._plan.seeds if self._plan else ())
         return [seed for seed in self.manifest["seeds"] if seed in present]
 
     @property
     def systems(self) -> list[str]:
-        """The trained systems that the run includes. The controls are there besides."""
+        """The systems that the run includes. The controls are there besides."""
         names = {*self.stored, *(self._plan.systems if self._plan else ())} - {*UNTRAINED}
         return [name for name in SYSTEMS if name in names] + sorted(names - {*SYSTEMS})
 
@@ -161,33 +161,38 @@ class Run:
         evaluator.judges.handed = kit_judges(self.path)
         return evaluator
 
-    def add(self, system: str | Path) -> str:
-        """Train one more system into this run, even a packed one: a name, or your own `.py` file.
+    def add(
+        self,
+        system: "Outputs | Model",
+        *,
+        name: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        log_likelihood: "Likelihood | None" = None,
+    ) -> str:
+        """Add one more row to this run, even a packed one, and return its name in the tables.
 
-        Returns its name in the tables.
+        `system` is a system's name, your own method's `.py` file, a file or list of outputs, a
+        function `(text, to, history) -> str`, or a model from `xstyle.prompted`. `settings` hold
+        for this row alone. A function's `log_likelihood(text, to, history, output)` gives it UMA
+        and MRR. Adding under the same name again replaces the row.
         """
+        from xstyle.runs.additions import Addition
         from xstyle.runs.report import write_report
 
-        row, data = find_system(name_of(system)), self.manifest["data"]
-        if row.needs_authors and not data["has_authors"]:
-            raise InputError(f"{row.name} reads histories, and {data['name']} names no authors")
-        if self.manifest["identity"]["start_from"]:
-            raise InputError(f"{self.path} is an adapted model's run: train {row.name} in another")
-        if row.name in SYSTEMS and row.name in self.trained:
-            return row.name
-        kind = data.get("kind", "generated" if data["generated"] else "posts")
-        overrides, files = stored_overrides(self.manifest), self.dataset.to_files()
-        if lost := lost_overrides(self.manifest):
-            say(f"{row.name} is trained without this run's removed settings: {', '.join(lost)}.")
-        settings = resolve_settings(self.preset, row.name, overrides, kind=kind)
-        own, judges = OWN.get(row.name), kit_judges(self.path.resolve())
-        experiments = [
-            Experiment(row.name, seed, settings, files, own=own, judges=judges)
-            for seed in self.seeds or self.manifest["seeds"]
-        ]
+        address = self._plan.address if self._plan else ""
+        addition = Addition(self, address, system, name, settings, log_likelihood)
+        name = addition.row.name
+        if name in SYSTEMS and name in self.trained:
+            return name
+        experiments = addition.experiments()
+        self.require([])  # the controls, which the report sets it beside
         compute(self._folder, experiments, Workers())
+        for entry in self.manifest["experiments"]:
+            is_replaced = entry["system"] == name and "added" in entry
+            if is_replaced and all(entry["seed"] != each.seed for each in experiments):
+                self._folder.forget(name, entry["seed"])
         write_report(self)
-        return row.name
+        return name
 
     def require(self, systems: Names | None = None) -> list[str]:
         """Compute what is missing of these systems, and return those that are up to date."""
@@ -217,10 +222,14 @@ class Run:
     def model(self, system: str) -> "Model":
         from xstyle.systems.model import Model
 
-        self._folder.verify(self._entries(system), [MODELS])
+        entries = self._entries(system)
+        if (kind := entries[0].get("added")) in OUTSIDE:
+            raise InputError(f"{system} came from a {kind}, so the run holds its outputs alone")
+        self._folder.verify(entries, [MODELS])
         if not self._folder.has_text:
             raise InputError(f"{self.path} holds scores alone: ask for a run packed --with-posts")
-        return Model.load(self.path / MODELS / system)
+        model = Model.load(self.path / MODELS / system)
+        return model.served_at(self._plan.address) if self._plan and system == PROMPTED else model
 
     def complete(self, notebook: str) -> None:
         """Mark a notebook as run to its end. `xstyle run` fails one that lacks the mark."""
@@ -237,7 +246,7 @@ class Run:
         entries = [entry for entry in self.manifest["experiments"] if entry["system"] == system]
         if not entries:
             raise unknown_name("system in this run", system, [*self.stored, *self.systems])
-        order = [*self.seeds, None]
+        order = [*self.seeds, *(entry["seed"] for entry in entries)]
         return sorted(entries, key=lambda e: (e["stale"], "damaged" in e, order.index(e["seed"])))
 
     def _table(self, kind: str, system: str, seed: int | None) -> pd.DataFrame:

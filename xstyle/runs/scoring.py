@@ -1,25 +1,47 @@
 """Score anyone's outputs on a corpus."""
 
+import inspect
+import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from xstyle.corpus.dataset import Case
+from tqdm.auto import tqdm
+
+from xstyle.corpus.examples import Answer, Request
 from xstyle.corpus.posts import Split
 from xstyle.corpus.sources import Sources, corpus_kind
 from xstyle.errors import InputError
 from xstyle.metrics.alignment import misalignment
+from xstyle.metrics.cases import read_cases
 from xstyle.metrics.catalogue import METRICS, NEED_A_MODEL, choose_metrics
-from xstyle.metrics.evaluator import Evaluator, left_out_notice
+from xstyle.metrics.evaluator import Difference, Evaluator, left_out_notice
+from xstyle.metrics.paired import case_gap
+from xstyle.metrics.recorded import (
+    Record,
+    case_record,
+    log_probability,
+    record_trials,
+    trial_template,
+)
 from xstyle.metrics.rows import ALL, Row
-from xstyle.metrics.submissions import Submission, by_direction, read_submissions, template
+from xstyle.metrics.submissions import (
+    Submission,
+    by_direction,
+    from_records,
+    read_submissions,
+    template,
+)
 from xstyle.metrics.tokenising import tokenise_outputs
 from xstyle.presets import resolve_settings
 from xstyle.runs.datasets import load_dataset
 from xstyle.runs.scores import Scores, label
 
-Outputs = str | os.PathLike[str] | Sequence[str]
+Function = Callable[[str, str, list[str]], str]  # text, to, history
+Likelihood = Callable[[str, str, list[str], str], float]  # the same, and an output
+Outputs = str | os.PathLike[str] | Sequence[str] | Sequence[Record] | Function
 
 
 def score(
@@ -34,27 +56,31 @@ def score(
 ) -> Scores:
     """Score one system's outputs, or compare several given as `{name: outputs}`.
 
-    Outputs are a JSON Lines file, the prefix of one file per source style, or a list with one
-    text for each record of `cases_to_rewrite`. They may be tokenised or not. With `each`, the
-    result also has every output's own scores.
+    Outputs are a JSON Lines file, the prefix of one file per source style, the filled-in records
+    of `cases_to_rewrite` or one text for each, or a function `(text, to, history) -> str`. They
+    may be tokenised or not. With `each`, the result also has every output's own scores.
     """
     names = choose_metrics(metrics)
     asked = [] if metrics is None else names
     if metrics is not None and not names:
         raise InputError("no metric is named: name one, or leave --metrics out for all")
-    if lacking := [name for name in asked if name in NEED_A_MODEL]:
-        raise InputError(
-            f"{', '.join(lacking)} cannot be computed from outputs, as a model must rewrite "
-            "under several histories: use `xstyle train` or `xstyle run`"
-        )
     evaluator = _evaluator(corpus, preset, settings)
-    cases = evaluator.cases(split)
-    submissions = list(_submissions(outputs, cases))
+    submissions = _named(outputs, evaluator, split)
+    lacking = [name for name in asked if name in NEED_A_MODEL]
+    if lacking and not all(one.trials for one in submissions):
+        raise InputError(
+            f"{', '.join(lacking)} cannot be computed from outputs without trials, as a model "
+            "must rewrite under several histories: see `xstyle score --template --trials`"
+        )
     scored = []
     for one in submissions:
         found = evaluator.score(
             one.outputs, system=one.system, seed=one.seed, split=split, metrics=names
         )
+        if one.trials:
+            found += evaluator.score_personalisation(
+                one.trials, system=one.system, seed=one.seed, split=split, metrics=names
+            )
         _require(asked, found, evaluator)
         scored.append((one, found))
     scored.sort(key=lambda pair: -_joint(pair[1]))
@@ -62,11 +88,13 @@ def score(
         label(one.system, one.seed): evaluator.paired_test(
             one.outputs, scored[0][0].outputs, split=split, metrics=names
         )
+        + _trial_differences(evaluator, one, scored[0][0], split)
         for one, _ in scored[1:]
     }
-    judges = evaluator.judge_rows(split, [name for name in names if name not in NEED_A_MODEL])
+    has_trials = any(one.trials for one in submissions)
+    judges = evaluator.judge_rows(split, [n for n in names if has_trials or n not in NEED_A_MODEL])
     rows = [row for _, some in scored for row in some]
-    notices = [*_warnings(evaluator, submissions, cases), *evaluator.notices, *_counts(rows)]
+    notices = [*misalignments(evaluator, submissions, split), *evaluator.notices, *_counts(rows)]
     if evaluator.dataset.generated:
         notices.append(f"{evaluator.dataset.name} is generated text, not real posts")
     records = _each(evaluator, submissions, split, names) if each else None
@@ -79,9 +107,21 @@ def cases_to_rewrite(
     preset: str = "laptop",
     settings: Mapping[str, Any] | None = None,
     split: Split = "test",
-) -> list[dict[str, Any]]:
-    """The records of an outputs file for this corpus, each with an empty `output`."""
-    return template(_evaluator(corpus, preset, settings).cases(split))
+    trials: bool = False,
+    likelihoods: bool = False,
+) -> list[Record]:
+    """The records of an outputs file for this corpus, each with its history and an empty `output`.
+
+    `trials` adds records with other authors' histories, for `steer`. `likelihoods` adds those with
+    places for log-probabilities too, for UMA and MRR.
+    """
+    evaluator = _evaluator(corpus, preset, settings)
+    records = template(evaluator.cases(split))
+    if trials or likelihoods:
+        if not (drawn := evaluator.trials(split)):
+            raise InputError(f"there are no trials, as {evaluator.notices[-1]}: leave out --trials")
+        records += trial_template(drawn, likelihoods)
+    return records
 
 
 def _evaluator(corpus: Sources, preset: str, overrides: Mapping[str, Any] | None) -> Evaluator:
@@ -90,12 +130,32 @@ def _evaluator(corpus: Sources, preset: str, overrides: Mapping[str, Any] | None
     return Evaluator(load_dataset(corpus, settings.data), settings.eval)
 
 
+def _trial_differences(
+    evaluator: Evaluator, one: Submission, other: Submission, split: Split
+) -> list[Difference]:
+    """Paired tests of the personalisation metrics that both have."""
+    ours, theirs = (
+        {
+            scores.metric: scores
+            for scores in read_cases(evaluator.case_records(each.system, each.seed, split))
+        }
+        for each in (one, other)
+    )
+    differences = []
+    for name in NEED_A_MODEL:
+        if name in ours and name in theirs and (gap := case_gap([ours[name]], [theirs[name]])):
+            values = ours[name].value, theirs[name].value, *gap.interval()
+            differences.append(Difference(name, *values, gap.p_value, len(ours[name].ids)))
+    return differences
+
+
 def _require(asked: Sequence[str], rows: Sequence[Row], evaluator: Evaluator) -> None:
     """A metric that was asked for by name is computed, or refused."""
     corpus = evaluator.dataset.name
     causes = {
         "ref_bleu": f"{corpus} has no references for these cases",
         "habits": f"only a planted corpus knows its authors' habits, and {corpus} is none",
+        **dict.fromkeys(("literal", "real", "single"), "the trials lack the log-probabilities"),
     }
     for name in asked:
         if name in evaluator.left_out:
@@ -108,8 +168,8 @@ def _require(asked: Sequence[str], rows: Sequence[Row], evaluator: Evaluator) ->
 def _each(
     evaluator: Evaluator, submissions: Sequence[Submission], split: Split, names: Sequence[str]
 ) -> list[dict[str, Any]]:
-    cases, records = template(evaluator.cases(split)), []
-    for system, seed, outputs, given in submissions:
+    cases, records = list(map(case_record, evaluator.cases(split))), []
+    for system, seed, outputs, given, *_ in submissions:
         scores = evaluator.explain(outputs, split=split, metrics=names)
         records += [
             {"system": system, "seed": seed, **cases[at], "output": outputs[at], **scores[at]}
@@ -118,30 +178,100 @@ def _each(
     return records
 
 
-def _submissions(
-    outputs: Outputs | Mapping[str, Outputs], cases: Sequence[Case]
-) -> Iterator[Submission]:
-    if isinstance(outputs, Mapping):
-        for name, each in outputs.items():
-            yield from (found._replace(system=name) for found in _submissions(each, cases))
-    elif isinstance(outputs, str | os.PathLike):
-        yield from read_submissions(Path(outputs).expanduser(), cases)
-    elif all(isinstance(text, str) for text in outputs):
-        yield Submission("outputs", None, list(outputs), range(len(outputs)))
-    else:
+def submissions_of(
+    outputs: Outputs, evaluator: Evaluator, split: Split, log_likelihood: Likelihood | None = None
+) -> list[Submission]:
+    """One system's outputs, for each of its seeds. A function is called for them."""
+    cases, trials = evaluator.cases(split), partial(evaluator.trials, split)
+    if isinstance(outputs, str | os.PathLike):
+        return read_submissions(Path(outputs).expanduser(), cases, trials)
+    if callable(outputs):
+        model = _Function(outputs, log_likelihood)
+        texts = [answer.text for answer in model.rewrite([case.request for case in cases])]
+        recorded = record_trials(model, trials())
+        return [Submission("outputs", None, texts, range(len(texts)), recorded)]
+    if not isinstance(outputs, Iterable) or hasattr(outputs, "columns"):
+        raise InputError(
+            f"a {type(outputs).__name__} gives no outputs: give a file, a list of texts or of "
+            "records, or a function (text, to, history) -> str"
+        )
+    listed: list[Any] = list(outputs)
+    if listed and all(isinstance(record, dict) for record in listed):
+        return from_records(Path("outputs"), enumerate(listed, 1), cases, trials)
+    if not all(isinstance(text, str) for text in listed):
         raise InputError('an output is not text: give strings, with "" for an empty output')
+    if len(listed) != len(cases):
+        raise InputError(
+            f"there are {len(listed)} outputs for {len(cases)} cases: give one output for each, "
+            "in their order"
+        )
+    return [Submission("outputs", None, listed, range(len(listed)))]
 
 
-def _warnings(
-    evaluator: Evaluator, submissions: Sequence[Submission], cases: Sequence[Case]
+class _Function:
+    """A user's function, as the metrics ask of a model. It gets each request once."""
+
+    def __init__(self, rewrite: Function, log_likelihood: Likelihood | None) -> None:
+        self._rewrite, self._log_likelihood = rewrite, log_likelihood
+        self._answers: dict[Request, Answer] = {}
+        _check_arguments(rewrite, "text", "to", "history")
+        if log_likelihood:
+            _check_arguments(log_likelihood, "text", "to", "history", "output")
+
+    def rewrite(self, requests: Sequence[Request]) -> list[Answer]:
+        new = [request for request in dict.fromkeys(requests) if request not in self._answers]
+        for request in tqdm(new, "rewriting", leave=False, delay=2):
+            text = self._rewrite(request.text, request.target, list(request.history))
+            if not isinstance(text, str):
+                raise InputError(
+                    f"the function returned {text!r:.40} for {request.text!r:.60}: return a "
+                    'string, or "" where there is no output'
+                )
+            self._answers[request] = Answer(str(text), math.nan)
+        return [self._answers[request] for request in requests]
+
+    def log_likelihood(self, requests: Sequence[Request], targets: Sequence[str]) -> list[float]:
+        if not (score := self._log_likelihood):
+            return [math.nan] * len(requests)
+        pairs = tqdm(list(zip(requests, targets, strict=True)), "scoring", leave=False, delay=2)
+        return [
+            log_probability(score(text, to, list(history), output), "log_likelihood")
+            for (text, to, history), output in pairs
+        ]
+
+
+def _check_arguments(function: Callable[..., Any], *names: str) -> None:
+    try:
+        inspect.signature(function).bind(*names)
+    except (TypeError, ValueError):
+        name = getattr(function, "__name__", "the function")
+        raise InputError(f"{name} must take ({', '.join(names)}): change its arguments") from None
+
+
+def _named(
+    outputs: Outputs | Mapping[str, Outputs], evaluator: Evaluator, split: Split
+) -> list[Submission]:
+    if not isinstance(outputs, Mapping):
+        return submissions_of(outputs, evaluator, split)
+    return [
+        found._replace(system=name)
+        for name, each in outputs.items()
+        for found in submissions_of(each, evaluator, split)
+    ]
+
+
+def misalignments(
+    evaluator: Evaluator, submissions: Sequence[Submission], split: Split
 ) -> Iterator[str]:
+    """Warnings of outputs that look shuffled, or that are of other posts."""
+    cases = evaluator.cases(split)
     texts = [case.example.text for case in cases]
-    for system, seed, outputs, _ in submissions:
-        tokens, _ = tokenise_outputs(outputs, texts, evaluator.dataset.tokeniser)
+    for one in submissions:
+        tokens, _ = tokenise_outputs(one.outputs, texts, evaluator.dataset.tokeniser)
         for (source, target), places in by_direction(cases).items():
             sources = [cases[place].example.tokens for place in places]
             if warning := misalignment([tokens[place] for place in places], sources):
-                yield f"warning: {label(system, seed)}, {source}>{target}: {warning}"
+                yield f"warning: {label(one.system, one.seed)}, {source}>{target}: {warning}"
 
 
 def _counts(rows: Sequence[Row]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from xstyle.corpus.settings import KNOBS, DataSettings
 from xstyle.errors import InputError, unknown_name
 from xstyle.settings.mssrnet import MSSRNetSettings
 from xstyle.settings.plus import PlusSettings
+from xstyle.settings.prompted import PromptedSettings, without_address
 from xstyle.settings.ranges import Count, Range, Share
 from xstyle.settings.rivals import RivalSettings
 from xstyle.settings.sections import (
@@ -67,19 +68,20 @@ class Settings:
     plus: PlusSettings = field(default_factory=PlusSettings)
     baseline: BaselineSettings = field(default_factory=BaselineSettings)
     rival: RivalSettings = field(default_factory=RivalSettings)
+    prompted: PromptedSettings = field(default_factory=PromptedSettings)
     eval: EvalSettings = field(default_factory=EvalSettings)
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     threads: Count = 1  # per experiment, whatever the number of jobs
 
     def flat(self) -> dict[str, Any]:
-        """Every setting under its dotted name."""
+        """Every setting under its dotted name, as it may be stored."""
         flat = {}
         for name, value in asdict(self).items():
             if isinstance(value, dict):
                 flat.update({f"{name}.{key}": inner for key, inner in value.items()})
             else:
                 flat[name] = value
-        return flat
+        return without_address(flat)
 
     def updated(self, changes: Mapping[str, Any]) -> "Settings":
         """Apply dotted settings, given as values or as the text of a command line."""
@@ -111,6 +113,7 @@ class Settings:
             raise InputError(
                 f"model.width={model.width}: choose an even multiple of model.heads={model.heads}"
             )
+        self.prompted.check()
         return self
 
 

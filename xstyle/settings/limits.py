@@ -14,9 +14,11 @@ _MOST = {
     **dict.fromkeys(("mssrnet.reconstruction_updates", "baseline.budget"), 10**4),
     **dict.fromkeys(("train.batch", "aids.author_run", "history.tokens"), 8192),
     **dict.fromkeys(("train.checks", "eval.resamples"), 10**5),
-    **dict.fromkeys(("threads", "rival.tokens", "baseline.shuffle"), 1024),
+    **dict.fromkeys(("threads", "rival.tokens", "baseline.shuffle", "prompted.parallel"), 1024),
     "model.feed_forward": 8 * _WIDTH,
     "baseline.code": 64,
+    "prompted.temperature": 2,
+    "prompted.timeout": 86400,
     "data.seed": 2**32 - 1,
     "data.planted_posts": 10**7,
 }

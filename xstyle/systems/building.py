@@ -9,6 +9,7 @@ from xstyle.errors import InputError
 from xstyle.settings import Settings
 from xstyle.systems.model import Model
 from xstyle.systems.own import method_class
+from xstyle.systems.table import PROMPTED
 from xstyle.training.adaptation import Adaptation, check_adaptable
 from xstyle.training.generator import TextGenerator
 from xstyle.training.loop import Trained, resolve_device, train
@@ -30,6 +31,8 @@ def train_model(
     torch.set_num_threads(settings.threads)
     torch.manual_seed(seed)
     model, method = build(system, dataset, settings, start_from)
+    if not method.learners:
+        return Trained(model, [], [], 0)
     return train(model, method, dataset, seed, checkpoint=checkpoint, progress=progress)
 
 
@@ -53,5 +56,7 @@ def build(
 def _copy_to_adapt(original: Model, system: str, dataset: Dataset) -> Model:
     if original.system != system:
         raise InputError(f"--from names a {original.system} model: train {original.system}")
+    if system == PROMPTED:
+        raise InputError("prompted learns nothing, so it cannot be adapted: leave out --from")
     check_adaptable(original.generator.profile, dataset)
     return Model.from_files(original.to_files())

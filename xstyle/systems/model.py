@@ -22,8 +22,9 @@ from xstyle.corpus.tokens import Tokeniser, has_link
 from xstyle.errors import InputError
 from xstyle.files import read_folder
 from xstyle.settings import REMOVED, Settings
+from xstyle.settings.prompted import ADDRESS, without_address
 from xstyle.systems.own import code_checksum, method_class
-from xstyle.systems.table import OWN, PUBLISHING, SYSTEMS
+from xstyle.systems.table import OWN, PROMPTED, PUBLISHING, SYSTEMS
 from xstyle.training.generator import Draft, Generator, Item, Rewriter, TextGenerator, Tokens
 from xstyle.training.profile import Profile
 
@@ -88,7 +89,7 @@ class Model:
         alternatives: int = 0,
     ) -> Iterator[Rewrite]:
         """`transfer` each line as a post, a chunk at a time."""
-        self.generator.profile.style_number(to)
+        self.check_style(to)
         self.check_strength(strength)
         posts, lines = self._recent(history), iter(lines)
         while chunk := [Request(_text(line), to, posts) for line in islice(lines, _CHUNK)]:
@@ -120,6 +121,17 @@ class Model:
             raise InputError("a history is a list of posts: read a file with xstyle.read_history")
         posts = map(_text, () if history is None else history)
         return tuple(post for post in posts if self.tokens(post))[-self.generator.history_posts :]
+
+    def served_at(self, address: str | None) -> "Model":
+        """Let a prompted model ask this server. Its files never hold an address."""
+        if address:
+            if self.system != PROMPTED:
+                raise InputError(f"{self.system} runs on this machine: leave out the address")
+            self.generator.settings = self.settings.updated({ADDRESS: address}).checked()
+        return self
+
+    def check_style(self, style: str) -> None:
+        self.generator.profile.style_number(style)
 
     def check_strength(self, strength: float | None) -> None:
         if strength is None:
@@ -196,7 +208,7 @@ class Model:
 
     def _as_read(self, request: Request) -> Request:
         """A request without the posts that the generator would not read."""
-        self.generator.profile.style_number(request.target)
+        self.check_style(request.target)
         limit = self.generator.history_posts
         return request._replace(history=tuple(request.history[-limit:]) if limit else ())
 
@@ -220,7 +232,7 @@ class Model:
         return restore(source, tokens, profile.tokeniser, profile.casing)
 
     def to_files(self) -> dict[str, bytes]:
-        settings = {k: v for k, v in self.settings.flat().items() if _is_the_models(k)}
+        settings = {k: v for k, v in self.settings.flat().items() if _is_of(self.system, k)}
         header = {"format": FORMAT, "system": self.system, "settings": settings}
         header |= {"code": self._code} if self._code else {}
         weights = {name: value.cpu() for name, value in self.generator.state_dict().items()}
@@ -247,7 +259,7 @@ class Model:
                     "give its file, still under that name, with --method (in Python, "
                     "xstyle.load_model's method=), or else upgrade"
                 )
-            stored = header["settings"]
+            stored = without_address(header["settings"])
             settings = Settings().updated({k: stored[k] for k in stored if k not in REMOVED})
             settings.checked()
         _check_code(system, header.get("code"), where)
@@ -308,6 +320,6 @@ def _text(post: object) -> str:
     return post
 
 
-def _is_the_models(setting: str) -> bool:
+def _is_of(system: str, setting: str) -> bool:
     """Reading options can name files and accounts, and scoring ones say nothing of the model."""
-    return not setting.startswith(("data.", "eval."))
+    return not setting.startswith(("data.", "eval.", *["prompted."] * (system != PROMPTED)))

@@ -11,6 +11,7 @@ from xstyle.systems.guard import Guard
 from xstyle.systems.guard.entailment import entailment
 from xstyle.systems.guard.excerpts import Sentences, shortened
 from xstyle.systems.model import Model
+from xstyle.systems.prompted import Asker
 from xstyle.text.platforms import find_platform
 from xstyle.training.generator import USUAL_STRENGTH, TextGenerator
 
@@ -18,6 +19,7 @@ _LONGEST_PART = 128  # tokens that the model reads at once
 _LONGEST_PASSAGE = 1500  # characters that the guard reads at once, where sentences allow
 _STRENGTH_STEP = 0.15
 _BEAMS = 4
+_SAMPLES = 2  # of a prompted model, which may charge for each
 
 
 @dataclass
@@ -50,6 +52,8 @@ class Publisher:
         generator = model.generator
         self._profile = generator.profile
         self._writer = generator if isinstance(generator, TextGenerator) else None
+        self._asker = generator if isinstance(generator, Asker) else None
+        self._failures: dict[str, str | None] = {}  # why a text got no rewrite at all
         # It ranks many rewrites, and its next best is better than half of its best.
         self._has_many = bool(generator.opinions)
         rewords = self._writer and self._profile.segmentation != "jieba"
@@ -112,7 +116,8 @@ class Publisher:
             # Passages that do not grow cannot take the whole past the limit.
             has_room = fits if len(pieces) == 1 or fits is _anything else _within(piece)
             passage = _Passage(piece, guard, has_room, may_repair=not self._has_many)
-            passage.refusal = guard.objection(piece.text, first)
+            failure = self._failures.get(request.text if len(pieces) == 1 else piece.text)
+            passage.refusal = failure or guard.objection(piece.text, first)
             if passage.refusal and len(Sentences(first).texts) < len(Sentences(piece.text).texts):
                 passage.postponed.append(first)  # it has no edits for the sentences that it cut
             else:
@@ -121,7 +126,7 @@ class Publisher:
         return passages, notices
 
     def _later_rounds(self) -> Iterator[Callable[[Sequence[Request]], Sequence[Sequence[str]]]]:
-        if self._has_many:
+        if self._has_many or self._asker:
             yield self._beams
             return
         by_sentence = not self._writer  # one that writes text would sign off every sentence
@@ -138,7 +143,7 @@ class Publisher:
 
     def _beams(self, requests: Sequence[Request]) -> list[list[str]]:
         whole = [request for request in requests if len(self._parts(request.text)) == 1]
-        width = max(_BEAMS, 2 * self._alternatives)
+        width = max(_SAMPLES if self._asker else _BEAMS, 2 * self._alternatives)
         found = dict(zip(whole, self._model.beams(whole, width, self._strength), strict=True))
         return [found.get(request, []) for request in requests]
 
@@ -161,9 +166,14 @@ class Publisher:
         ]
         answers = iter(self._model.rewrite(asked, strength=self._strength, shorten=shorten))
         drafts = [[next(answers).text for _ in parts] for parts in split]
+        if self._asker:
+            self._failures |= {each.text: why for each, why in self._asker.failures.items()}
+            drafts = [[text or each.text] for (text,), each in zip(drafts, requests, strict=True)]
         return [join_parts(texts, self._profile.tokeniser) for texts in drafts]
 
     def _parts(self, text: str) -> list[str]:
+        if self._asker:
+            return [text]
         return split_long(text, self._profile.tokeniser, min(self._profile.longest, _LONGEST_PART))
 
     def _assembled(

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from xstyle.errors import unknown_name
 
 HUMAN = "human"  # the references, scored as if a system had written them
+PROMPTED = "prompted"
+OUTSIDE = ("file", "function")  # the kinds of system of which a run holds only outputs
 CHEATS = ("stock-phrase", "stock-variants", "telling-word", "shuffled")
 CONTROLS = ("copy", "resize", "retrieve", HUMAN, *CHEATS)
 # The guard's module. Models import it by name, so that a change to it retrains nothing.
@@ -29,6 +31,8 @@ class System:
     family: Family = "persona"
     is_guarded: bool = False  # scored as users get it from `transfer --shorten`
     source: str | None = field(default=None, repr=False)  # of a user's own file
+    # Of a row that a user named: the system that it is a variant of, or its kind in OUTSIDE.
+    base: str | None = None
 
 
 def _persona(suffix: str, summary: str, **history: Any) -> System:
@@ -147,6 +151,13 @@ _ROWS = (
         in_chain=False,
         family="persona+",
         is_guarded=True,
+    ),
+    System(
+        PROMPTED,
+        "a language model that is asked for a rewrite, without training",
+        "xstyle.systems.prompted:Prompted",
+        in_chain=False,
+        family="own",
     ),
 )
 SYSTEMS = {system.name: system for system in _ROWS}

@@ -1,0 +1,281 @@
+"""The system `prompted`: a language model that is asked for a rewrite, and never trained."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from sklearn.feature_extraction.text import TfidfVectorizer
+from torch import Tensor
+
+from xstyle.corpus.examples import Answer, Request
+from xstyle.corpus.rewrite import Rewrite
+from xstyle.corpus.tokens import choose_segmentation
+from xstyle.corpus.vocabulary import Vocabulary
+from xstyle.errors import InputError
+from xstyle.hub import Source
+from xstyle.settings import Settings
+from xstyle.settings.prompted import PLACEHOLDER
+from xstyle.systems.language_models import (
+    CUT_OFF,
+    EMPTY,
+    TOO_LONG,
+    LanguageModel,
+    Question,
+    Reply,
+    Server,
+    local_model,
+)
+from xstyle.systems.model import Model
+from xstyle.systems.table import PROMPTED
+from xstyle.text.platforms import find_platform
+from xstyle.training.generator import TextGenerator
+from xstyle.training.loop import resolve_device
+from xstyle.training.method import Method, Phase
+from xstyle.training.profile import Profile
+from xstyle.training.training_set import TrainingSet
+
+# A paragraph is left out if one of its placeholders has nothing to say.
+PROMPT = """Here are some {to} posts by one author:
+{history}
+Write as this author does, but take no facts from these posts.
+
+Rewrite the post below in the style of {to}. Keep its language and its meaning, and every name, \
+number and link. Add nothing. Reply with the rewritten post alone.
+
+Use at most {limit} characters.
+
+Post: {text}"""
+SENTIMENT_PROMPT = """Here are some {to} reviews by one author:
+{history}
+
+Here is a review: "{text}"
+Write the same sentence with the opposite opinion, so that it is very {to}. Reply with that one \
+sentence only."""
+_ENGLISH = Source(
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674", 3425
+)
+_CHINESE = Source("Qwen/Qwen2.5-1.5B-Instruct", None, 3100)
+_SENTIMENTS = {"pos": "positive", "neg": "negative", "positive": "positive", "negative": "negative"}
+_SEARCHED = 5000  # of an author's latest posts, for the most similar
+_VARIETY = 0.7  # the lowest temperature of other candidates
+_ADVICE = {CUT_OFF: ": raise prompted.max_tokens", TOO_LONG: ": lower prompted.posts"}
+_THOUGHTS = re.compile(r"\A.*</think>", re.DOTALL)
+_PREAMBLE = re.compile(
+    r"\A(?:(?:sure|certainly|of course)\b[^\n]{0,20}?)?here(?:'s|’s| is)\b[^\n]{0,100}:[ \t]*\n"
+    r"|\A(?:(?:rewritten )?(?:post|text|sentence)|rewrite|positive|negative):",
+    re.IGNORECASE,
+)
+_QUOTED = re.compile(r'"([^"]*)"|“([^“”]*)”|```\w*\n(.*)```', re.DOTALL)
+
+
+class Asker(TextGenerator):
+    """Turns requests into prompts, and replies into posts. A reply that fails becomes ""."""
+
+    seed: Tensor
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        super().__init__(profile, settings)
+        self.register_buffer("seed", torch.tensor(torch.initial_seed() % 2**31))
+        self.failures: dict[Request, str | None] = {}  # of the latest call of `rewrite`
+
+    @property
+    def history_posts(self) -> int:
+        own = self.settings.prompted
+        if own.prompt and "{history}" not in own.prompt:
+            return 0
+        return {"none": 0, "latest": own.posts, "similar": _SEARCHED}[own.history]
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(resolve_device(self.settings))
+
+    @property
+    def language_model(self) -> LanguageModel:
+        own = self.settings.prompted
+        if own.address:
+            return Server(own)
+        default = _CHINESE if self.profile.segmentation == "jieba" else _ENGLISH
+        return local_model(named_source(own.model) if own.model else default, self.device.type)
+
+    def rewrite(self, requests: Sequence[Request], shorten: bool) -> list[Answer]:
+        """Only `log_likelihood` gives probabilities, as they double the cost."""
+        replies = self._replies(requests, shorten, self.settings.prompted.temperature)
+        self.failures = {each: reply.failure for each, reply in zip(requests, replies, strict=True)}
+        return [Answer(reply.text, math.nan) for reply in replies]
+
+    def candidates(self, requests: Sequence[Request], width: int) -> list[list[str]]:
+        temperature = max(_VARIETY, self.settings.prompted.temperature)
+        draws = [self._replies(requests, False, temperature, 1 + draw) for draw in range(width)]
+        return [
+            list(dict.fromkeys(reply.text for reply in replies if not reply.failure))
+            for replies in zip(*draws, strict=True)
+        ]
+
+    def log_likelihood(self, requests: Sequence[Request], outputs: Sequence[str]) -> Tensor:
+        if not self.settings.prompted.likelihoods:
+            return torch.full((len(requests),), math.nan)
+        prompts, texts = list(map(self.prompt, requests)), list(map(_encodable, outputs))
+        return torch.tensor(self.language_model.log_likelihoods(prompts, texts), dtype=torch.double)
+
+    def is_long(self, request: Request) -> bool:
+        platform = find_platform(request.target)
+        return bool(platform and platform.limit and platform.length(request.text) > platform.limit)
+
+    def prompt(self, request: Request, shorten: bool = False) -> str:
+        own, platform = self.settings.prompted, find_platform(request.target)
+        posts = request.history
+        if len(posts) > own.posts:
+            posts = _most_similar(request.text, posts, own.posts)
+        values = {
+            "text": request.text,
+            "to": _SENTIMENTS.get(request.target.lower(), request.target),
+            "history": "\n".join(f"- {' '.join(post.split())}" for post in posts),
+            "limit": str(platform.limit) if platform and shorten and self.is_long(request) else "",
+        }
+        default = SENTIMENT_PROMPT if self.profile.reverses_sentiment else PROMPT
+        paragraphs = [
+            paragraph
+            for paragraph in re.split(r"\n\s*\n", (own.prompt or default).strip())
+            if "{text}" in paragraph or all(map(values.get, PLACEHOLDER.findall(paragraph)))
+        ]
+        # In one pass, so that a post which holds "{history}" stays as it is.
+        return _encodable(PLACEHOLDER.sub(lambda name: values[name[1]], "\n\n".join(paragraphs)))
+
+    def notices(self) -> list[str]:
+        """How many of the latest replies failed, by cause."""
+        counts = Counter(filter(None, self.failures.values()))
+        return [
+            f"for {count:,} of {len(self.failures):,} prompts the reply {failure}, and is scored "
+            f"as empty{_ADVICE.get(failure, '')}"
+            for failure, count in sorted(counts.items())
+        ]
+
+    def _replies(
+        self, requests: Sequence[Request], shorten: bool, temperature: float, draw: int = 0
+    ) -> list[Reply]:
+        own = self.settings.prompted
+        seed = (int(self.seed) * 100 + draw) % 2**31 if temperature else 0
+        questions = {
+            request: Question(
+                self.prompt(request, shorten),
+                temperature,
+                seed,
+                own.max_tokens or (0 if own.address else _room(request.text)),
+            )
+            for request in requests
+            if request.text.strip()
+        }
+        found = self.language_model.replies([*questions.values()]) if questions else []
+        replies = dict(zip(questions, found, strict=True))
+        return [
+            _as_post(replies[each], each.text) if each in replies else Reply(each.text)
+            for each in requests
+        ]
+
+
+class Prompted(Method):
+    """Nothing is learnt, so there are no phases."""
+
+    generator_class = Asker
+
+    def __init__(self, generator: Asker, training_set: TrainingSet, settings: Settings) -> None:
+        self.training_set, self.settings, self.learners = training_set, settings, {}
+
+    def phases(self) -> list[Phase]:
+        return []
+
+
+class AnyStyle(Model):
+    """`prompted` without a corpus. The posts tell the language, and any word names a style."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(PROMPTED, _asker([], settings))
+
+    def check_style(self, style: str) -> None:
+        if not (isinstance(style, str) and style.strip()):
+            raise InputError(f"{style!r} is no style: name one, such as twitter or formal")
+
+    def publish(self, requests: Sequence[Request], **options: Any) -> list[Rewrite]:
+        return self._by_kind(requests, lambda model, some: model.publish(some, **options))
+
+    def rewrite(self, requests: Sequence[Request], **options: Any) -> list[Answer]:
+        return self._by_kind(requests, lambda model, some: model.rewrite(some, **options))
+
+    def _by_kind(
+        self, requests: Sequence[Request], ask: Callable[[Model, list[Request]], list[Any]]
+    ) -> list[Any]:
+        kinds: dict[tuple[str, str], list[Request]] = {}
+        for request in requests:
+            self.check_style(request.target)
+            kind = request.target, choose_segmentation([request.text])
+            kinds.setdefault(kind, []).append(request)
+        found: dict[Request, Any] = {}
+        for some in kinds.values():
+            model = Model(PROMPTED, _asker(some, self.settings))
+            found.update(zip(some, ask(model, some), strict=True))
+        return [found[request] for request in requests]
+
+
+def named_source(name: str) -> Source:
+    """A folder, or a hub name that may end in @REVISION."""
+    pinned = re.fullmatch(r"([\w.-]+/[\w.-]+)@([\w.-]+)", name)
+    return Source(pinned[1], pinned[2]) if pinned else Source(name)
+
+
+def _asker(requests: Sequence[Request], settings: Settings) -> Asker:
+    styles = tuple(dict.fromkeys(request.target for request in requests))
+    reverses = settings.data.reverses
+    if reverses == "auto" and any(style.lower() in _SENTIMENTS for style in styles):
+        reverses = "sentiment"
+    profile = Profile(
+        generated=False,
+        styles=styles,
+        segmentation=choose_segmentation(request.text for request in requests),
+        vocabulary=Vocabulary.learn([], 1),
+        names=frozenset(),
+        casing={},
+        usual_length={},
+        longest=0,
+        reverses=reverses,
+    )
+    asker = Asker(profile, settings)
+    asker.seed.zero_()
+    return asker
+
+
+def _most_similar(text: str, posts: tuple[str, ...], count: int) -> tuple[str, ...]:
+    """By TF-IDF over runs of characters, which suits any language. They stay oldest first."""
+    vectoriser, vectors = _index(posts)
+    similarity = (vectors @ vectoriser.transform([text]).T).toarray().ravel()
+    return tuple(posts[at] for at in sorted(similarity.argsort(kind="stable")[-count:]))
+
+
+@lru_cache(maxsize=64)
+def _index(posts: tuple[str, ...]) -> tuple[TfidfVectorizer, Any]:
+    vectoriser = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True)
+    return vectoriser, vectoriser.fit_transform([*posts, "."])[:-1]  # all may be blank
+
+
+def _room(text: str) -> int:
+    """Tokens for a reply of over twice the post's length. A small model may never stop."""
+    return 32 + 2 * len(_encodable(text).encode()) // 3
+
+
+def _as_post(reply: Reply, source: str) -> Reply:
+    """Without what a chat model puts around it, unless the source has the like."""
+    text = reply.text
+    for wrapping in (_THOUGHTS, _PREAMBLE):
+        if not wrapping.search(source):
+            text = wrapping.sub("", text).strip()
+    if (quoted := _QUOTED.fullmatch(text)) and not _QUOTED.fullmatch(source.strip()):
+        text = "".join(quoted.groups("")).strip()
+    return Reply(text, reply.failure or (None if text else EMPTY))
+
+
+def _encodable(text: str) -> str:
+    """Exports hold halves of emoji, which neither a tokeniser nor a server takes."""
+    return text.encode(errors="ignore").decode()
