@@ -11,6 +11,7 @@ from PIL import Image
 
 from xstyle.plots.marks import label_points, score_bars, score_crosses
 from xstyle.plots.theme import INK, method_of, use_theme
+from xstyle.systems.table import SYSTEMS
 
 _WIDTH = 4.8  # inches: narrow enough to read on a phone
 _MOST_NAMES = 12  # among more systems, variants go unnamed
@@ -22,7 +23,7 @@ def trade_off(scores: pd.DataFrame, style: str = "accuracy", content: str = "sel
     figure = Figure(figsize=(_WIDTH, 4.8), layout="constrained")
     axes = figure.subplots()
     systems = set(scores["system"][scores["metric"] == content])
-    variants = {name for name in systems if method_of(name) in systems - {name}}
+    variants = {name for name in systems & SYSTEMS.keys() if method_of(name) in systems - {name}}
     unnamed = variants if len(systems) > _MOST_NAMES else set()
     points = score_crosses(axes, scores, content, style, hollow=unnamed)
     keys = [Line2D([], [], color=INK, marker="+", ms=9, ls="", label="95% intervals")]

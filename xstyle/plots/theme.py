@@ -47,6 +47,7 @@ _METHODS = {
     "bartm": "#6B4A1B",
     "persona+": "#003A5C",
     "mssrnet+": "#00523C",
+    "prompted": "#7A5CC0",
     "copy": "#4D4D4D",
     "resize": "#808080",
     "retrieve": "#B0B0B0",
