@@ -32,13 +32,13 @@ class RivalSettings:
     dirr_rate: float = 1.5e-4
     dirr_warm_steps: int = 500
     dirr_language_steps: int = 80  # of the GPT-2 that judges fluency
-    dirr_cycle_steps: int = 80  # stage 1
-    dirr_reward_steps: int = 60  # stage 2
+    dirr_cycle_steps: int = 200  # stage 1
+    dirr_reward_steps: int = 20  # stage 2
 
     bartm_model: str = "facebook/bart-base"
     bartm_shared: bool = True  # one BART that is told the target style; else one for each
     bartm_warm_rate: float = 1e-3
-    bartm_rate: float = 1.5e-4
+    bartm_rate: float = 5e-5
     bartm_pair_steps: int = 700  # stage 1
     bartm_back_steps: int = 60  # stage 2
     bartm_final_steps: int = 80  # stage 3
