@@ -1,22 +1,31 @@
-"""The verdict on five planted faults, and on five unchanged runs with fresh seeds.
+"""The verdict on five planted faults, on ten fresh seeds, and on a fall of 0.1 in each share.
 
-Run `python benchmarks/faults.py WORK [CASE...]`. Each case runs some main systems on `planted`
-against a one-seed reference, from a copy of the package in the folder WORK with the fault patched
-in. It takes about 15 CPU-minutes, and exits 1 if any verdict has the wrong colour.
+Run `python benchmarks/faults.py WORK [CASE...]`. It trains the three main systems on `planted` with
+five seeds, as a reference. Each case then runs from a copy of the package in the folder WORK, with
+its fault patched in. That takes about 40 CPU-minutes, and exits 1 if a verdict is wrong.
 """
 
 import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
+import numpy as np
 
 import xstyle
+from xstyle.metrics.intervals import Measure
 from xstyle.runs.chain import PARAMETERS
+from xstyle.runs.comparison import judge
+from xstyle.runs.record import Record
+from xstyle.runs.references import reference_folder
+from xstyle.runs.variation import FALL, sign
 
-SEEDS = range(101, 106)  # the reference has seed 0, and no tolerance was measured on these
+MAIN = "persona,style-transformer,mssrnet"
+SEEDS = range(101, 111)  # the reference has 0 to 4, and no rule was chosen on these
 # A module, and the code to append to it.
 FAULTS = {
     "history-ignored": (
@@ -55,9 +64,9 @@ def drawn_splits(*arguments, draw=drawn_splits):
     ),
 }
 EARLY_EXIT = "notebook-exits-early"
-# A case's systems, where they are not the persona paper's two.
+# A case's systems, where fewer than the main ones will do.
 SYSTEMS = {
-    "reference": "persona,style-transformer,mssrnet",
+    "labels-swapped": "persona,style-transformer",
     "style-loss-dropped": "persona,mssrnet",
     "history-ignored": "persona",
     "test-posts-leaked": "copy",
@@ -68,8 +77,9 @@ def run(work: Path, case: str, *flags: object) -> tuple[int, str]:
     """The exit status and last line of a run from a fresh copy, whose chain is empty by default."""
     copy = work / "copy"
     shutil.rmtree(copy, ignore_errors=True)
-    skipped = shutil.ignore_patterns("notebooks")
+    skipped = shutil.ignore_patterns("notebooks", "reference")
     shutil.copytree(Path(xstyle.__file__).parent, copy / "xstyle", ignore=skipped)
+    shutil.copytree(reference_folder("planted"), copy / "runs" / "reference" / "planted")
     (copy / "notebooks").mkdir()
     if case in FAULTS:
         module, patch = FAULTS[case]
@@ -77,7 +87,7 @@ def run(work: Path, case: str, *flags: object) -> tuple[int, str]:
             file.write(f"\n{patch}\n")
     if case == EARLY_EXIT:
         write_quitter(copy / "notebooks" / "01_early.ipynb")
-    systems = SYSTEMS.get(case, "persona,style-transformer")
+    systems = SYSTEMS.get(case, MAIN)
     line = [sys.executable, "-m", "xstyle", "run", "--only", systems, "--jobs", "1"]
     line += ["--out", str(work / case), *map(str, flags)]
     environment = {**os.environ, "PYTHONPATH": str(copy)}
@@ -95,17 +105,61 @@ def write_quitter(path: Path) -> None:
     nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
 
 
+def lowered(run: Record, system: str, metric: str) -> Record:
+    """The run with a share worse by 0.1, as cases drawn at random get the worst score."""
+    [row] = run.places[system, metric, "all"]
+    [cases] = run.cases_of([row])
+    scores, worst = cases.per_case(), float(sign(metric) < 0)
+    order = np.random.default_rng(0).permutation(len(scores))
+    lost = np.cumsum(abs(scores[order] - worst)) / len(scores)
+    scores[order[: np.searchsorted(lost, FALL) + 1]] = worst
+    rows = [row._replace(value=float(scores.mean())) if each is row else each for each in run.rows]
+    worse = replace(cases, measure=Measure.mean(scores, ""))
+    return Record(run.manifest, rows, run.cases | {(system, row.seed, metric): worse})
+
+
+def falls_seen(reference: Record, run: Record) -> dict[str, bool]:
+    """Whether each headline share, lowered alone, turns its own check red."""
+    seen = {}
+    for name in judge(reference, run).margins:
+        system, metric = name.split()
+        if system in run.systems and metric not in ("self_bleu", "perplexity"):
+            failures = judge(reference, lowered(run, system, metric)).failures
+            seen[name] = (system, metric) in [check[:2] for check in failures]
+    return seen
+
+
+def of_seeds(run: Record, seeds: set[int]) -> Record:
+    return run.keeping([row for row in run.rows if row.seed in (None, *seeds)])
+
+
 def main(work: Path, chosen: list[str]) -> bool:
-    if run(work, "reference")[0]:
+    if run(work, "reference-run", "--seeds", 5)[0]:
         sys.exit("the reference run failed")
+    reference = Record.read(xstyle.accept(work / "reference-run", work / "reference", force=True))
     cases = dict.fromkeys(FAULTS, (1, "RED", 0)) | {EARLY_EXIT: (3, "RED", 0)}
-    cases |= {f"seed-{seed}": (0, "GREEN", seed) for seed in SEEDS}
-    is_right = []
+    cases |= {f"seed-{seed}": (0, "GREEN", seed) for seed in (0, *SEEDS)}
+    is_right, seen, tried = [], Counter(), Counter()
     for case in chosen or cases:
         wanted, colour, seed = cases[case]
         status, line = run(work, case, "--against", work / "reference", "--seed", seed)
         is_right.append(status == wanted and line.startswith(colour))
         print(f"{'ok' if is_right[-1] else 'WRONG'}: {case}, status {status}, {line}", flush=True)
+        done = Record.read(work / case)
+        if case in FAULTS and done.systems:
+            verdict = judge(of_seeds(reference, {1, 2, 3, 4}), done, done.systems)
+            is_right.append(not verdict.is_green)
+            print(f"  and against the other four seeds alone: {verdict.line}")
+        elif seed in SEEDS:
+            falls = falls_seen(reference, done)
+            seen.update(name for name in falls if falls[name])
+            tried.update(list(falls))
+        elif case == "seed-0":
+            falls = falls_seen(reference, done)
+            is_right.append(all(falls.values()))
+            print(f"  a fall of {FALL} is red in {sum(falls.values())} of {len(falls)} shares")
+    for name, count in tried.items():
+        print(f"{name}: a fall of {FALL} is red on {seen[name]} of {count} fresh seeds")
     return all(is_right)
 
 

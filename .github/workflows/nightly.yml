@@ -13,7 +13,11 @@ concurrency: nightly
 jobs:
   reproduce:
     runs-on: ubuntu-latest
-    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        corpus: [planted, senate]
+    timeout-minutes: 330
     env:
       OUT: runs/nightly/${{ github.run_id }}-${{ github.run_attempt }}
     steps:
@@ -25,13 +29,13 @@ jobs:
       - uses: actions/cache/restore@v4
         with:
           path: runs/nightly/*/past-runs.jsonl
-          key: past-runs-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: past-runs-
+          key: past-runs-${{ matrix.corpus }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: past-runs-${{ matrix.corpus }}-
       - run: make setup
       - name: Reproduce, and judge by the reference
         run: >-
-          .venv/bin/xstyle run --fresh --max-time 100m --out "$OUT"
-          --against runs/reference/planted
+          .venv/bin/xstyle run --corpus ${{ matrix.corpus }} --fresh --max-time 5h --out "$OUT"
+          --against runs/reference/${{ matrix.corpus }}
       - name: Show the verdict
         if: always()
         run: cat "$OUT/verdict.md" >> "$GITHUB_STEP_SUMMARY"
@@ -39,10 +43,10 @@ jobs:
         if: always()
         with:
           path: runs/nightly/*/past-runs.jsonl
-          key: past-runs-${{ github.run_id }}-${{ github.run_attempt }}
+          key: past-runs-${{ matrix.corpus }}-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v4
         if: always()
         with:
-          name: nightly-${{ github.run_attempt }}
+          name: nightly-${{ matrix.corpus }}-${{ github.run_attempt }}
           path: ${{ env.OUT }}
           retention-days: 30

@@ -197,13 +197,13 @@ def test_an_empty_list_of_systems_cannot_pass(stored, command, words):
     assert result.exit_code == 2 and "--only names no system" in result.stderr
 
 
-def test_a_reference_without_names_still_judges_each_direction(personal):
+def test_a_reference_without_names_still_compares_each_direction(personal):
     reference = xstyle.accept(personal, "reference")
     verdict = xstyle.compare(reference, personal)
     assert verdict.is_green and not verdict.differences
     edit_rows(personal, lambda row: {} if row["direction"] == "all" else {"value": 0.1})
-    [failure] = xstyle.compare(reference, personal).failures
-    assert (failure.name, failure.state) == ("accuracy (zelda>twitter)", "regressed")
+    [warning] = xstyle.compare(reference, personal).warnings
+    assert "accuracy (zelda>twitter) was 0.9, now 0.1" in warning
 
 
 def test_with_posts_opts_in(personal, monkeypatch):
@@ -289,6 +289,16 @@ def test_the_references_that_come_with_xstyle_are_found_from_anywhere():
     assert xstyle.compare("runs/reference/song", shipped).is_green
     with pytest.raises(InputError, match="not a run"):
         xstyle.compare("runs/reference/sung", shipped)
+
+
+def test_a_run_takes_the_planted_corpus_of_an_earlier_releases_reference(monkeypatch):
+    def stop(folder, plan, *_):
+        raise InputError(f"would train on {plan.dataset.fingerprint}")
+
+    monkeypatch.setattr("xstyle.runs.pipeline._compute_and_report", stop)
+    checksum = RunFolder(FIXTURES / "format-1").manifest["data"]["checksum"]
+    with pytest.raises(InputError, match=f"would train on {checksum}"):
+        xstyle.run("planted-en", "smoke", against=FIXTURES / "format-1")
 
 
 def test_rows_of_an_older_revision_are_named_and_not_judged(stored):

@@ -1,5 +1,5 @@
 import json
-import random
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -8,18 +8,18 @@ from xml.etree import ElementTree
 import pytest
 
 import xstyle
+from xstyle.cache import stage_folder
 from xstyle.errors import InputError, RunError
 from xstyle.metrics.rows import Row
-from xstyle.runs import variation
+from xstyle.runs.experiments import run_experiment
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.history import past_scores, remember
 from xstyle.runs.plan import Plan
+from xstyle.runs.record import Record
 from xstyle.runs.report import render_report
-from xstyle.runs.variation import Spread, limits, measure_spreads
 
 pytestmark = pytest.mark.usefixtures("without_workers")
-PLANTED = Path(__file__).parents[2] / "runs" / "reference" / "planted"
-SCORES = {"accuracy": 0.8, "self_bleu": 60.0, "perplexity": 100.0, "empty": 0.0, "uma_single": 0.5}
+SCORES = {"accuracy": 0.8, "self_bleu": 60.0, "perplexity": 100.0, "degenerate": 0.0, "uma": 0.5}
 
 
 def row(metric, value, system="persona", seed=0):
@@ -29,15 +29,7 @@ def row(metric, value, system="persona", seed=0):
 
 
 @pytest.fixture
-def table(monkeypatch):
-    """The measured spreads, for a test to fill."""
-    spreads = []
-    monkeypatch.setattr(variation, "measured", lambda: spreads)
-    return spreads
-
-
-@pytest.fixture
-def make(finished, tmp_path, table):
+def make(finished, tmp_path):
     """A run with a real manifest and made-up scores."""
 
     def write(name, scores=(), rows=(), edit=lambda manifest: None):
@@ -72,14 +64,15 @@ def failures(folder):
 @pytest.mark.parametrize(
     ("scores", "status", "said"),
     [
-        ({"accuracy": 0.78, "perplexity": 104.0, "empty": 0.001}, 0, "checks passed; 1 trained"),
-        ({"uma_single": 0.1}, 0, "GREEN"),  # has no better and no worse
+        ({"accuracy": 0.79, "perplexity": 101.0, "degenerate": 0.001}, 0, "passed; 1 trained"),
+        ({"uma": 0.1}, 0, "GREEN"),  # no headline metric
+        ({"uma": None}, 0, "1 warning"),
         ({"accuracy": 0.99}, 0, "1 warning"),
-        ({"accuracy": 0.6}, 1, "persona accuracy was 0.8, now 0.6"),
-        ({"self_bleu": 40.0}, 1, "1 regressed"),
-        ({"perplexity": 150.0}, 1, "perplexity was 100, now 150"),
-        ({"empty": 0.05}, 1, "1 regressed"),
-        ({"uma_single": None}, 1, "1 missing"),
+        ({"accuracy": 0.7}, 1, "persona accuracy was 0.8, now 0.7"),
+        ({"self_bleu": 50.0}, 1, "1 regressed"),
+        ({"perplexity": 110.0}, 1, "perplexity was 100, now 110"),
+        ({"degenerate": 0.05}, 1, "1 regressed"),
+        ({"self_bleu": None}, 1, "1 missing"),
     ],
 )
 def test_only_a_regression_or_a_missing_row_is_red(make, command, tmp_path, scores, status, said):
@@ -99,7 +92,7 @@ def test_a_control_may_not_move_either_way(make):
 
 def test_a_row_that_one_seed_lacks_is_missing(make):
     verdict = xstyle.compare(make("old"), make("new", rows=[row("accuracy", 0.8, seed=1)]))
-    assert {check.name for check in verdict.failures} >= set(SCORES) - {"accuracy"}
+    assert {check.name for check in verdict.failures} == set(SCORES) - {"accuracy", "uma"}
 
 
 def test_only_spares_the_references_other_systems(make):
@@ -118,8 +111,8 @@ def test_only_spares_the_references_other_systems(make):
     [
         (
             {
-                "scores": {"empty": None},
-                "rows": [row("empty", 0)._replace(signature="empty|rev:1|tok:x")],
+                "scores": {"uma": None},
+                "rows": [row("uma", 0)._replace(signature="uma|rev:1|tok:x")],
             },
             "nothing became tok:x",
         ),
@@ -152,55 +145,77 @@ def test_what_differs_and_what_grew_is_named_but_stays_green(make):
         assert words in verdict.to_markdown()
 
 
-def test_a_loss_must_be_logged_and_may_not_move_where_its_spread_is_known(make, table):
-    def losses(name, **values):
-        return make(name, edit=lambda manifest: persona(manifest).update(losses=values))
+def test_what_earlier_code_measured_otherwise_is_named_and_the_rest_judged(make):
+    def earlier(manifest):
+        manifest["code"]["source"] = "earlier"
 
-    old, moved = losses("old", style=1.0), losses("moved", style=3.0)
-    assert "style is missing" in xstyle.compare(old, losses("gone")).line
-    assert xstyle.compare(old, moved).is_green
-    table.append(Spread("posts", "smoke", "persona", 5, {"style": 0.05}))
-    assert not xstyle.compare(old, moved).is_green
-
-
-def test_limits_follow_the_measured_spread(table):
-    def width(system="persona", values=(100.0,), seeds=1):
-        rows = [row("perplexity", value, system, seed) for seed, value in enumerate(values)]
-        low, high = limits(rows, seeds, "here", "laptop")
-        return high / low
-
-    chance = random.Random(0)
-    for system, spread in (("persona", 0.05), ("cross-alignment", 0.2)):
-        draws = [100 * chance.lognormvariate(0, spread) for _ in range(1000)]
-        rows = [row("perplexity", value, system, seed) for seed, value in enumerate(draws)]
-        table += measure_spreads(rows, "here", "laptop")
-        assert table[-1].deviations["perplexity"] == pytest.approx(spread, rel=0.1)
-        low, high = limits(rows[:1], 1, "here", "laptop")
-        assert low < min(draws) < max(draws) < high
-    assert width() == width("persona-s") < width("cross-alignment") == width("unheard-of")
-    assert width(seeds=4) < width() < width(values=(70.0, 130.0))
+    unlike = row("accuracy", 0.99)._replace(signature="accuracy|rev:1|judge:old")
+    old = make("old", {"accuracy": None}, [unlike], earlier)
+    verdict = xstyle.compare(old, make("same"))
+    assert verdict.is_green and "1 not counted" in verdict.line
+    assert "persona accuracy, as the reference has another measurement (judge:old" in str(verdict)
+    assert not xstyle.compare(old, make("worse", {"self_bleu": 40.0})).is_green
+    with pytest.raises(InputError, match="no headline score can be judged"):
+        xstyle.compare(make("none", dict.fromkeys(SCORES), [unlike], earlier), make("new"))
 
 
-@pytest.mark.skipif(not PLANTED.is_dir(), reason="needs the checkout's references")
-def test_real_seeds_are_green_against_each_other_and_lost_history_is_red(tmp_path):
-    def keeping(name, wanted, **changes):
-        folder = Path(shutil.copytree(PLANTED, tmp_path / name))
-        rows = [
-            r | changes for r in RunFolder(PLANTED).rows() if (r["system"], r["seed"]) == wanted
-        ]
-        (folder / "results.json").write_text(json.dumps({"format": 1, "rows": rows}))
-        RunFolder(folder).update(experiments=[])
-        return folder
+def test_the_same_seed_machine_and_code_must_give_the_same_outputs(copied, posts, tmp_path):
+    def states():
+        RunFolder(copied).store(experiment, outcome)
+        checks = xstyle.compare(reference, copied).checks
+        return [check.state for check in checks if check.name == "identical outputs"]
 
-    stored = {(row["system"], row["seed"]) for row in RunFolder(PLANTED).rows()}
-    if not {("persona", 0), ("persona", 1), ("style-transformer", 0)} <= stored:
-        pytest.skip("needs two seeds of persona, and style-transformer, in the reference")
-    seeds = [
-        keeping(str(each[1]), each) for each in sorted(stored, key=str) if each[0] == "persona"
-    ]
-    assert all(xstyle.compare(one, other).is_green for one in seeds for other in seeds)
-    blind = keeping("blind", ("style-transformer", 0), system="persona")
-    assert "uma_real" in [check.name for check in xstyle.compare(seeds[0], blind).failures]
+    reference = xstyle.accept(copied, tmp_path / "reference")
+    experiment = Plan(posts, "smoke").experiment("persona", 0)
+    for stage, key in experiment.keys("cpu")._asdict().items():
+        shutil.rmtree(stage_folder(stage) / key)
+    outcome = run_experiment(experiment)
+    assert "model" in outcome.facts["seconds"] and states() == ["passed"]
+    outcome.records["outputs"][0]["output"] += " "
+    assert states() == ["broken"]
+    outcome.facts["machine"] = "another"
+    assert "broken" not in states()
+
+
+def test_a_reference_keeps_headline_cases_and_nothing_of_the_posts(finished, tmp_path):
+    reference = xstyle.accept(finished.path, tmp_path)
+    for path in tmp_path.rglob("*.json*"):
+        assert not re.search("quokka|wombat", path.read_text(encoding="utf-8"))
+    stored = Record.read(reference)
+    assert {metric for system, _, metric in stored.cases if system == "copy"} == {
+        "accuracy",
+        "self_bleu",
+    }
+    for (system, _, metric), cases in stored.cases.items():
+        [pooled] = stored.places[system, metric, "all"]
+        assert cases.value == pytest.approx(pooled.value, rel=1e-4)
+    path = tmp_path / "cases" / "persona.jsonl"
+    path.write_bytes(path.read_bytes().replace(b'"groups":[0', b'"groups":[1'))
+    with pytest.raises(InputError, match=r"persona\.jsonl is damaged"):
+        xstyle.compare(reference, finished.path)
+
+
+def test_rows_with_cases_are_added_beside_rows_without(finished, copied, tmp_path):
+    """The earlier reference has `persona` alone, without cases, under the name `mssrnet`."""
+    reference = xstyle.accept(finished.path, tmp_path / "reference")
+    shutil.rmtree(reference / "cases")
+    for name in ("manifest.json", "results.json"):
+        path = reference / name
+        path.write_text(path.read_text().replace('"system": "persona"', '"system": "mssrnet"'))
+    entries = RunFolder(reference).manifest["experiments"]
+    for entry in entries:
+        entry["records"].pop("cases", None)
+    RunFolder(reference).update(experiments=entries)
+    for _ in range(2):
+        xstyle.accept(copied, reference, add=True)
+    stored = Record.read(reference)
+    assert stored.systems == ["persona", "mssrnet"]
+    assert {system for system, *_ in stored.cases} & {*stored.systems} == {"persona"}
+    assert xstyle.compare(reference, reference).is_green
+    xstyle.accept(reference / "earlier" / "1", reference, force=True)
+    assert not list(reference.glob("cases/*"))
+    xstyle.accept(reference / "earlier" / "2", reference, force=True)
+    assert Record.read(reference).cases.keys() == stored.cases.keys()
 
 
 def test_leaked_test_posts_are_counted_and_red(finished, posts, tmp_path):
@@ -227,7 +242,7 @@ def test_a_run_is_red_until_it_ends_well(copied, finished, posts, chain, command
     flags = ["--only", "persona", "--against", finished.path]
     result = run()
     line = result.stdout.splitlines()[-1]
-    assert result.exit_code == 0 and line.endswith("passed; 0 trained, 1 reused")
+    assert result.exit_code == 0 and line.endswith("; 0 trained, 1 reused")
     page = (copied / "report.html").read_text(encoding="utf-8")
     assert page.index(line) < page.index("<h2>")
     with monkeypatch.context() as patch:

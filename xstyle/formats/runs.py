@@ -12,7 +12,7 @@ _RENAMED = {"aids.copy_gate": "aids.pointer"}
 
 def stored_settings(manifest: Mapping[str, Any]) -> Settings:
     """The run's settings that still exist."""
-    stored, known = _implied(manifest) | manifest["settings"], Settings().flat()
+    stored, known = implied_overrides(manifest) | manifest["settings"], Settings().flat()
     return Settings().updated({name: stored[name] for name in stored if name in known})
 
 
@@ -20,7 +20,9 @@ def stored_overrides(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """The run's overrides, as a system that is added today can take them."""
     stored = manifest["identity"]["overrides"]
     renamed = {_RENAMED.get(name, name): value for name, value in stored.items()}
-    return _implied(manifest) | {name: renamed[name] for name in renamed if name not in REMOVED}
+    return implied_overrides(manifest) | {
+        name: renamed[name] for name in renamed if name not in REMOVED
+    }
 
 
 def lost_overrides(manifest: Mapping[str, Any]) -> list[str]:
@@ -28,6 +30,7 @@ def lost_overrides(manifest: Mapping[str, Any]) -> list[str]:
     return sorted({*manifest["identity"]["overrides"]} & {*REMOVED} - {*_RENAMED})
 
 
-def _implied(manifest: Mapping[str, Any]) -> dict[str, Any]:
+def implied_overrides(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings under which today's code generates the run's planted corpus."""
     is_earlier = manifest["data"]["generated"] and "data.context" not in manifest["settings"]
     return _WITHOUT_KNOBS if is_earlier else {}

@@ -1,71 +1,36 @@
-"""A run against a reference: what changed beyond noise."""
+"""A run against a reference: which rows compare, and the verdict on them."""
 
-import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from statistics import fmean
 
 from xstyle.errors import InputError, unknown_name
 from xstyle.metrics.catalogue import METRICS
 from xstyle.metrics.rows import ALL, Row, revision
 from xstyle.overwriting import not_ours, write_files
-from xstyle.runs.damage import WITH_TEXT
+from xstyle.runs.checks import Findings
 from xstyle.runs.differences import differences, growth
 from xstyle.runs.experiments import UNTRAINED
-from xstyle.runs.folder import Manifest, RunFolder
+from xstyle.runs.folder import Manifest
 from xstyle.runs.plan import Names, parse_names
-from xstyle.runs.privacy import PRIVATE_NAME, renamed
-from xstyle.runs.progress import say
-from xstyle.runs.references import reference_folder
-from xstyle.runs.variation import TRAINING, limits
-from xstyle.runs.verdict import WHOLE_RUN, Check, State, Verdict, foreign_files, has_verdict
+from xstyle.runs.record import (
+    UNFINISHED,
+    Record,
+    headline_metrics,
+    headline_systems,
+    read_reference,
+)
+from xstyle.runs.verdict import (
+    UNCOUNTED,
+    WHOLE_RUN,
+    Check,
+    State,
+    Verdict,
+    foreign_files,
+    has_verdict,
+)
 
-_UNFINISHED = ("running", "stopped", "failed")
-_Place = tuple[str, str, str, str]  # system, split, direction, metric
-
-
-@dataclass(frozen=True)
-class Record:
-    """A run's manifest and rows as they were when read. Its final losses are rows too."""
-
-    manifest: Manifest
-    rows: list[Row]
-
-    @classmethod
-    def read(cls, path: Path | str, stale: bool = False) -> "Record":
-        """Without `stale`, the rows that earlier code computed are left out."""
-        folder = RunFolder(path)
-        manifest = folder.manifest
-        with _undamaged(path):
-            folder.verify(folder.current(), WITH_TEXT, missing_ok=True)
-            rows = [Row.from_record(row) for row in folder.rows(stale)]
-            if not all(math.isfinite(number) for row in rows for number in row[5:9]):
-                raise ValueError
-            rows += [
-                Row(entry["system"], entry["seed"], TRAINING, ALL, name, loss, loss, loss, 0, "")
-                for entry in (manifest["experiments"] if stale else folder.current())
-                for name, loss in entry.get("losses", {}).items()
-            ]
-            differences(manifest, manifest)  # a missing field shows now, not after the training
-            list(growth(manifest, manifest))
-        return cls(manifest, rows)
-
-    def named_as(self, other: Manifest) -> "Record":
-        """With the names that another run of the same data has. A reference may withhold them."""
-        ours, theirs = self.manifest["data"], other["data"]
-        if ours["checksum"] != theirs["checksum"]:
-            return self
-        rows = renamed([row.to_record() for row in self.rows], self.manifest, other)
-        name = theirs["name"] if ours["name"] == PRIVATE_NAME else ours["name"]
-        data = ours | {"styles": theirs["styles"], "name": name}
-        return Record(self.manifest | {"data": data}, list(map(Row.from_record, rows)))
-
-    @property
-    def systems(self) -> list[str]:
-        return list(dict.fromkeys(row.system for row in self.rows if row.system not in UNTRAINED))
+_RENEW = "make a new reference with `xstyle accept --force`"
 
 
 def compare(
@@ -102,21 +67,6 @@ def compare(
     return verdict
 
 
-def read_reference(path: Path | str) -> Record:
-    """`runs/reference/NAME` is the one that comes with xstyle, where there is no such folder."""
-    path = Path(path)
-    is_ours = path.parent == Path("runs", "reference") and reference_folder(path.name).is_dir()
-    if is_ours and not path.exists():
-        say(f"There is no {path} here, so the reference is the one that comes with xstyle.")
-        path = reference_folder(path.name)
-    reference = Record.read(path, stale=True)
-    status = reference.manifest["status"]
-    if status in _UNFINISHED or not reference.rows:
-        state = f"is {status}" if reference.rows else "has no scores"
-        raise InputError(f"the reference {path} {state}: give a finished run")
-    return reference
-
-
 def check_only(reference: Record, only: Collection[str] | None) -> None:
     """Refuse to judge the controls alone, unless they were asked for by name."""
     if only is not None and not only and reference.systems:  # as from a script's unset variable
@@ -139,7 +89,7 @@ def check_data(reference: Record, manifest: Manifest) -> None:
         causes = [*changes["data"], *changes.get("settings", [])[:3], *changes.get("code", [])[-1:]]
         raise InputError(
             f"the data is not the reference's ({'; '.join(causes)}), so no score compares: "
-            "use its corpus and settings, or make a new reference with `xstyle accept --force`"
+            f"use its corpus and settings, or {_RENEW}"
         )
 
 
@@ -154,41 +104,32 @@ def judge(
     check_data(old, new.manifest)
     old = old.named_as(new.manifest)
     asked = {*(old.systems if only is None else only), *UNTRAINED}
-    before = _grouped(row for row in old.rows if row.system in asked)
-    after = _grouped(row for row in new.rows if seeds is None or row.seed in (None, *seeds))
-    checks, warnings = list(_whole_run(new.manifest)), list(growth(old.manifest, new.manifest))
+    wanted = old.keeping([row for row in old.rows if row.system in asked])
+    given = new.keeping([row for row in new.rows if _is_given(row, new, asked, seeds)])
+    found = Findings(wanted, given, list(_whole_run(new.manifest)))
     if not new.manifest["data"].get("leaked"):
-        if outdated := _drop_outdated(before, after):
-            warnings.append(
-                f"the reference has an older revision of {', '.join(outdated)}, so those rows are "
-                "not judged: renew it with `xstyle accept`"
-            )
-        _check_signatures(before, after)
-        expected: dict[str, set[int | None]] = defaultdict(set)
-        for (system, *_), rows in after.items():
-            expected[system].update(row.seed for row in rows)
-        scored = [
-            _check(rows, after.get(place, []), expected[place[0]], old.manifest)
-            for place, rows in before.items()
-        ]
-        checks += scored
-        warnings += _too_good(scored)
-    unjudged = [s for s in new.systems if s not in old.systems and (only is None or s in only)]
-    if unjudged:
-        warnings.append(f"not in the reference, so not judged: {', '.join(unjudged)}")
-    known = {row.metric for row in old.rows}
-    if added := {row.metric: None for row in new.rows if row.metric in METRICS.keys() - known}:
-        warnings.append(f"metrics not in the reference, so not judged: {', '.join(added)}")
+        headline = {*headline_systems([*old.systems, *UNTRAINED]), *(only or ())}
+        _drop_unlike(found, headline)
+        _find_missing(found, headline)
+        found.judge_outputs()
+        found.judge_scores(headline)
+        found.judge_claims()
+        if not found.margins and all(check.state == "passed" for check in found.checks):
+            causes = "; ".join(found.warnings[:1]) or "none could fail"
+            raise InputError(f"no headline score can be judged ({causes}): {_RENEW}")
+    warnings = [*found.warnings, *growth(old.manifest, new.manifest), *_unjudged(old, new, only)]
     earlier = {entry["system"] for entry in new.manifest["experiments"] if entry.get("stale")}
-    if lost := sorted(earlier & {check.system for check in checks if check.state == "missing"}):
+    if lost := sorted(earlier & {c.system for c in found.checks if c.state == "missing"}):
         warnings.append(f"stale or damaged, so counted as missing: {', '.join(lost)}")
     return Verdict(
-        checks,
+        found.checks,
         warnings,
         differences(old.manifest, new.manifest),
         new.manifest.get("models", {}),
         new.manifest.get("timings", {}).get("started", ""),
         [system for system in old.systems if system not in asked],
+        {title: lines for title, lines in found.notes.items() if lines},
+        found.margins,
     )
 
 
@@ -198,89 +139,95 @@ def broken(name: str, cause: str) -> Verdict:
 
 def _whole_run(manifest: Manifest) -> Iterator[Check]:
     status, leaked = manifest["status"], manifest["data"].get("leaked", 0)
-    state: State = "broken" if status in _UNFINISHED else "passed"
+    state: State = "broken" if status in UNFINISHED else "passed"
     yield Check(WHOLE_RUN, "finished", state, f"the run's status is {status}")
     detail = f"{leaked:,} test posts are in the training split"
     yield Check(WHOLE_RUN, "no leak", "broken" if leaked else "passed", detail)
 
 
-def _grouped(rows: Iterable[Row]) -> dict[_Place, list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row.system, row.split, row.direction, row.metric].append(row)
-    return dict(groups)
+def _is_given(
+    row: Row, run: Record, systems: Collection[str], seeds: Collection[int] | None
+) -> bool:
+    """A file of outputs has its own seeds, whichever the command trained."""
+    is_added = "added" in run.entries.get((row.system, row.seed), {})
+    return row.system in systems and (seeds is None or row.seed in (None, *seeds) or is_added)
 
 
-def _drop_outdated(before: dict[_Place, list[Row]], after: dict[_Place, list[Row]]) -> list[str]:
-    """Take out the reference's rows of metrics that the run has in a later revision."""
-    latest = {(r.system, r.metric): revision(r.signature) for rows in after.values() for r in rows}
-    outdated: dict[str, None] = {}
-    for place, rows in list(before.items()):
-        before[place] = [
-            r for r in rows if revision(r.signature) >= latest.get((r.system, r.metric), 0)
+def _drop_unlike(found: Findings, headline: Collection[str]) -> None:
+    """Name and take out the reference's rows that earlier code measured in another way."""
+    old, new = found.old, found.new
+    kept: list[Row] = []
+    causes: dict[str, dict[str, None]] = defaultdict(dict)
+    for (system, metric, direction), rows in old.places.items():
+        later = new.places.get((system, metric, direction), ())
+        pairs = [
+            (one, other) for one in rows for other in later if one.signature != other.signature
         ]
-        if len(before[place]) < len(rows):
-            outdated[rows[0].metric] = None
-        if not before[place]:
-            del before[place]
-    return list(outdated)
+        if not pairs:
+            kept += rows
+            continue
+        cause = _why_unlike(*pairs[0], old, new)
+        causes[cause][metric] = None
+        if system in headline and direction == ALL and metric in headline_metrics(system):
+            found.notes[UNCOUNTED].append(f"{system} {metric}, as the reference has {cause}")
+    found.old = old.keeping(kept)
+    found.warnings += [
+        f"the reference has {cause} of {', '.join(metrics)}, so those rows are not judged: "
+        "renew it with `xstyle accept`"
+        for cause, metrics in causes.items()
+    ]
 
 
-def _check_signatures(before: dict[_Place, list[Row]], after: dict[_Place, list[Row]]) -> None:
-    unlike = {
-        one.metric: (one.signature.split("|"), other.signature.split("|"))
-        for place, rows in before.items()
-        for one in rows
-        for other in after.get(place, ())
-        if one.signature != other.signature
-    }
-    for metric, (old, new) in unlike.items():
-        then, now = ("|".join(p for p in a if p not in b) for a, b in ((old, new), (new, old)))
-        more = f" (as have {len(unlike) - 1} more metrics)" if len(unlike) > 1 else ""
+def _why_unlike(one: Row, other: Row, old: Record, new: Record) -> str:
+    """Where the code is the same or the run's is the older, it is the run that must change."""
+    age = revision(other.signature) - revision(one.signature)
+    if age > 0:
+        return "an older revision"
+    before, after = one.signature.split("|"), other.signature.split("|")
+    then, now = (
+        "|".join(part for part in a if part not in b) or "nothing"
+        for a, b in ((before, after), (after, before))
+    )
+    entry = old.entries.get((one.system, one.seed), {})
+    source = entry.get("source", old.manifest["code"]["source"])
+    if age < 0 or source == new.manifest["code"]["source"]:
         raise InputError(
-            f"{metric} has another signature{more}: {then or 'nothing'} became "
-            f"{now or 'nothing'}. Measure both runs alike, or make a new reference with "
-            "`xstyle accept --force`"
+            f"{one.metric} has another signature: {then} became {now}. Measure both runs alike, "
+            f"or {_RENEW}"
         )
+    return f"another measurement ({then}, now {now})"
 
 
-def _check(old: Sequence[Row], new: Sequence[Row], seeds: set[int | None], of: Manifest) -> Check:
-    first = old[0]
-    name = first.metric if first.direction == ALL else f"{first.metric} ({first.direction})"
-    if not new or {row.seed for row in new} != seeds:
-        return Check(first.system, name, "missing", "is missing" + " for a seed" * bool(new))
-    then, now = fmean(row.value for row in old), fmean(row.value for row in new)
-    detail = f"was {then:.4g}, now {now:.4g}"
-    room = limits(old, len(new), of["data"]["name"], of["identity"]["preset"])
-    better = METRICS[first.metric].better if first.metric in METRICS else "neither"
-    # A control has nothing to learn and a loss no best value, so any large move is a fault.
-    is_two_sided = first.seed is None or first.split == TRAINING
-    if room is None or (better == "neither" and not is_two_sided):
-        return Check(first.system, name, "passed", detail)
-    limit = room.high if now > then else room.low
-    used = round(abs((now - then) / (limit - then)), 3)
-    if not is_two_sided and (now > then) == (better == "higher"):
-        used = -used
-    state: State = "regressed" if used > 1 else "passed"
-    return Check(first.system, name, state, f"{detail} (limit {limit:.4g})", used)
+def _find_missing(found: Findings, headline: Collection[str]) -> None:
+    """Every system must be there, and a headline score for each of the system's seeds."""
+    seeds = defaultdict(set)
+    for row in found.new.rows:
+        seeds[row.system].add(row.seed)
+    systems = dict.fromkeys(row.system for row in found.old.rows)
+    missing = [
+        Check(name, "every score", "missing", "is missing") for name in systems - seeds.keys()
+    ]
+    minor: dict[str, None] = {}
+    for place in found.old.places:
+        system, metric, direction = place
+        there = {row.seed for row in found.new.places.get(place, ())}
+        if there == seeds.get(system, there):
+            continue
+        if system in headline and direction == ALL and metric in headline_metrics(system):
+            missing.append(
+                Check(system, metric, "missing", "is missing" + " for a seed" * bool(there))
+            )
+        else:
+            minor[metric] = None
+    detail = f"all {len(systems)} systems and controls have their scores"
+    found.checks += sorted(missing) or [Check(WHOLE_RUN, "nothing missing", "passed", detail)]
+    if minor and not missing:
+        found.warnings.append(f"in the reference, but not in the run: rows of {', '.join(minor)}")
 
 
-def _too_good(checks: Iterable[Check]) -> Iterator[str]:
-    best: dict[str, Check] = {}
-    for check in sorted(checks, key=lambda check: check.used):
-        if check.used < -1:
-            best.setdefault(check.system, check)
-    for check in best.values():
-        yield f"better than noise explains: {check}. Rule out a leak before accepting the run"
-
-
-@contextmanager
-def _undamaged(path: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise InputError(
-            f"{path} has a damaged manifest or row: restore it, or run its command again"
-        ) from None
+def _unjudged(old: Record, new: Record, only: Collection[str] | None) -> Iterator[str]:
+    if systems := [s for s in new.systems if s not in old.systems and (only is None or s in only)]:
+        yield f"not in the reference, so not judged: {', '.join(systems)}"
+    known = {row.metric for row in old.rows}
+    if added := {row.metric: None for row in new.rows if row.metric in METRICS.keys() - known}:
+        yield f"metrics not in the reference, so not judged: {', '.join(added)}"

@@ -14,7 +14,7 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.posts import SPLITS
 from xstyle.corpus.readers.split_files import SUBSTITUTE
 from xstyle.errors import InputError, Stopped
-from xstyle.files import encode, write_atomically, write_folder, write_json
+from xstyle.files import encode, json_bytes, write_atomically, write_folder, write_json
 from xstyle.metrics.rows import FORMAT as RESULTS_FORMAT
 from xstyle.overwriting import set_aside
 from xstyle.runs.damage import (
@@ -38,7 +38,8 @@ from xstyle.systems.table import OWN, SYSTEMS
 FORMAT = 1
 MANIFEST, RESULTS, REPORT = "manifest.json", "results.json", "report.html"
 HISTORY = "past-runs.jsonl"
-RECORD_KINDS = ("scores", "cases", "outputs", "curves", "snapshots")
+CASES = "cases"
+RECORD_KINDS = ("scores", CASES, "outputs", "curves", "snapshots")
 KINDS = (*RECORD_KINDS, MODELS)
 CONTENTS = (MANIFEST, RESULTS, REPORT, HISTORY, "notebooks", *KINDS)
 _CURE = "choose another folder with --out (in a notebook, run_dir)"
@@ -149,6 +150,8 @@ class RunFolder:
             entry = _new_entry(system, seed, experiment.key)
             for kind, records in outcome.records.items():
                 self._write_records(entry, kind, records, siblings)
+            if texts := [record["output"] for record in outcome.records.get("outputs", ())]:
+                entry["outputs_digest"] = checksums({"texts": json_bytes(texts)})["texts"]
             if experiment.own:
                 entry["installation"] = installation_digest()
             seeds = [seed, *(old["seed"] for old in siblings if not old["stale"])]
@@ -182,7 +185,7 @@ class RunFolder:
             siblings = [entry for entry in entries if entry["system"] == system]
             entry = siblings.pop([each["seed"] for each in siblings].index(seed))
             self._write_records(entry, "scores", rows, siblings)
-            for kind, records in (("outputs", outputs), ("cases", cases)):
+            for kind, records in (("outputs", outputs), (CASES, cases)):
                 if records is not None:
                     self._write_records(entry, kind, records, siblings)
             entry["notices"] = list(notices)

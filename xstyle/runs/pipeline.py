@@ -1,6 +1,5 @@
 """`xstyle run` and `xstyle train`: from a corpus to a finished run folder."""
 
-import time
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
@@ -9,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 from xstyle.cache import in_use
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError
-from xstyle.runs.comparison import check_only, read_reference
+from xstyle.formats.runs import implied_overrides
+from xstyle.runs.comparison import check_only
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.history import remember
 from xstyle.runs.housekeeping import fresh_cache
 from xstyle.runs.plan import Names, Plan, Seeds, default_folder, parse_names
 from xstyle.runs.progress import say
+from xstyle.runs.record import Record, read_reference
 from xstyle.runs.report import write_report
 from xstyle.runs.run import Run, compute
 from xstyle.runs.watch import red_if_refused, watching
-from xstyle.runs.workers import Workers
+from xstyle.runs.workers import Workers, deadline
 from xstyle.systems.own import name_of
 from xstyle.systems.table import find_system
 
@@ -58,13 +59,16 @@ def run(
             "reference: give --against the copy that `xstyle accept` makes"
         )
     with nullcontext() if against is None else red_if_refused(folder.path):
-        workers = Workers(jobs, cluster, _deadline(max_seconds))
+        workers = Workers(jobs, cluster, deadline(max_seconds))
         reference = None if against is None else read_reference(against)
         named = None if only is None else parse_names(only)
         also = reference.systems if reference and named is None else ()
         plan = Plan(corpus, preset, seeds=seeds, only=named, overrides=settings, also=also)
         if reference:
             check_only(reference, named)
+            if earlier := _earlier_corpus(reference, plan):
+                given = earlier | dict(settings or {})
+                plan = Plan(corpus, preset, seeds=seeds, only=named, overrides=given, also=also)
         _check_device(plan, workers)
 
         from xstyle.runs.chain import chain_notebooks, run_chain
@@ -97,7 +101,7 @@ def train(
     max_seconds: float | None = None,
 ) -> Run:
     """Train and score one system without notebooks. `start_from` is a model folder to adapt."""
-    workers = Workers(jobs, cluster, _deadline(max_seconds))
+    workers = Workers(jobs, cluster, deadline(max_seconds))
     system = find_system(name_of(system)).name
     original = _starting_model(start_from, system) if start_from else None
     start = original.to_files() if original else None
@@ -112,6 +116,17 @@ def train(
     return Run(folder)
 
 
+def _earlier_corpus(reference: Record, plan: Plan) -> dict[str, Any]:
+    """The settings that give the planted corpus of a reference from an earlier release."""
+    if plan.corpus != reference.manifest["data"]["name"]:
+        return {}
+    implied = implied_overrides(reference.manifest)
+    if unset := {name: value for name, value in implied.items() if name not in plan.overrides}:
+        changes = ", ".join(f"{name}={value}" for name, value in unset.items())
+        say(f"The reference has an earlier version of this corpus, so the run sets {changes}.")
+    return unset
+
+
 def _check_trainable(plan: Plan, original: "Model | None") -> None:
     if original:
         from xstyle.training.adaptation import check_adaptable
@@ -122,10 +137,6 @@ def _check_trainable(plan: Plan, original: "Model | None") -> None:
             f"{system} reads authors' histories, and {plan.dataset.name} names no authors: add a "
             "`user` column or --set data.user=NAME, or train style-transformer"
         )
-
-
-def _deadline(max_seconds: float | None) -> float | None:
-    return None if max_seconds is None else time.monotonic() + max_seconds
 
 
 def _check_device(plan: Plan, workers: Workers) -> None:

@@ -61,8 +61,9 @@ def machine_digest() -> str:
     with threadpool_limits(1):
         tensors = t @ t.T, t.T @ t, t.softmax(1), t.sum(1), torch.nn.functional.gelu(t)
         arrays = x @ x.T, np.exp(x), *(tensor.numpy() for tensor in tensors)
-    processor = sorted(getattr(torch.cpu, "get_capabilities", dict)().items())  # new in PyTorch
-    names = [platform.system(), platform.machine(), platform.python_version(), processor]
+    processor: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # not in PyTorch 2.6
+    features = sorted(processor.items())
+    names = [platform.system(), platform.machine(), platform.python_version(), features]
     whole = b"".join(array.tobytes() for array in arrays) + repr(names).encode()
     return hashlib.sha256(whole).hexdigest()[:16]
 

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import re
 import tempfile
 import zipfile
@@ -11,10 +12,11 @@ from pathlib import Path
 from xstyle.errors import InputError
 from xstyle.files import encode, json_bytes, write_atomically, write_folder
 from xstyle.overwriting import EARLIER, check_replaceable, write_files
-from xstyle.runs.comparison import Record, judge, read_reference
+from xstyle.runs.comparison import judge
 from xstyle.runs.damage import MODELS, WITH_TEXT, describe_records
 from xstyle.runs.experiments import UNTRAINED, Records
 from xstyle.runs.folder import (
+    CASES,
     CONTENTS,
     HISTORY,
     MANIFEST,
@@ -27,13 +29,14 @@ from xstyle.runs.folder import (
 from xstyle.runs.handouts import handout_files
 from xstyle.runs.privacy import Manifest, anonymous, origin, renamed, without_accounts
 from xstyle.runs.progress import say
+from xstyle.runs.record import Record, headline_cases, headline_systems, read_reference
 from xstyle.runs.report import render_report
 from xstyle.runs.run import Run
 from xstyle.runs.verdict import FILES as VERDICT_FILES
 from xstyle.runs.verdict import Verdict
 
 # A list of what is safe, not of what is not, so that a new kind of file stays out by default.
-_WITHOUT_TEXT = (HISTORY, "curves/*.jsonl", "cases/*.jsonl")
+_WITHOUT_TEXT = (HISTORY, "curves/*.jsonl", f"{CASES}/*.jsonl")
 _ANSWER = re.compile(r"notebooks/[^/]+\.(?:ipynb|py)")
 _WHY_WITHHELD = {
     "private": "The corpus is not known to be public",
@@ -86,6 +89,7 @@ def accept(
 ) -> Path:
     """Copy a finished run's scores and manifest, which hold no text, to `runs/reference/NAME`.
 
+    It keeps each case's headline scores too, under a hashed id.
     A private corpus's goes to `runs/reference/run-CHECKSUM`, unless the other is there already.
     With `add`, the reference keeps its rows of the systems that this run lacks. With `posts`, it
     keeps the names of a private corpus and its styles. A red run needs `force`.
@@ -109,10 +113,13 @@ def accept(
         rows = _gathered(manifest, rows, RunFolder(target), keep_names=posts)
     if not force:
         _refuse_red(folder, target, only)
-    files = {RESULTS: _results(rows), MANIFEST: json_bytes(manifest)}
-    _keep_earlier(target, files)
+    files = _case_files(manifest, folder, RunFolder(target), only)
+    files |= {RESULTS: _results(rows), MANIFEST: json_bytes(manifest)}
+    replaced = _keep_earlier(target, files)
     for name, data in files.items():
         write_atomically(target / name, data)
+    for name in replaced - files.keys():
+        (target / name).unlink()
     return target
 
 
@@ -159,9 +166,11 @@ def _gathered(manifest: Manifest, rows: Records, earlier: RunFolder, keep_names:
         theirs["data"]["checksum"] != manifest["data"]["checksum"]
     ):
         raise InputError(f"{earlier.path} has another corpus or other settings: leave out --add")
+    earlier.verify(earlier.current(), [CASES])
+    kept = [e for e in safe["experiments"] if e["system"] not in systems and not e["stale"]]
     manifest["experiments"] = [
         *(entry for entry in manifest["experiments"] if entry["system"] in systems),
-        *(e for e in safe["experiments"] if e["system"] not in systems and not e["stale"]),
+        *({"source": theirs["code"]["source"]} | entry for entry in kept),
     ]
     manifest["seeds"] = list(dict.fromkeys([*manifest["seeds"], *theirs["seeds"]]))
     if "results_only" in theirs:
@@ -170,13 +179,38 @@ def _gathered(manifest: Manifest, rows: Records, earlier: RunFolder, keep_names:
     return rows + renamed(others, theirs, manifest)
 
 
-def _keep_earlier(target: Path, files: Mapping[str, bytes]) -> None:
+def _case_files(
+    manifest: Manifest, run: RunFolder, earlier: RunFolder, added: set[str] | None
+) -> dict[str, bytes]:
+    """The headline systems' cases, which `manifest` is made to describe."""
+    run.verify(run.current(), [CASES])
+    entries, files = manifest["experiments"], {}
+    for entry in entries:
+        entry["records"].pop(CASES, None)
+        entry.get("checksums", {}).pop(CASES, None)
+    for system in headline_systems({entry["system"] for entry in entries}):
+        own = {entry["seed"]: entry for entry in entries if entry["system"] == system}
+        if records := headline_cases(
+            run if added is None or system in added else earlier, system, own
+        ):
+            lines = (json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+            files[f"{CASES}/{system}.jsonl"] = encode("".join(lines))
+            for seed, entry in own.items():
+                describe_records(entry, CASES, [r for r in records if r["seed"] == seed])
+    return files
+
+
+def _keep_earlier(target: Path, files: Mapping[str, bytes]) -> set[str]:
+    """Copy the files that `files` replace to a folder of their own. Returns their names."""
     old = {name: (target / name).read_bytes() for name in files if (target / name).is_file()}
+    if MANIFEST in old:
+        old |= _read(target, [f"{CASES}/*.jsonl"])
     if old and old != files:
         places = (target / EARLIER / str(number) for number in itertools.count(1))
         place = next(place for place in places if not place.exists())
         write_folder(place, old)
         say(f"The reference that this replaces is kept in {place}.")
+    return set(old)
 
 
 def _whole(folder: RunFolder, posts: bool) -> dict[str, bytes]:

@@ -1,151 +1,183 @@
-"""How far a score moves from seed to seed, and so how far it may move before it counts.
+"""How far a score may move before it counts, given the luck of test cases and of training.
 
-Scores are first put on a scale where noise is about as large at any level. `variation.json` holds
-the standard deviations measured on that scale; `benchmarks/variation.py` writes it.
+Sizes are shares of a score's unit: 1 for a share, 100 for BLEU, and its own value for a perplexity.
+`docs/nightly.md` gives the rules in words.
 """
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from enum import Enum
 from functools import cache
-from importlib.resources import files
-from statistics import fmean, median_high, stdev
-from typing import Any, NamedTuple
+from statistics import fmean, median_high, variance
+from typing import NamedTuple
 
+from xstyle.metrics.catalogue import METRICS
+from xstyle.metrics.paired import Gap, SeedSpread, can_pair, case_gap, paired_gap
 from xstyle.metrics.rows import ALL, Row
-from xstyle.systems.table import SYSTEMS
+from xstyle.runs.folder import RunFolder
+from xstyle.runs.record import MAIN_SYSTEMS, Record
+from xstyle.runs.references import reference_folder
 
-TRAINING = "train"  # the `split` of the rows that hold a final training loss
-FEWEST_SEEDS = 3  # that count as a measurement
-_DEVIATIONS = 5  # a default run makes some two thousand comparisons
-_FEW_SEEDS_WIDENING = 1.4  # to Student's 99th percentile, as three seeds can agree by luck
+FALL = 0.1  # that a check should see
+FEWEST_SEEDS = 3  # that measure a spread
+_LEVEL = 0.01  # of the two-sided interval
+_WIDEST = 0.09  # just under FALL
+_STEADY = _WIDEST / 3  # a standard error that leaves room for that margin
+_NARROWEST_SAME_MODEL, _NARROWEST_OTHER_SEEDS = 0.02, 0.05  # smaller changes are not worth a red
+_UNMEASURED = SeedSpread(0.02**2, FEWEST_SEEDS)
 _INTERVAL_WIDTH = 3.92  # of a 95% interval, in standard errors
-_LOSS_UNIT, _LEAST_LOSS_SPREAD = 0.1, 0.04
 
 
-class Limits(NamedTuple):
-    low: float
-    high: float
+class Basis(Enum):
+    """What two scores have in common, and so what luck can lie between them."""
+
+    SAME_MODEL = "the same model, so only the test cases' luck is allowed for"
+    SAME_SEED = "trained differently from the same seed on the same machine, so luck is no excuse"
+    OTHER_SEEDS = "another seed or machine, so the luck of training is allowed for too"
 
 
-class Spread(NamedTuple):
-    """One system's standard deviations across seeds, by the names that `measure_name` gives."""
+class Side(NamedTuple):
+    """One score of a run: a row for each seed."""
 
-    corpus: str
-    preset: str
-    system: str
-    seeds: int
-    deviations: dict[str, float]
+    run: Record
+    rows: Sequence[Row]
+
+    @property
+    def mean(self) -> float:
+        return fmean(row.value for row in self.rows)
+
+    def of_seeds(self, seeds: Iterable[int | None]) -> "Side":
+        wanted = set(seeds)
+        return Side(self.run, [row for row in self.rows if row.seed in wanted])
 
 
-def limits(rows: Sequence[Row], seeds: int, corpus: str, preset: str) -> Limits | None:
-    """Where noise alone may put a mean of `seeds` new seeds, given one reference row per seed.
+class Change(NamedTuple):
+    """A score may get worse by `margin`, and no more."""
 
-    None for a loss whose variation has not been measured on four seeds.
+    old: Side
+    new: Side
+    basis: Basis
+    margin: float
+
+    @property
+    def fall(self) -> float:
+        """Above zero if the score got worse."""
+        return sign(self.old.rows[0].metric) * (self.old.mean - self.new.mean)
+
+
+def sign(metric: str) -> int:
+    return -1 if METRICS[metric].better == "lower" else 1
+
+
+def unit(rows: Sequence[Row]) -> float:
+    metric = rows[0].metric
+    if metric.startswith("perplexity"):
+        return fmean(row.value for row in rows)
+    return 100 if "bleu" in metric else 1
+
+
+def changes(old: Side, new: Side) -> list[Change]:
+    """The ways to compare a score: seed with seed where the two runs allow it, and as means."""
+    found, seeds = [], defaultdict(list)
+    for seed in {row.seed for row in old.rows} & {row.seed for row in new.rows}:
+        seeds[_basis(old, new, seed)].append(seed)
+    size = unit(old.rows)
+    for basis in (Basis.SAME_MODEL, Basis.SAME_SEED):
+        if seeds[basis]:
+            before, after = old.of_seeds(seeds[basis]), new.of_seeds(seeds[basis])
+            margin = _WIDEST * size
+            if basis is Basis.SAME_MODEL:
+                luck = margin_of(gap_between(after, before)._replace(spreads=()))
+                margin = min(margin, max(luck, _NARROWEST_SAME_MODEL * size))
+            found.append(Change(before, after, basis, margin))
+    if len(seeds[Basis.SAME_MODEL]) < len(new.rows):
+        found.append(Change(old, new, Basis.OTHER_SEEDS, _margin_over_seeds(old, new)))
+    return found
+
+
+def gap_between(first: Side, second: Side) -> Gap:
+    """First minus second, paired as finely as the two runs stored their scores."""
+    gap = case_gap(first.run.cases_of(first.rows), second.run.cases_of(second.rows))
+    if gap is None and can_pair([*first.rows, *second.rows]):
+        gap = paired_gap(first.rows, second.rows)
+    if gap is None:  # from the rows' intervals, which is all that the first release stored
+        error = max(row.high - row.low for row in (*first.rows, *second.rows)) / _INTERVAL_WIDTH
+        gap = Gap(0, error**2, max(2, first.rows[0].n), ())
+    return gap._replace(value=first.mean - second.mean)
+
+
+def luck_of_seeds(reference: Side, *counts: int) -> SeedSpread:
+    """The part of a gap's variance that comes from training, for means of `counts` seeds.
+
+    It keeps the number of seeds that measured it, which sets Student's t.
     """
-    first = rows[0]
-    if first.seed is None:  # nothing was trained, so only a judge built elsewhere can move it
-        room = _INTERVAL_WIDTH * max(_standard_error(first), _least_spread(first))
-    elif (spread := _seed_spread(rows, corpus, preset)) is not None:
-        room = _DEVIATIONS * spread * math.sqrt(1 / len(rows) + 1 / seeds)
-    else:
-        return None
-    centre = _steadied(first, fmean(row.value for row in rows))
-    return Limits(_unsteadied(first, centre - room), _unsteadied(first, centre + room))
+    spread = _seed_spread(reference)
+    scale = spread.seeds * sum(1 / count for count in counts) * unit(reference.rows) ** 2
+    return SeedSpread(spread.variance * scale, spread.seeds)
 
 
-def measure_spreads(rows: Iterable[Row], corpus: str, preset: str) -> list[Spread]:
-    """The spread of each system that has enough seeds. Its directions are pooled."""
-    values = defaultdict(list)
-    for row in rows:
-        values[row.system, measure_name(row), row.direction].append(_steadied(row, row.value))
-    variances: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    seeds = {}
-    for (system, name, _), found in sorted(values.items()):
-        if len(found) >= FEWEST_SEEDS:
-            variances[system][name].append(stdev(found) ** 2)
-            seeds[system] = len(found)
-    return [
-        Spread(corpus, preset, system, seeds[system], {n: _root(v) for n, v in named.items()})
-        for system, named in variances.items()
-    ]
+def _basis(old: Side, new: Side, seed: int | None) -> Basis:
+    before, after = (side.run.entries.get((old.rows[0].system, seed)) for side in (old, new))
+    if seed is None:
+        return Basis.SAME_MODEL
+    if not (before and after):
+        return Basis.OTHER_SEEDS
+    # Every logged loss agrees only if training did. A file of outputs has no training.
+    curves = {entry.get("checksums", {}).get("curves") for entry in (before, after)}
+    is_trained = any(entry["records"].get("curves") for entry in (before, after))
+    if not is_trained or (len(curves) == 1 and None not in curves):
+        return Basis.SAME_MODEL
+    return Basis.SAME_SEED if is_same_machine(before, after) else Basis.OTHER_SEEDS
 
 
-def measure_name(row: Row) -> str:
-    return row.metric if row.direction == ALL else f"{row.metric} by direction"
+def is_same_machine(*entries: dict[str, object]) -> bool:
+    """A GPU adds numbers up in no fixed order, so it is never the same twice."""
+    machines = {entry.get("machine") for entry in entries}
+    on_cpu = all(entry.get("device", "cpu") == "cpu" for entry in entries)
+    return on_cpu and len(machines) == 1 and None not in machines
+
+
+def margin_of(gap: Gap, level: float = _LEVEL) -> float:
+    return gap.interval(level).high - gap.value
+
+
+def _margin_over_seeds(old: Side, new: Side) -> float:
+    size, luck = unit(old.rows), luck_of_seeds(old, len(old.rows), len(new.rows))
+    cases = gap_between(new, old)._replace(spreads=())
+    margin = margin_of(cases._replace(spreads=(luck,)))
+    if sign(old.rows[0].metric) > 0:  # however seeds vary, half of the worst one is a collapse
+        collapse = old.mean - min(row.value for row in old.rows) / 2
+        margin = min(margin, max(collapse, margin_of(cases)))
+    if math.sqrt(cases.case_variance + luck.variance / luck.seeds) <= _STEADY * size:
+        margin = min(margin, _WIDEST * size)
+    return max(margin, _NARROWEST_OTHER_SEEDS * size)
+
+
+def _seed_spread(side: Side) -> SeedSpread:
+    """From a reference's own seeds, and from ours for the same system where we have more."""
+    first, is_generated = side.rows[0], side.run.manifest["data"]["generated"]
+    ours = measured_spreads(is_generated).get((first.metric, first.direction == ALL), [])
+    known = [spread for name, spread in ours if name == first.system]
+    known = [spread for spread in known if spread.seeds > len(side.rows)]
+    if len(side.rows) >= FEWEST_SEEDS:
+        known.append(_spread(side.rows))
+    others = [spread for name, spread in ours if name in MAIN_SYSTEMS]
+    return max(known) if known else median_high(others or [_UNMEASURED])  # type: ignore[type-var]
+
+
+def _spread(rows: Sequence[Row]) -> SeedSpread:
+    return SeedSpread(variance(row.value for row in rows) / unit(rows) ** 2, len(rows))
 
 
 @cache
-def measured() -> list[Spread]:
-    table: list[dict[str, Any]] = json.loads(
-        files("xstyle.runs").joinpath("variation.json").read_bytes()
-    )
-    return [Spread(**entry) for entry in table]
-
-
-def _seed_spread(rows: Sequence[Row], corpus: str, preset: str) -> float | None:
-    """This system's own spread on this corpus if it is known, and else that of its kin."""
-    first, name = rows[0], measure_name(rows[0])
-    known = [spread for spread in measured() if name in spread.deviations]
-    same = [spread for spread in known if spread[:3] == (corpus, preset, first.system)]
-    seeds = max([len(rows), *(spread.seeds for spread in same)])
-    if first.split == TRAINING and seeds <= FEWEST_SEEDS:
-        return None  # losses are noisy, and one method's say nothing of another's
-    candidates = [_least_spread(first)]
-    if len(rows) > 1:
-        candidates.append(_widened(stdev(_steadied(row, row.value) for row in rows), len(rows)))
-    if seeds >= FEWEST_SEEDS:
-        candidates += [_widened(spread.deviations[name], spread.seeds) for spread in same]
-    else:
-        kin = [spread for spread in known if _method(spread.system) == _method(first.system)]
-        near = [spread.deviations[name] for spread in kin if spread.corpus == corpus]
-        # One unsteady system elsewhere must not loosen every check on a user's corpus.
-        far = [spread.deviations[name] for spread in kin or known]
-        candidates += near or [median_high(far or [0.0])]
-        candidates += map(_standard_error, rows)
-    return max(candidates)
-
-
-def _method(system: str) -> str:
-    return SYSTEMS[system].method if system in SYSTEMS else system
-
-
-def _widened(deviation: float, seeds: int) -> float:
-    return deviation * (_FEW_SEEDS_WIDENING if seeds <= FEWEST_SEEDS else 1)
-
-
-def _root(variances: Sequence[float]) -> float:
-    return round(math.sqrt(fmean(variances)), 4)
-
-
-def _standard_error(row: Row) -> float:
-    return (_steadied(row, row.high) - _steadied(row, row.low)) / _INTERVAL_WIDTH
-
-
-def _least_spread(row: Row) -> float:
-    """That of a share of `n` coin tosses, so that a score of exactly 0 or 1 has some room too."""
-    return _LEAST_LOSS_SPREAD if row.split == TRAINING else 0.5 / math.sqrt(max(1, row.n))
-
-
-def _steadied(row: Row, value: float) -> float:
-    if row.split == TRAINING:
-        return math.asinh(value / _LOSS_UNIT)  # a logarithm that can pass through zero
-    if row.metric.startswith("perplexity"):
-        return math.log(max(value, 1e-9))
-    share = value / _top(row)
-    inside = min(max(share, 0), 1)
-    return math.asin(math.sqrt(inside)) + share - inside
-
-
-def _unsteadied(row: Row, level: float) -> float:
-    if row.split == TRAINING:
-        return _LOSS_UNIT * math.sinh(level)
-    if row.metric.startswith("perplexity"):
-        return math.exp(level)
-    inside = min(max(level, 0), math.pi / 2)
-    return _top(row) * (math.sin(inside) ** 2 + level - inside)
-
-
-def _top(row: Row) -> int:
-    return 100 if "bleu" in row.metric and row.metric != "bleu5_short" else 1
+def measured_spreads(is_generated: bool) -> dict[tuple[str, bool], list[tuple[str, SeedSpread]]]:
+    """Each system's spread in xstyle's own references, by metric and by whether it is pooled."""
+    spreads = defaultdict(list)
+    for corpus in ("planted",) if is_generated else ("senate", "yelp"):
+        folder = RunFolder(reference_folder(corpus))
+        run = Record(folder.manifest, list(map(Row.from_record, folder.rows())), {})
+        for (system, metric, direction), rows in run.places.items():
+            if len(rows) >= FEWEST_SEEDS:
+                spreads[metric, direction == ALL].append((system, _spread(rows)))
+    return dict(spreads)

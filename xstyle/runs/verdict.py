@@ -16,14 +16,16 @@ FORMAT = 1
 FILES = JSON, JUNIT, MARKDOWN = "verdict.json", "verdict.xml", "verdict.md"
 WHOLE_RUN = "run"  # the `system` of the checks that concern no one system
 RED = "RED: "
+COARSE, UNCOUNTED = "Too noisy to see a fall of 0.1", "Not counted"  # titles of notes
 _MOST_SHOWN = 40
+_LATER = ("notes", "margins")
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 State = Literal["passed", "regressed", "missing", "broken"]
 
 
 class Check(NamedTuple):
-    """`used` is the share of its tolerance that a score has lost: over 1, it has regressed."""
+    """`used` is the share of its margin that a score has lost: over 1, it has regressed."""
 
     system: str
     name: str
@@ -47,6 +49,8 @@ class Verdict:
     models: dict[str, int] = field(default_factory=dict)  # trained and reused
     started: str = ""
     left_out: list[str] = field(default_factory=list)  # the reference's systems not asked for
+    notes: dict[str, list[str]] = field(default_factory=dict)  # by title
+    margins: dict[str, float] = field(default_factory=dict)  # by "system metric": what it may lose
 
     @property
     def is_green(self) -> bool:
@@ -61,6 +65,9 @@ class Verdict:
     @property
     def line(self) -> str:
         parts = [self._outcome()]
+        for title in (COARSE, UNCOUNTED):
+            if count := len(self.notes.get(title, ())):
+                parts.append(f"{count} {title.lower()}")
         if self.models:
             parts.append(f"{self.models['trained']} trained, {self.models['reused']} reused")
         if self.left_out:
@@ -79,6 +86,7 @@ class Verdict:
             "Warnings": self.warnings,
             "What differs from the reference": changes,
             "Not checked": [", ".join(self.left_out)] if self.left_out else [],
+            **self.notes,
         }
         return {title: _first(lines) for title, lines in sections.items() if lines}
 
@@ -91,6 +99,8 @@ class Verdict:
         lines += [f"The run started at {self.started}.", ""] if self.started else []
         nearest = sorted((c for c in self.checks if 0 < c.used <= 1), key=lambda c: -c.used)[:5]
         passed = {"Passed, but nearest to their limits": list(map(str, nearest))}
+        if self.margins:
+            passed["Passed"] = [str(check) for check in self.checks if check.state == "passed"]
         for title, items in (self.sections() | passed).items():
             if items:
                 lines += [f"### {title}", "", *(f"- {_inert(item)}" for item in items), ""]
@@ -116,7 +126,9 @@ class Verdict:
 
     def files(self, folder: Path) -> dict[Path, bytes]:
         head = {"format": FORMAT, "is_green": self.is_green, "line": self.line}
-        record = {**head, **vars(self), "checks": [check._asdict() for check in self.checks]}
+        # Left out when empty, so that a verdict from before them is written as it was.
+        fields = {name: value for name, value in vars(self).items() if value or name not in _LATER}
+        record = {**head, **fields, "checks": [check._asdict() for check in self.checks]}
         contents = json_bytes(record), encode(self.to_junit()), encode(self.to_markdown())
         return {folder / name: data for name, data in zip(FILES, contents, strict=True)}
 
@@ -133,7 +145,8 @@ class Verdict:
             if record["format"] != FORMAT:
                 raise ValueError
             rest = ("warnings", "differences", "models", "started", "left_out")
-            return cls([Check(**each) for each in record["checks"]], *map(record.__getitem__, rest))
+            values = [*map(record.__getitem__, rest), *(record.get(name, {}) for name in _LATER)]
+            return cls([Check(**each) for each in record["checks"]], *values)
         except FileNotFoundError:
             return None
         except (ValueError, KeyError, TypeError):

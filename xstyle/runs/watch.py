@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from xstyle.errors import InputError, RunError, Stopped, TrainingError
-from xstyle.runs.comparison import Record, broken, check_data, judge
+from xstyle.runs.comparison import broken, check_data, judge
 from xstyle.runs.differences import differences
 from xstyle.runs.folder import MANIFEST, REPORT, RunFolder
 from xstyle.runs.provenance import now
+from xstyle.runs.record import Record
 from xstyle.runs.report import write_report
 from xstyle.runs.run import Run
 from xstyle.runs.verdict import RED, Verdict, has_verdict
