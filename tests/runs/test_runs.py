@@ -217,7 +217,7 @@ def test_a_reference_holds_just_the_scores_of_a_finished_run(copied, tmp_path, m
     monkeypatch.chdir(tmp_path)
     reference = xstyle.accept(copied)
     assert reference.parent == Path("runs/reference")
-    assert set(contents(reference)) == {"manifest.json", "results.json"}
+    assert {path.name for path in reference.iterdir()} == {"manifest.json", "results.json", "cases"}
     assert leaderboard(xstyle.open_run(reference).results()).loc["copy", "unchanged"] == 1
     RunFolder(copied).update(status="stopped")
     with pytest.raises(InputError, match="stopped"):

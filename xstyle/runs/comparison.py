@@ -205,7 +205,7 @@ def _find_missing(found: Findings, headline: Collection[str]) -> None:
         seeds[row.system].add(row.seed)
     systems = dict.fromkeys(row.system for row in found.old.rows)
     missing = [
-        Check(name, "every score", "missing", "is missing") for name in systems - seeds.keys()
+        Check(name, "experiment", "missing", "is missing") for name in systems - seeds.keys()
     ]
     minor: dict[str, None] = {}
     for place in found.old.places:

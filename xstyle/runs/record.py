@@ -18,10 +18,10 @@ from xstyle.runs.folder import CASES, Manifest, RunFolder
 from xstyle.runs.privacy import PRIVATE_NAME, renamed
 from xstyle.runs.progress import say
 from xstyle.runs.references import reference_folder
-from xstyle.systems.table import HUMAN, SYSTEMS
+from xstyle.systems.table import HUMAN, PROMPTED, SYSTEMS
 
 UNFINISHED = ("running", "stopped", "failed")
-MAIN_SYSTEMS = ("persona", "style-transformer", "mssrnet", "persona+", "mssrnet+")
+MAIN_SYSTEMS = ("persona", "style-transformer", "mssrnet", "persona+", "mssrnet+", PROMPTED)
 _OF_ANY_SYSTEM = (
     *("joint", "accuracy", "meaning", "faithful", "self_bleu", "perplexity", "degenerate"),
     "habit_recovery",
@@ -49,8 +49,8 @@ def headline_systems(systems: Collection[str]) -> list[str]:
 def headline_metrics(system: str) -> tuple[str, ...]:
     if system in _OF_CONTROLS:
         return _OF_CONTROLS[system]
-    ignores_history = system in SYSTEMS and not SYSTEMS[system].needs_authors
-    return _OF_ANY_SYSTEM if ignores_history else _OF_ANY_SYSTEM + _OF_HISTORY
+    reads_history = system not in SYSTEMS or system == PROMPTED or SYSTEMS[system].needs_authors
+    return _OF_ANY_SYSTEM + _OF_HISTORY * reads_history
 
 
 def headline_cases(folder: RunFolder, system: str, seeds: Collection[int | None]) -> Records:
