@@ -28,3 +28,15 @@ def test_only_known_words_can_be_spelt(monkeypatch, written, allowed):
     for token in ids(written)[1:-1]:
         lexicon.write(token)
     assert [PIECES[n] for n in lexicon.allowed().nonzero()[0]] == allowed.split()
+
+
+def test_emoji_accents_and_lone_letters_must_come_from_the_post_or_its_history():
+    pieces = ["Ġa", "Ġr", "Ġu", "Ã¥", "Ã©", "ĠðŁĺ", "Ĭ", "Ġâľ", "âĢ", "Ļ"]
+    lexicon = Lexicon(Pieces(pieces, len(pieces)), [(2, 4)], ((5, 6),))
+
+    def refused():
+        return [pieces[n] for n in (~lexicon.allowed()).nonzero()[0]]
+
+    assert refused() == ["Ġr", "Ã¥", "Ġâľ", "Ļ"]
+    lexicon.write(pieces.index("âĢ"))
+    assert "Ļ" not in refused()  # together they are an apostrophe

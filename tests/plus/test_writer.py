@@ -111,6 +111,16 @@ def test_a_habit_is_written_as_often_as_the_model_expects_it(model, belief, shar
     assert written.count(9) / 600 == pytest.approx(share, abs=0.05)
 
 
+def test_emoji_that_are_each_unlikely_are_together_written_at_their_share(model, monkeypatch):
+    monkeypatch.setattr(model.generator._pieces, "emoji", [9, 10, 11])
+    shares = torch.zeros(20)
+    shares[[2, 7, 9, 10, 11]] = torch.tensor([0.35, 0.25, 0.2, 0.1, 0.1])
+    outputs = (Output((0, 2), ((0, 9, 2), (0, 10, 2)), str(number)) for number in range(900))
+    written = [model.generator._choose(output, shares, 0) for output in outputs]
+    found = [written.count(token) / 900 for token in (2, 9, 10, 11)]
+    assert found == pytest.approx([0.6, 0.4 * 2 / 3, 0.4 / 3, 0], abs=0.05)
+
+
 def test_the_dial_runs_from_a_copy_to_edits_that_the_model_doubts(model, requests):
     def edits(strength, belief):
         shares = torch.zeros(20)

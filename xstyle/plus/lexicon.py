@@ -16,6 +16,10 @@ from xstyle.plus.history import History, Ids
 
 COMMON = 3000  # the first subwords, which every training softmax includes
 _WORD_PIECE = regex.compile(r"([Ġ ]?)[A-Za-z0-9]")  # Ġ is BART's sign for a space
+_EMOJI_PIECE = regex.compile("Ġ?(?:ðŁ|â[ĺĻļĽľĿŀ])")  # first bytes of U+1Fxxx and U+2600 to U+27BF
+_ASCII_PIECE = regex.compile("[ -~ĠĊ]*")  # Ċ is a line break
+_PUNCTUATION_BYTES = "âĢ"  # they open curly quotes, dashes and the ellipsis
+_LONE_LETTER = regex.compile("Ġ(?![aAIw])[A-Za-z]")  # as in "we r here"; w is for "w/"
 
 
 class Pieces:
@@ -26,7 +30,16 @@ class Pieces:
         self.in_word = [bool(match) for match in found]
         self.opens = [bool(match and match[1]) for match in found]
         self.hashes = {number for number, piece in enumerate(pieces) if piece.endswith("#")}
-        is_common = np.array(self.opens) & (np.arange(count) < COMMON)
+        self.emoji = [number for number, piece in enumerate(pieces) if _EMOJI_PIECE.match(piece)]
+        self.opens_mark = {
+            n for n, piece in enumerate(pieces) if piece.endswith(_PUNCTUATION_BYTES)
+        }
+        self.is_rare_sign, is_letter = np.zeros((2, count), dtype=bool)
+        for number, piece in enumerate(pieces):
+            is_usual = _PUNCTUATION_BYTES in piece or _ASCII_PIECE.fullmatch(piece)
+            self.is_rare_sign[number] = not is_usual
+            is_letter[number] = bool(_LONE_LETTER.fullmatch(piece))
+        is_common = np.array(self.opens) & (np.arange(count) < COMMON) & ~is_letter
         self.follows_hash = np.array(self.in_word) & ~np.array(self.opens)
         self.is_free = is_common | ~np.array(self.in_word)
 
@@ -51,7 +64,10 @@ class Lexicon:
             for done, token in enumerate(word):
                 self._next[word[:done]].append(token)
         self._after_hash = [b for a, b in pairwise(spellings[0]) if a in pieces.hashes]
-        self._pieces, self._is_hashtag = pieces, False
+        # Emoji and accented letters must come from the post or the history.
+        self._is_foreign = pieces.is_rare_sign.copy()
+        self._is_foreign[[token for text in (*spellings, *history) for token in text]] = False
+        self._pieces, self._is_hashtag, self._is_in_mark = pieces, False, False
         self._word: Ids = ()
 
     def allowed(self) -> NDArray[np.bool_]:
@@ -66,10 +82,11 @@ class Lexicon:
         if self._is_hashtag and not word:
             allowed &= pieces.follows_hash
             allowed[self._after_hash] = True
-        return allowed
+        return allowed if self._is_in_mark else allowed & ~self._is_foreign
 
     def write(self, token: int) -> None:
         pieces = self._pieces
+        self._is_in_mark = token in pieces.opens_mark
         if pieces.opens[token] or not pieces.in_word[token]:
             self._is_hashtag = token in pieces.hashes
         begun = self._word if token in self._next[self._word] else ()

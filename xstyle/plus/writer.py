@@ -316,6 +316,13 @@ class Writer(Tuned, TextGenerator):
             return int(likely[odds[likely].cumsum().searchsorted(lot * odds[likely].sum() * 0.999)])
         if not output.habits:
             return best
+        # Emoji share their probability among many subwords, so they count as one choice.
+        emoji = self._pieces.emoji
+        if (own := sorted({*emoji} & {*output.habits})) and odds[emoji].sum() > _MINOR * total:
+            if (place := lot * total / odds[emoji].sum()) < 1:
+                return own[int(odds[own].cumsum().searchsorted(place * odds[own].sum() * 0.999))]
+            odds[own] = 0
+            best = int(odds.argmax())
         habit = output.habits[int(odds[output.habits].argmax())]
         chance, odds[output.habits] = odds[habit], 0
         other = int(odds.argmax())
