@@ -216,3 +216,19 @@ def test_a_quotation_ends_early_only_where_nothing_else_fits():
     assert text == f"“{OPENING[:-1]}…”"
     assert DETAIL in notices[0]
     assert shortened(f"“{OPENING} Just kidding.”", "", lambda text: len(text) < 70) is None
+
+
+@pytest.mark.parametrize(
+    ("post", "is_bad"),
+    [
+        ("这次考试没有通过，只能明年再考", True),
+        ("我们分手了", True),
+        ("奶奶昨天住院了", True),
+        ("航班又晚点了", True),
+        ("分量很足，价格也不贵，很好吃", False),
+        ("今天下了今年的第一场雪", False),
+    ],
+)
+@pytest.mark.parametrize("ending", ["！！！", "，哈哈哈哈"])
+def test_in_chinese_a_setback_gains_no_laughter_or_exclamation(post, is_bad, ending):
+    assert bool(Guard(False).objection(post + "。", post + ending)) == is_bad

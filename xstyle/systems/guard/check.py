@@ -7,6 +7,7 @@ from itertools import pairwise
 import regex
 
 from xstyle.corpus.rewrite import Change, changes
+from xstyle.corpus.tokens import HAN
 from xstyle.systems.guard.alignment import Pairs, align, parted, spelt_in_full, without_initials
 from xstyle.systems.guard.optional import is_light, is_rephrased, read, suits
 from xstyle.systems.guard.order import runs, wrongly_moved, wrongly_parted
@@ -21,6 +22,7 @@ _DANGLING = regex.compile(r"[:：](?:\s|#\w+|\p{Extended_Pictographic})*(?:$|[.!
 _STRAY_STOP = regex.compile(
     r"[。！？\p{Extended_Pictographic}]\ufe0f?\s*[.!]|[。！？] \p{Han}|\p{Han}\.(?![\w.])"
 )
+_FAILED = regex.compile("(?:没有?|未)(?:能|通过|考|过|成功|录取|赶上|抢到|买到|选上|钱)")
 _LIVELY = regex.compile(r"[!！～]|~(?!\d)")
 _BRACKET = regex.compile(r"(?<![:;=]-?)[()（）]")  # and no smiley
 _NAMED = {"negations": "negation", "conditions": "condition", "hedges": "hedge"}
@@ -64,7 +66,11 @@ class Guard:
             return False
         if any(term.is_in("grave") for term in old):
             return True
-        return bool(self.is_bad_news and not self.reverses_sentiment and self.is_bad_news(source))
+        if self.reverses_sentiment:
+            return False
+        if HAN.search(source):  # the model reads English only
+            return any(term.is_in("solemn") for term in old) or bool(_FAILED.search(source))
+        return bool(self.is_bad_news and self.is_bad_news(source))
 
     def _difference(self, source: str, rewrite: str) -> str | None:
         reason = next(self._objections(source, rewrite, plain=False), None)
