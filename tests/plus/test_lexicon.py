@@ -1,6 +1,8 @@
 """The words that `persona+` may write, worked by hand on a vocabulary of a few subwords."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from xstyle.plus.lexicon import Lexicon, Pieces
 
@@ -40,3 +42,15 @@ def test_emoji_accents_and_lone_letters_must_come_from_the_post_or_its_history()
     assert refused() == ["Ġr", "Ã¥", "Ġâľ", "Ļ"]
     lexicon.write(pieces.index("âĢ"))
     assert "Ļ" not in refused()  # together they are an apostrophe
+
+
+@given(st.lists(st.integers(0, len(PIECES) - 1), max_size=6))
+def test_whatever_may_come_next_is_on_the_menu(written):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("xstyle.plus.lexicon.COMMON", 3)
+        lexicon = Lexicon(Pieces(PIECES, len(PIECES)), [ids("Ġann a Ġ# Anna")], ())
+        menu = lexicon.menu()
+    assert not menu[PIECES.index("aline")]
+    for token in written:
+        lexicon.write(token)
+        assert not (lexicon.allowed() & ~menu).any()

@@ -70,6 +70,13 @@ class Lexicon:
         self._pieces, self._is_hashtag, self._is_in_mark = pieces, False, False
         self._word: Ids = ()
 
+    def menu(self) -> NDArray[np.bool_]:
+        """Every subword that could be allowed at some point, and those that training compares."""
+        menu = self._pieces.is_free.copy()
+        menu[:COMMON] = True
+        menu[[*self._after_hash, *(token for word in self._words for token in word)]] = True
+        return menu
+
     def allowed(self) -> NDArray[np.bool_]:
         """Whether each subword may come next. A hash sign needs a word, or several joined."""
         word, pieces = self._word, self._pieces

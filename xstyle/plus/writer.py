@@ -1,7 +1,7 @@
 """BART with the history's path beside it: the network of `persona+`, and how it decodes."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from random import Random
 from typing import Any, NamedTuple
@@ -49,6 +49,20 @@ class Encoded(NamedTuple):
     def rows(self, rows: Tensor) -> "Encoded":
         routes = tuple(rows_of(route, rows) for route in self.routes)
         return rows_of(self._replace(routes=None), rows)._replace(routes=routes)  # type: ignore
+
+
+class Menu(NamedTuple):
+    """The C subwords that a batch could use. Scoring all of BART's would be a third of the work."""
+
+    tokens: Tensor  # (C,)
+    vectors: Tensor  # (C, D)
+    is_own: Tensor  # (B, C), so that a rewrite does not depend on its batch
+
+    @classmethod
+    def of(cls, lexicons: Iterable[Lexicon], table: Tensor) -> "Menu":
+        is_own = torch.stack([torch.from_numpy(each.menu()) for each in lexicons]).to(table.device)
+        tokens = is_own.any(dim=0).nonzero()[:, 0]
+        return cls(tokens, table[tokens], is_own[:, tokens])
 
 
 class Positions(nn.Module):
@@ -167,9 +181,12 @@ class Writer(Tuned, TextGenerator):
         previous = args[0] if args else kwargs["hidden_states"]
         return self.path.routes[number](previous, result[0], self._routes[number]), *result[1:]
 
-    def probabilities(self, encoded: Encoded, states: Tensor, latest: Tensor) -> Tensor:
-        """Of each subword coming next: (B, S, V)."""
-        shares = nn.functional.linear(states, self.table).float().softmax(dim=-1)
+    def probabilities(self, encoded: Encoded, states: Tensor, latest: Tensor, menu: Menu) -> Tensor:
+        """Of each subword coming next: (B, S, V). Those off a row's menu get only the pointer's."""
+        logits = nn.functional.linear(states, menu.vectors).float()
+        offered = logits.masked_fill_(~menu.is_own[:, None], -torch.inf).softmax(dim=-1)
+        shares = logits.new_zeros(*states.shape[:2], len(self.table))
+        shares.index_copy_(2, menu.tokens, offered)
         if not (self.pointer and encoded.recurring):
             return shares
         pointed = self.pointer(states, latest, encoded.recurring, encoded.keys)
@@ -253,6 +270,7 @@ class Writer(Tuned, TextGenerator):
             for each in requests
         ]
         lexicons = dict(zip(outputs, map(self._lexicon, requests), strict=True))
+        menu = Menu.of(lexicons.values(), self.table)
         active, certain = outputs, [self._opening] * len(outputs)
         is_kept = torch.zeros(len(outputs), 0, dtype=torch.bool, device=self.device)
         while active:
@@ -266,7 +284,7 @@ class Writer(Tuned, TextGenerator):
             name = next(name for name in _CACHE_NAMES if name in result)
             cache = {name: result[name]}
             states = result.last_hidden_state[:, known - 1 :]
-            shares = self.probabilities(encoded, states, latest[:, known - 1 :]).cpu()
+            shares = self.probabilities(encoded, states, latest[:, known - 1 :], menu).cpu()
             shares[..., self._banned] = 0
             counts = [
                 self._extend(each, lexicons[each], own, draw)
@@ -282,6 +300,7 @@ class Writer(Tuned, TextGenerator):
             if 0 < len(rows) < len(active):
                 staying = torch.tensor(rows, device=self.device)
                 encoded, is_kept = encoded.rows(staying), is_kept[staying]
+                menu = menu._replace(is_own=menu.is_own[staying])
                 cache[name].batch_select_indices(staying)
             active = [active[row] for row in rows]
             certain = [(each.written[-1],) for each in active]  # type: ignore
