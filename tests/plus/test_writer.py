@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from xstyle.corpus.examples import Request
 from xstyle.plus.history import Recurring
+from xstyle.plus.lexicon import Lexicon, Pieces
 from xstyle.plus.writer import Output
 from xstyle.speed import rivals
 from xstyle.systems.model import Model
@@ -166,3 +167,12 @@ def test_a_link_does_not_run_into_the_marks_beside_it(model):
     output = Output((), (), "")
     output.written = list(model.generator.ids("photos.URL… bye")[1:])
     assert model.generator._text(f"photos {LINK}", output) == f"photos. {LINK} … bye"
+
+
+@pytest.mark.parametrize(("belief", "written"), [(0.2, "ĠSpain"), (0.6, "Ġcan")])
+def test_a_name_gives_way_only_to_a_likely_word(model, belief, written):
+    pieces = ["<s>", "<pad>", "</s>", "ĠSpain", "Ġcan", "!", "?"]
+    shares = torch.tensor([[0, 0, 0.1, 0.01, belief, 0.1, 0.1]])
+    output, lexicon = Output((0, 3, 2), (), ""), Lexicon(Pieces(pieces, 7), [(0, 3, 2)], ())
+    model.generator._extend(output, lexicon, shares, 0)
+    assert [pieces[token] for token in output.written] == [written]

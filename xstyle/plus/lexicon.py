@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from xstyle.plus.history import History, Ids
 
 COMMON = 3000  # the first subwords, which every training softmax includes
-_WORD_PIECE = regex.compile(r"([Ġ ]?)[A-Za-z0-9]")  # Ġ is BART's sign for a space
+_WORD_PIECE = regex.compile(r"([Ġ ]?)([A-Za-z0-9])")  # Ġ is BART's sign for a space
 _EMOJI_PIECE = regex.compile("Ġ?(?:ðŁ|â[ĺĻļĽľĿŀ])")  # first bytes of U+1Fxxx and U+2600 to U+27BF
 _ASCII_PIECE = regex.compile("[ -~ĠĊ]*")  # Ċ is a line break
 _PUNCTUATION_BYTES = "âĢ"  # they open curly quotes, dashes and the ellipsis
@@ -29,6 +29,7 @@ class Pieces:
         found = [*map(_WORD_PIECE.match, pieces), *[None] * (count - len(pieces))]
         self.in_word = [bool(match) for match in found]
         self.opens = [bool(match and match[1]) for match in found]
+        self.is_capital = [bool(match and match[1] and match[2].isupper()) for match in found]
         self.hashes = {number for number, piece in enumerate(pieces) if piece.endswith("#")}
         self.emoji = [number for number, piece in enumerate(pieces) if _EMOJI_PIECE.match(piece)]
         self.opens_mark = {
@@ -58,6 +59,7 @@ class Lexicon:
     def __init__(self, pieces: Pieces, spellings: Sequence[Ids], history: History) -> None:
         uses = Counter(word for post in history for word in set(pieces.words(post)))
         self._words = {word for text in spellings for word in pieces.words(text)}
+        self._own = {word[0] for word in self._words}
         self._words.update(word for word, count in uses.items() if count > 1)
         self._next: dict[Ids, list[int]] = defaultdict(list)
         for word in self._words:
@@ -90,6 +92,11 @@ class Lexicon:
             allowed &= pieces.follows_hash
             allowed[self._after_hash] = True
         return allowed if self._is_in_mark else allowed & ~self._is_foreign
+
+    def replaces(self, drafted: int, token: int) -> bool:
+        """Whether `token` opens a word that the post lacks, where a capitalised one is due."""
+        pieces = self._pieces
+        return pieces.is_capital[drafted] and pieces.opens[token] and token not in self._own
 
     def write(self, token: int) -> None:
         pieces = self._pieces

@@ -35,6 +35,7 @@ _VERIFIED = 48  # subwords that a pass can check at little more cost than one
 _LONGEST_DRAFT = 16
 _KEEPING, _CHANGING = 16.0, 5.0  # log-odds of copying, for each unit of strength below and above
 _TWO_WAY, _MINOR = 0.7, 0.12  # what makes a choice one that is drawn by lot
+_UNSURE = 0.25  # with no subword this likely, it puts no other word in a name's place
 
 
 class Encoded(NamedTuple):
@@ -310,7 +311,10 @@ class Writer(Tuned, TextGenerator):
         """Write for as long as the draft was right, and one subword more. Returns how many."""
         before = len(output.written)
         for drafted, step in zip(output.draft(len(shares)), shares, strict=True):
-            token = self._choose(output, step * torch.from_numpy(lexicon.allowed()), draw)
+            offered = step * torch.from_numpy(lexicon.allowed())
+            token = self._choose(output, offered, draw)
+            if offered.max() < _UNSURE and offered[drafted] and lexicon.replaces(drafted, token):
+                token = drafted  # it could not find how to spell a name in lower case
             output.log_probability += float(step[token].log())
             output.write(token, self._folded)
             lexicon.write(token)
