@@ -20,10 +20,11 @@ FLAGS = ["--corpus", "planted-en", "--preset", "smoke", "--set", "eval.personal_
 @pytest.fixture(scope="module", autouse=True)
 def reports():
     """Drawing a report takes seconds, so one test asks for it."""
-    from xstyle.runs.report import write_report
+    from xstyle.runs.rescoring import write_report
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("xstyle.runs.report.write_report", lambda run: None)
+        patch.setattr("xstyle.runs.rescoring.write_report", lambda run: None)
         yield write_report
 
 
@@ -159,6 +160,7 @@ def test_rows_outlive_their_function_which_is_never_run_again(run, tmp_path, com
     reports(reopened)
     assert "add-marks" in (run.path / "report.html").read_text(encoding="utf-8")
     assert figures(reopened.results(), "add-marks") == rows
+    assert figures(xstyle.rescore(run.path).results(), "add-marks") == rows
     assert calls.read_text() == "run"
     assert str(tmp_path) not in json.dumps(run.manifest)
     with pytest.raises(InputError, match="outputs alone"):

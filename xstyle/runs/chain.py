@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 import re
 import sys
 import tempfile
@@ -36,7 +37,7 @@ from xstyle.runs.notebooks import notebook_folder
 from xstyle.runs.plan import Plan
 from xstyle.runs.progress import duration
 from xstyle.runs.provenance import source_digest
-from xstyle.runs.run import CHAIN_VARIABLE, MARKER
+from xstyle.runs.run import ADDRESS_VARIABLE, CHAIN_VARIABLE, MARKER
 from xstyle.runs.workers import Workers
 from xstyle.systems.table import SYSTEMS
 
@@ -52,6 +53,7 @@ class NotebookJob:
     cell_seconds: int
     key: str
     solutions: bool = False
+    address: str = ""  # of a prompted model's server; a parameter would be stored
 
 
 def chain_notebooks(folder: Path | None = None, whole_course: bool = False) -> list[Path]:
@@ -103,9 +105,8 @@ def run_chain(
             if target.is_file() and not is_as_written(target):  # it may hold a student's answers
                 set_aside(target)
             target.unlink(missing_ok=True)
-            jobs.append(
-                NotebookJob(source.absolute(), target, parameters, cell_seconds, key, solutions)
-            )
+            job = NotebookJob(source.absolute(), target, parameters, cell_seconds, key, solutions)
+            jobs.append(replace(job, address=plan.address))
     folder.update(notebooks=done)
 
     def finish(job: NotebookJob, seconds: float) -> str:
@@ -140,6 +141,7 @@ def execute_notebook(job: NotebookJob) -> float:
     """Run one notebook and return its seconds. However it ends, it is kept as far as it got."""
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     job.target.parent.mkdir(exist_ok=True)
+    os.environ[ADDRESS_VARIABLE] = job.address  # the kernel inherits it
     start, fault = time.monotonic(), None
     with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:
         # papermill reads braces in a path as placeholders, so it works on a copy.

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from xstyle.systems.model import Model
 
 CHAIN_VARIABLE = "XSTYLE_IN_CHAIN"  # set by `xstyle run`, which has computed every experiment
+ADDRESS_VARIABLE = "XSTYLE_CHAIN_ADDRESS"  # the one that `xstyle run` was given
 MARKER = "xstyle_complete"
 _COLUMNS = {
     "outputs": ["id", "seed", "user", "source_style", "target_style", "source", "output"],
@@ -179,8 +180,7 @@ class Run:
         from xstyle.runs.additions import Addition
         from xstyle.runs.report import write_report
 
-        address = self._plan.address if self._plan else ""
-        addition = Addition(self, address, system, name, settings, log_likelihood)
+        addition = Addition(self, self._address, system, name, settings, log_likelihood)
         name = addition.row.name
         if name in SYSTEMS and name in self.trained:
             return name
@@ -229,13 +229,20 @@ class Run:
         if not self._folder.has_text:
             raise InputError(f"{self.path} holds scores alone: ask for a run packed --with-posts")
         model = Model.load(self.path / MODELS / system)
-        return model.served_at(self._plan.address) if self._plan and system == PROMPTED else model
+        return model.served_at(self._address) if system == PROMPTED else model
 
     def complete(self, notebook: str) -> None:
         """Mark a notebook as run to its end. `xstyle run` fails one that lacks the mark."""
         from IPython.display import display
 
         display({"text/plain": f"{notebook} is complete."}, metadata={MARKER: notebook}, raw=True)
+
+    @property
+    def _address(self) -> str:
+        """The server that the user named in opening this run. Its files name none."""
+        if self._plan:
+            return self._plan.address
+        return os.environ.get(ADDRESS_VARIABLE, "") if os.environ.get(CHAIN_VARIABLE) else ""
 
     def _current(self) -> set[str]:
         return {entry["system"] for entry in self._folder.current()}
