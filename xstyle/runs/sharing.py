@@ -7,6 +7,7 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from pathlib import Path
 
 from xstyle.errors import InputError
@@ -176,7 +177,9 @@ def _gathered(manifest: Manifest, rows: Records, earlier: RunFolder, keep_names:
     if "results_only" in theirs:
         manifest["results_only"] = theirs["results_only"]
     others = [row for row in earlier.rows(stale=False) if row["system"] not in systems]
-    return rows + renamed(others, theirs, manifest)
+    # In a run's own order, so that a committed reference changes only where its scores did.
+    manifest["experiments"].sort(key=itemgetter("system"))
+    return sorted(rows + renamed(others, theirs, manifest), key=itemgetter("system"))
 
 
 def _case_files(
