@@ -119,6 +119,11 @@ def test_cases_are_matched_by_id_and_give_scipys_p_value():
     assert case_gap([cases(one)], [cases(one)]).p_value == 1
 
 
+def test_a_few_cases_that_agree_exactly_give_no_certainty():
+    gap = case_gap([cases([0.6] * 3)], [cases([0.5] * 3)])
+    assert gap.p_value == pytest.approx(stats.binomtest(3, 3).pvalue)
+
+
 def test_an_author_counts_once_however_many_posts_they_have():
     one, other = np.random.default_rng(1).random((2, 12, 30))
     authors = np.repeat(np.arange(12), 30)

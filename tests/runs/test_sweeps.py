@@ -167,3 +167,15 @@ def test_training_on_dask_survives_a_killed_worker(finished, posts, tmp_path):
     on_dev = found.results().query("split == 'dev' and metric == 'accuracy'")
     assert on_dev["signature"].str.contains("data:dev-").all() and len(on_dev) == 3
     assert (found.path / "sweep.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_sweep_of_prompts_stores_no_address(made_up, sweep):
+    settings = {"prompted.model": "m"}
+    grid = {
+        "prompted.address": ["http://127.0.0.1:9/v1"],
+        "prompted.prompt": ["a, {text}", "/{text}\n"],
+    }
+    found = sweep(grid, "prompted", settings=settings)
+    assert set(found.results()["prompted.prompt"]) == {"a, {text}", "/{text}\n"}
+    for path in (path for path in found.path.rglob("*") if path.is_file()):
+        assert "127.0.0.1" not in f"{path} {path.read_text(encoding='utf-8')}"

@@ -62,6 +62,9 @@ class Gap(NamedTuple):
 
         if abs(self.value) < _LEAST_P:
             return 1.0
+        if self.interval().high - self.value < abs(self.value) / 1000:
+            # All groups agree exactly, which says little if they are few: a sign test.
+            return max(2 ** (1 - self.groups), _LEAST_P)
         if slack(math.log(_LEAST_P)) <= 0:
             return _LEAST_P
         return math.exp(brentq(slack, math.log(_LEAST_P), 0))

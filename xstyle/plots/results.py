@@ -7,6 +7,7 @@ import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from PIL import Image
 
 from xstyle.plots.marks import label_points, score_bars, score_crosses
@@ -64,8 +65,13 @@ def figure_bytes(figure: Figure, kind: str = "png", *, small: bool = True) -> by
 
 
 def figure_files(draw: Callable[[], Mapping[str, Figure]]) -> dict[str, bytes]:
-    """Some named figures in the theme, each as PDF and PNG. Publishers refuse Type 3 fonts."""
-    with mpl.rc_context({"pdf.fonttype": 42}):
+    """Some named figures in the theme, each as PDF and PNG."""
+    files: dict[str, bytes] = {}
+    with mpl.rc_context():
         use_theme()
-        figures = draw().items()
-        return {f"{n}.{kind}": figure_bytes(f, kind) for n, f in figures for kind in ("pdf", "png")}
+        for name, figure in draw().items():
+            # Publishers refuse Type 3 fonts, but matplotlib embeds the CJK font wrongly as Type 42.
+            words = "".join(text.get_text() for text in figure.findobj(Text))
+            mpl.rcParams["pdf.fonttype"] = 3 if max(words, default="") >= "\u2e80" else 42
+            files |= {f"{name}.{kind}": figure_bytes(figure, kind) for kind in ("pdf", "png")}
+    return files

@@ -46,13 +46,14 @@ def latex_table(table: ScoreTable, label: str) -> str:
     """Floats that need only the booktabs package: as many as keep each within a page."""
     widths = [_LETTER * sum(1 + _is_wide(letter) for letter in name) for name in table.cells]
     room = _PAGE - min(max(widths), _LONGEST_NAME) - _SEEDS * _has_seeds(table)
-    tallest = math.ceil(max(widths) / _LONGEST_NAME)
+    heights = [math.ceil(width / _LONGEST_NAME) for width in widths]
+    wraps = max(heights) > 1
     parts = itertools.product(
         shared_out(table.columns, int(room // _SCORE)),
-        shared_out(list(table.cells), max(1, _MOST_LINES // tallest)),
+        shared_out(list(table.cells), max(1, _MOST_LINES * len(heights) // sum(heights))),
     )
     return "\n".join(
-        _latex_float(table, columns, rows, label + f"-{number}" * (number > 1), wraps=tallest > 1)
+        _latex_float(table, columns, rows, label + f"-{number}" * (number > 1), wraps)
         for number, (columns, rows) in enumerate(parts, 1)
     )
 
@@ -115,7 +116,7 @@ def _latex_float(
     return "\n".join(
         [
             r"\begin{table*}\centering\footnotesize",
-            r"\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.3}",
+            r"\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.4}",
             rf"\begin{{tabular}}{{@{{}}{first}{'r' * (len(columns) + seeds)}@{{}}}}",
             r"\toprule",
             line(["system", *["seeds"] * seeds, *map(_latex_heading, columns)]),
