@@ -363,7 +363,8 @@ class _Stages:
                 model, system=self.system, seed=self.seed, split=self.split
             )
             records["scores"] += [row.to_record() for row in rows]
-            evaluator.notices += [f"{self.system}, in the trials: {f}" for f in self._failures()]
+            failures = self._failures() if rows else []
+            evaluator.notices += [f"{self.system}, in the trials: {each}" for each in failures]
         elif given and evaluator.trials(self.split):
             evaluator.notices.append(f"{self.system} {WITHOUT_TRIALS}")
         records["cases"] = evaluator.case_records(self.system, self.seed, self.split)
