@@ -25,7 +25,7 @@ from xstyle.runs.references import reference_folder
 from xstyle.runs.variation import FALL, sign
 
 MAIN = "persona,style-transformer,mssrnet"
-SEEDS = range(101, 111)  # the reference has 0 to 4, and no rule was chosen on these
+SEEDS = range(101, 111)  # the reference has 0 to 4
 # A module, and the code to append to it.
 FAULTS = {
     "history-ignored": (
@@ -133,6 +133,20 @@ def of_seeds(run: Record, seeds: set[int]) -> Record:
     return run.keeping([row for row in run.rows if row.seed in (None, *seeds)])
 
 
+def false_alarms(reference: Record, run: Record) -> dict[str, bool]:
+    """Whether a sound run is red in two harder settings."""
+    entries = [e | {"seed": e["seed"] and 0, "key": ""} for e in run.manifest["experiments"]]
+    reseeded = Record(
+        run.manifest | {"experiments": entries},
+        [row._replace(seed=row.seed and 0) for row in run.rows],
+        {(s, seed and 0, m): replace(c, seed=seed and 0) for (s, seed, m), c in run.cases.items()},
+    )
+    return {
+        "against seed 0 alone": not judge(of_seeds(reference, {0}), run).is_green,
+        "as seed 0 with other random numbers": not judge(reference, reseeded).is_green,
+    }
+
+
 def main(work: Path, chosen: list[str]) -> bool:
     if run(work, "reference-run", "--seeds", 5)[0]:
         sys.exit("the reference run failed")
@@ -152,14 +166,16 @@ def main(work: Path, chosen: list[str]) -> bool:
             print(f"  and against the other four seeds alone: {verdict.line}")
         elif seed in SEEDS:
             falls = falls_seen(reference, done)
-            seen.update(name for name in falls if falls[name])
-            tried.update(list(falls))
+            reds = {f"with {name} worse by {FALL}": falls[name] for name in falls}
+            reds |= false_alarms(reference, done)
+            seen.update(name for name in reds if reds[name])
+            tried.update(list(reds))
         elif case == "seed-0":
             falls = falls_seen(reference, done)
             is_right.append(all(falls.values()))
             print(f"  a fall of {FALL} is red in {sum(falls.values())} of {len(falls)} shares")
     for name, count in tried.items():
-        print(f"{name}: a fall of {FALL} is red on {seen[name]} of {count} fresh seeds")
+        print(f"{seen[name]} of {count} fresh seeds are red {name}")
     return all(is_right)
 
 

@@ -209,7 +209,7 @@ def test_rows_with_cases_are_added_beside_rows_without(finished, copied, tmp_pat
     for _ in range(2):
         xstyle.accept(copied, reference, add=True)
     stored = Record.read(reference)
-    assert stored.systems == ["persona", "mssrnet"]
+    assert stored.systems == ["mssrnet", "persona"]
     assert {system for system, *_ in stored.cases} & {*stored.systems} == {"persona"}
     assert xstyle.compare(reference, reference).is_green
     xstyle.accept(reference / "earlier" / "1", reference, force=True)

@@ -21,6 +21,7 @@ from xstyle.runs.variation import (
     Side,
     changes,
     gap_between,
+    is_perplexity,
     is_same_machine,
     luck_of_seeds,
     margin_of,
@@ -121,7 +122,7 @@ class Findings:
         finest = min(ways, key=lambda change: change.margin)
         self.checks.append(check)
         self.margins[f"{check.system} {check.name}"] = float(f"{finest.margin:.4g}")
-        if finest.margin >= FALL * unit(finest.old.rows):
+        if finest.margin >= FALL * unit(finest.old.rows) and not is_perplexity(check.name):
             self.notes[COARSE].append(f"{check.system} {check.name} {_sees(finest)}")
 
     def _reversal(self, claim: claims.Claim, metric: str, level: float) -> str | None:
@@ -156,7 +157,7 @@ def _is_two_sided(change: Change) -> bool:
 
 def _can_fail(change: Change) -> bool:
     metric, then = change.old.rows[0].metric, change.old.mean
-    if _is_two_sided(change) or metric.startswith("perplexity"):
+    if _is_two_sided(change) or is_perplexity(metric):
         return True
     return change.margin < (then if sign(metric) > 0 else unit(change.old.rows) - then)
 

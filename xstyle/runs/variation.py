@@ -25,6 +25,7 @@ _LEVEL = 0.01  # of the two-sided interval
 _WIDEST = 0.09  # just under FALL
 _STEADY = _WIDEST / 3  # a standard error that leaves room for that margin
 _NARROWEST_SAME_MODEL, _NARROWEST_OTHER_SEEDS = 0.02, 0.05  # smaller changes are not worth a red
+_NARROWEST_PERPLEXITY = 0.15  # a rare seed lies much further out than five seeds suggest
 _UNMEASURED = SeedSpread(0.02**2, FEWEST_SEEDS)
 _INTERVAL_WIDTH = 3.92  # of a 95% interval, in standard errors
 
@@ -33,7 +34,7 @@ class Basis(Enum):
     """What two scores have in common, and so what luck can lie between them."""
 
     SAME_MODEL = "the same model, so only the test cases' luck is allowed for"
-    SAME_SEED = "trained differently from the same seed on the same machine, so luck is no excuse"
+    SAME_SEED = "the same seed and machine trained another model, and no luck is allowed for"
     OTHER_SEEDS = "another seed or machine, so the luck of training is allowed for too"
 
 
@@ -70,9 +71,13 @@ def sign(metric: str) -> int:
     return -1 if METRICS[metric].better == "lower" else 1
 
 
+def is_perplexity(metric: str) -> bool:
+    return metric.startswith("perplexity")
+
+
 def unit(rows: Sequence[Row]) -> float:
     metric = rows[0].metric
-    if metric.startswith("perplexity"):
+    if is_perplexity(metric):
         return fmean(row.value for row in rows)
     return 100 if "bleu" in metric else 1
 
@@ -146,6 +151,8 @@ def _margin_over_seeds(old: Side, new: Side) -> float:
     size, luck = unit(old.rows), luck_of_seeds(old, len(old.rows), len(new.rows))
     cases = gap_between(new, old)._replace(spreads=())
     margin = margin_of(cases._replace(spreads=(luck,)))
+    if is_perplexity(old.rows[0].metric):
+        return max(margin, _NARROWEST_PERPLEXITY * size)
     if sign(old.rows[0].metric) > 0:  # however seeds vary, half of the worst one is a collapse
         collapse = old.mean - min(row.value for row in old.rows) / 2
         margin = min(margin, max(collapse, margin_of(cases)))

@@ -97,10 +97,11 @@ class Verdict:
     def to_markdown(self) -> str:
         lines = [f"**{_inert(self.line)}**", ""]
         lines += [f"The run started at {self.started}.", ""] if self.started else []
-        nearest = sorted((c for c in self.checks if 0 < c.used <= 1), key=lambda c: -c.used)[:5]
+        good = [check for check in self.checks if check.state == "passed"]
+        nearest = sorted((c for c in good if c.used > 0), key=lambda c: -c.used)[:5]
         passed = {"Passed, but nearest to their limits": list(map(str, nearest))}
         if self.margins:
-            passed["Passed"] = [str(check) for check in self.checks if check.state == "passed"]
+            passed["Passed"] = list(map(str, good))
         for title, items in (self.sections() | passed).items():
             if items:
                 lines += [f"### {title}", "", *(f"- {_inert(item)}" for item in items), ""]
