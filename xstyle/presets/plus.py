@@ -6,6 +6,7 @@ Changes = dict[str, Any]
 
 _TINY = {"plus.backbone": "random", "plus.precision": "float32", "plus.guard": "none"}
 _PERSONA: Changes = {
+    "threads": 2,  # on one, it would pass its 45 minutes
     "model.width": 128,  # of the history's path
     "model.heads": 4,
     "history.layers": 1,

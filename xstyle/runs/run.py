@@ -295,5 +295,6 @@ def compute(
     with in_use():
         # Those that wait their turn may have a checkpoint or a model in the cache already.
         note_use(*(key for job in missing.values() for each in DEVICES for key in job.keys(each)))
-        workers.run(run_experiment, missing, store, experiments[0].settings.threads)
+        threads = max((job.settings.threads for job in missing.values()), default=1)
+        workers.run(run_experiment, missing, store, threads)
     return trained
