@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from random import Random
 from typing import Any, NamedTuple
 
+import numpy as np
 import regex
 import torch
 from torch import Tensor, nn
@@ -313,7 +314,7 @@ class Writer(Tuned, TextGenerator):
         for drafted, step in zip(output.draft(len(shares)), shares, strict=True):
             offered = step * torch.from_numpy(lexicon.allowed())
             token = self._choose(output, offered, draw)
-            if offered.max() < _UNSURE and offered[drafted] and lexicon.replaces(drafted, token):
+            if lexicon.replaces(drafted, token) and offered[drafted] and offered.max() < _UNSURE:
                 token = drafted  # it could not find how to spell a name in lower case
             output.log_probability += float(step[token].log())
             output.write(token, self._folded)
@@ -335,15 +336,14 @@ class Writer(Tuned, TextGenerator):
             return best
         lot = Random(f"{output.lot}/{len(output.written)}").random()
         if draw:  # for alternatives, any likely subword will do
-            likely = (odds >= _MINOR * odds[best]).nonzero()[0]
-            return int(likely[odds[likely].cumsum().searchsorted(lot * odds[likely].sum() * 0.999)])
+            return _drawn((odds >= _MINOR * odds[best]).nonzero()[0].tolist(), odds, lot)
         if not output.habits:
             return best
         # Emoji share their probability among many subwords, so they count as one choice.
         emoji = self._pieces.emoji
         if (own := sorted({*emoji} & {*output.habits})) and odds[emoji].sum() > _MINOR * total:
             if (place := lot * total / odds[emoji].sum()) < 1:
-                return own[int(odds[own].cumsum().searchsorted(place * odds[own].sum() * 0.999))]
+                return _drawn(own, odds, place)
             odds[own] = 0
             best = int(odds.argmax())
         habit = output.habits[int(odds[output.habits].argmax())]
@@ -397,6 +397,11 @@ class Writer(Tuned, TextGenerator):
         text = _LINK_MARK.sub(restored, text).replace("\ufffd", "")
         text = " ".join([text.strip(), *(link for link in links if link != _LINK)]).strip()
         return source.replace(source.strip(), text, 1) if text else source
+
+
+def _drawn(tokens: list[int], odds: np.ndarray, lot: float) -> int:
+    """One of the tokens, in proportion to its odds. `lot` runs from 0 to 1."""
+    return tokens[odds[tokens].cumsum().searchsorted(lot * odds[tokens].sum() * 0.999)]
 
 
 def _masked_parts(text: str) -> Iterator[str]:
