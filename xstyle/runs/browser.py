@@ -15,7 +15,6 @@ from xstyle.errors import InputError
 from xstyle.files import encode
 from xstyle.glosses import gloss
 from xstyle.metrics.cases import read_cases
-from xstyle.metrics.rows import REAL_TEXT
 from xstyle.overwriting import check_replaceable, write_files
 from xstyle.runs.exports import EXPORT
 from xstyle.runs.folder import RunFolder
@@ -25,7 +24,7 @@ from xstyle.runs.progress import say
 from xstyle.runs.report import render_page
 from xstyle.runs.run import Run
 from xstyle.runs.sweep_results import SWEEP
-from xstyle.runs.tables import chosen_systems, pooled
+from xstyle.runs.tables import chosen_systems, ranked_systems
 from xstyle.systems.table import CONTROLS, HUMAN
 
 Record = dict[str, Any]
@@ -63,8 +62,7 @@ def browse(
         raise InputError(f"{run} holds scores alone: give a run that has its outputs/ folder")
     target = Path(out or folder.path / EXPORT / "outputs.html")
     check_replaceable(target, force=force)
-    ranked = [name for name in pooled(opened.results())["system"].unique() if name != REAL_TEXT]
-    names = chosen_systems(only, ranked)
+    names = chosen_systems(only, ranked_systems(opened.results()))
     if only is None:
         names = [name for name in names if name not in CONTROLS or name == HUMAN] or names
     if seed is not None and seed not in opened.seeds:

@@ -8,7 +8,7 @@ import pandas as pd
 from xstyle.errors import InputError, unknown_name
 from xstyle.files import encode
 from xstyle.metrics.catalogue import choose_metrics
-from xstyle.metrics.rows import REAL_TEXT, Row
+from xstyle.metrics.rows import Row
 from xstyle.overwriting import write_files
 from xstyle.plots.results import figure_files
 from xstyle.runs.claims import judge_claims
@@ -26,7 +26,14 @@ from xstyle.runs.table_files import (
     latex_table,
     markdown_table,
 )
-from xstyle.runs.tables import PERSONALISATION, TRANSFER, caption, chosen_systems, listed, pooled
+from xstyle.runs.tables import (
+    PERSONALISATION,
+    TRANSFER,
+    caption,
+    chosen_systems,
+    listed,
+    ranked_systems,
+)
 from xstyle.systems.table import CONTROLS
 
 EXPORT, PREVIEW = "export", "preview.tex"
@@ -74,7 +81,7 @@ def _run_files(
     run: Run, tables: Tables, only: Names | None, baseline: str | None
 ) -> dict[str, bytes]:
     folder, results = RunFolder(run.path), run.results()
-    ranked = [name for name in pooled(results)["system"].unique() if name != REAL_TEXT]
+    ranked = ranked_systems(results)
     names = chosen_systems(only, ranked)
     if baseline is not None:
         names = list(dict.fromkeys([*names, *chosen_systems([baseline], ranked)]))

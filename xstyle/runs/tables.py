@@ -42,6 +42,11 @@ def listed(names: str | Iterable[str], flag: str) -> list[str]:
     return found
 
 
+def ranked_systems(results: pd.DataFrame) -> list[str]:
+    """The systems and controls, in the order of the tables."""
+    return [name for name in pooled(results)["system"].unique() if name != REAL_TEXT]
+
+
 def chosen_systems(only: str | Iterable[str] | None, present: Sequence[str]) -> list[str]:
     """Those that are named, in that order, or else all."""
     names = list(present) if only is None else listed(only, "--only")
