@@ -1,8 +1,8 @@
-"""The flags that `run` and `train` share."""
+"""The flags that several commands share."""
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -25,6 +25,17 @@ MaxTime = Annotated[
     str | None, Option(metavar="TIME", help="Stop, resumably, after this long: 90s, 30m or 8h.")
 ]
 Force = Annotated[bool, Option("--force", help="Replace files that xstyle did not write.")]
+Llm = Annotated[
+    str | None,
+    Option(metavar="NAME", help="For prompted: a hub name, a folder, or the server's model."),
+]
+Address = Annotated[
+    str | None,
+    Option(metavar="URL", help="For prompted: an OpenAI-compatible server. Posts are sent there."),
+]
+Prompt = Annotated[
+    Path | None, Option(metavar="FILE", help="For prompted: your own prompt, with {text} in it.")
+]
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 
@@ -33,6 +44,19 @@ def parse_settings(pairs: list[str] | None) -> dict[str, str]:
         if "=" not in pair:
             raise InputError(f"--set {pair} has no value: write KEY=VALUE, as train.steps=50")
     return {key.strip(): value for key, value in (pair.split("=", 1) for pair in pairs or ())}
+
+
+def prompted_settings(
+    pairs: list[str] | None, llm: str | None, address: str | None, prompt: Path | None
+) -> dict[str, Any]:
+    """Those of --set, and the three that have flags of their own."""
+    flags = {"model": llm, "address": address, "prompt": None}
+    if prompt:
+        from xstyle.runs.models import read_prompt
+
+        flags["prompt"] = read_prompt(prompt)
+    given = {f"prompted.{name}": value for name, value in flags.items() if value is not None}
+    return parse_settings(pairs) | given
 
 
 def parse_time(text: str | None) -> float | None:

@@ -10,7 +10,6 @@ from typer import Argument, Option
 import xstyle
 from xstyle.commands import options
 from xstyle.commands.compare import conclude, printing_red_line
-from xstyle.commands.transfer import Address, Llm, Prompt, prompted_settings
 
 if TYPE_CHECKING:
     from xstyle.runs.run import Run
@@ -113,9 +112,9 @@ def add(
         ),
     ],
     name: Annotated[str | None, Option("--name", help="What the tables call it.")] = None,
-    llm: Llm = None,
-    address: Address = None,
-    prompt: Prompt = None,
+    llm: options.Llm = None,
+    address: options.Address = None,
+    prompt: options.Prompt = None,
     settings: options.Set = None,
 ) -> None:
     """Add your own outputs, function or language model to a run's tables and report."""
@@ -124,7 +123,8 @@ def add(
 
     run = xstyle.open_run(run_dir)
     earlier = run.notices
-    name = run.add(system, name=name, settings=prompted_settings(settings, llm, address, prompt))
+    changes = options.prompted_settings(settings, llm, address, prompt)
+    name = run.add(system, name=name, settings=changes)
     for notice in run.notices:
         if notice not in earlier:
             print(f"Note: {notice}", file=sys.stderr)

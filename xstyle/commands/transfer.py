@@ -6,25 +6,13 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import xstyle
-from xstyle.commands.options import Set, parse_settings
+from xstyle.commands.options import Address, Llm, Prompt, Set, prompted_settings
 from xstyle.errors import InputError
-
-Llm = Annotated[
-    str | None,
-    Option(metavar="NAME", help="For prompted: a hub name, a folder, or the server's model."),
-]
-Address = Annotated[
-    str | None,
-    Option(metavar="URL", help="For prompted: an OpenAI-compatible server. Posts are sent there."),
-]
-Prompt = Annotated[
-    Path | None, Option(metavar="FILE", help="For prompted: your own prompt, with {text} in it.")
-]
 
 
 def transfer(
@@ -101,19 +89,6 @@ def transfer(
         print(each, flush=True)
         for notice in each.notices:
             print(notice if text is not None else f"Line {number}: {notice}", file=sys.stderr)
-
-
-def prompted_settings(
-    pairs: list[str] | None, llm: str | None, address: str | None, prompt: Path | None
-) -> dict[str, Any]:
-    """Those of --set, and the three that have flags of their own."""
-    flags = {"model": llm, "address": address, "prompt": None}
-    if prompt:
-        from xstyle.runs.models import read_prompt
-
-        flags["prompt"] = read_prompt(prompt)
-    given = {f"prompted.{name}": value for name, value in flags.items() if value is not None}
-    return parse_settings(pairs) | given
 
 
 def _input_lines() -> Iterator[str]:
