@@ -53,7 +53,7 @@ smoke: $(READY)
 	XSTYLE_CACHE=build/smoke/cache $(BIN)/xstyle run --preset smoke --solutions --out build/smoke/run
 
 notebooks: $(READY)
-	$(BIN)/python -m xstyle.runs.refresh
+	$(BIN)/python -m xstyle.course.refresh
 
 lock:
 	$(BIN)/python -m pip freeze --all --exclude-editable --exclude pip --exclude uv | sed 's/+cpu$$//' > $(LOCK)

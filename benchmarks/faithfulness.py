@@ -14,7 +14,7 @@ import pandas as pd
 
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.presets import resolve_settings
-from xstyle.runs.datasets import load_dataset
+from xstyle.runs.plan import load_dataset
 
 Edit = Callable[[str, random.Random], str]
 SHORT = "with=w/ and=& government=gov't national=nat'l because=b/c people=ppl information=info "

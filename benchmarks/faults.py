@@ -18,11 +18,11 @@ import numpy as np
 
 import xstyle
 from xstyle.metrics.intervals import Measure
-from xstyle.runs.chain import PARAMETERS
-from xstyle.runs.comparison import judge
-from xstyle.runs.record import Record
-from xstyle.runs.references import reference_folder
-from xstyle.runs.variation import FALL, sign
+from xstyle.nightly.checks import FALL, sign
+from xstyle.nightly.comparison import judge
+from xstyle.nightly.record import Record
+from xstyle.report.references import reference_folder
+from xstyle.workflows.chain import PARAMETERS
 
 MAIN = "persona,style-transformer,mssrnet"
 SEEDS = range(101, 111)  # the reference has 0 to 4

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from xstyle.corpus.preparation import prepare
-from xstyle.corpus.settings import DataSettings
 from xstyle.corpus.sources import load_corpus
+from xstyle.settings import DataSettings
 
 VOCABULARY = 300_000
 MEDIAN_WORDS = {"facebook": 37, "twitter": 17}  # as in the Senate corpus

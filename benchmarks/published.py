@@ -12,11 +12,11 @@ import pandas as pd
 
 from xstyle.files import write_atomically
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.published import FORMAT, compute_reference
+from xstyle.metrics.studies import FORMAT, compute_reference
 from xstyle.presets import resolve_settings
-from xstyle.runs.datasets import load_dataset
+from xstyle.runs.plan import load_dataset
 
-TABLE = Path(__file__).resolve().parents[1] / "xstyle" / "metrics" / "published" / "yelp.json"
+TABLE = Path(__file__).resolve().parents[1] / "xstyle" / "metrics" / "published_yelp.json"
 
 
 def lines(table: pd.DataFrame) -> str:

@@ -14,14 +14,14 @@ from matplotlib.figure import Figure
 
 import xstyle
 from xstyle.files import write_json
-from xstyle.metrics.published import stored_reference
+from xstyle.metrics.studies import stored_reference
 from xstyle.metrics.submissions import read_submissions
-from xstyle.plots.mssrnet import dial_over_published
-from xstyle.plots.results import figure_bytes
+from xstyle.plots.papers import dial_over_published
+from xstyle.plots.scores import figure_bytes
 from xstyle.plots.theme import use_theme
+from xstyle.report.references import STUDIES, STUDIES_FORMAT, reference_folder
 from xstyle.runs import Run
-from xstyle.runs.dial import dial
-from xstyle.runs.references import STUDIES, STUDIES_FORMAT, reference_folder
+from xstyle.runs.rescoring import dial
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 OTHER_JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -40,7 +40,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def planted():
     from xstyle.presets import resolve_settings
-    from xstyle.runs.datasets import load_dataset
+    from xstyle.runs.plan import load_dataset
 
     return load_dataset("planted-en", resolve_settings("smoke").data)
 
@@ -63,7 +63,7 @@ def untrained(planted):
 @pytest.fixture
 def chat_server(monkeypatch):
     """Start OpenAI-compatible servers on loopback, with no key or proxy in the environment."""
-    from chat_server import ChatServer
+    from tests.chat_server import ChatServer
 
     for name in list(os.environ):
         if name.startswith("OPENAI_") or name.lower().endswith("_proxy"):

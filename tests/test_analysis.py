@@ -10,18 +10,16 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.linear_model import LinearRegression
 
-from xstyle.analysis import Dictionary, analyse, load_dictionary, paper
-from xstyle.analysis.emoticons import emoticon_test
-from xstyle.analysis.samples import sample_rates
-from xstyle.analysis.statistics import cliffs_delta, clustered_fit, holm
+from xstyle.analysis import Dictionary, analyse, load_dictionary
+from xstyle.analysis import linguistics as paper
+from xstyle.analysis.samples import cliffs_delta, clustered_fit, emoticon_test, holm, sample_rates
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
-from xstyle.corpus.planted import HABIT_FEATURES, generate, planted_differences
-from xstyle.corpus.planted.grammar import MIXES, tables
+from xstyle.corpus.planted import HABIT_FEATURES, MIXES, generate, planted_differences, tables
 from xstyle.corpus.preparation import prepare
-from xstyle.corpus.settings import DataSettings
-from xstyle.corpus.tokens import Tokeniser
-from xstyle.plots import linguistics
+from xstyle.plots import papers as linguistics
+from xstyle.settings import DataSettings
+from xstyle.text.tokens import Tokeniser
 
 
 def planted(language, **changes):

@@ -11,19 +11,14 @@ import pytest
 import torch
 from torch import nn
 
+from xstyle.baselines.cross_alignment import gumbel_softmax, shuffled
+from xstyle.baselines.deletion import MarkerBank, MarkerTable, StyleModels, as_grams
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import Example, Request
-from xstyle.corpus.vocabulary import END, START
+from xstyle.corpus.examples import END, START, Example, Request
 from xstyle.errors import InputError
 from xstyle.layers.convolutions import ConvolutionalScorer
-from xstyle.layers.recurrent import GRU, Packing
-from xstyle.layers.recurrent_coders import Decoder, WordTable
-from xstyle.layers.recurrent_search import beam_search
+from xstyle.layers.recurrent import GRU, Decoder, Packing, WordTable, beam_search
 from xstyle.presets import resolve_settings
-from xstyle.systems.baselines.cross_alignment import gumbel_softmax, shuffled
-from xstyle.systems.baselines.language import StyleModels
-from xstyle.systems.baselines.ngrams import MarkerTable, as_grams
-from xstyle.systems.baselines.retrieval import MarkerBank
 from xstyle.systems.building import build, train_model
 from xstyle.systems.model import Model
 from xstyle.training.method import Step

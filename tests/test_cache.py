@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from xstyle import cache
-from xstyle.corpus.settings import DataSettings
+from xstyle.cache import cache_sizes, free_cache, fresh_cache
 from xstyle.files import read_folder, write_atomically, write_folder
-from xstyle.runs.datasets import dataset_key
-from xstyle.runs.housekeeping import cache_sizes, free_cache, fresh_cache
+from xstyle.runs.plan import dataset_key
+from xstyle.settings import DataSettings
 
 COMMIT = "0a" * 20
 

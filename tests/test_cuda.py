@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from xstyle.presets import resolve_settings
-from xstyle.runs.datasets import load_dataset
+from xstyle.runs.plan import load_dataset
 from xstyle.systems.building import train_model
 from xstyle.systems.model import Model
 from xstyle.systems.table import SYSTEMS

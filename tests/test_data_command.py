@@ -7,9 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from xstyle.cli import app
-from xstyle.corpus.cues import surface_cues
 from xstyle.corpus.sources import load_corpus
-from xstyle.corpus.summary import describe
+from xstyle.corpus.summary import describe, surface_cues
 
 
 def run(*arguments):

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xstyle.analysis import Dictionary, load_dictionary
-from xstyle.analysis.categories import CATEGORIES, regression_features
-from xstyle.analysis.dictionary_files import read_dictionary
+from xstyle.analysis.dictionary import CATEGORIES, read_dictionary, regression_features
 from xstyle.errors import InputError
 
 DIC = """%

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
-from xstyle import display
-from xstyle.display.markup import table_html
-from xstyle.plots.results import figure_bytes
+from xstyle.course import display
+from xstyle.plots.scores import figure_bytes
 from xstyle.plots.theme import plain, system_colour, use_theme
-from xstyle.runs.table_files import csv_bytes
+from xstyle.report.markup import table_html
+from xstyle.report.tables import csv_bytes
 
 HOSTILE = r'<script>alert("x")</script> costs $5 or $\frac{ & 今天天气 🤪'
 

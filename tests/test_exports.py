@@ -7,9 +7,9 @@ from datetime import datetime
 import pytest
 from openpyxl import Workbook
 
-from xstyle.corpus.settings import DataSettings
 from xstyle.corpus.sources import load_corpus, read_corpus, source_fingerprint
 from xstyle.errors import InputError
+from xstyle.settings import DataSettings
 
 
 def at(iso):

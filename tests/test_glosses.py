@@ -3,9 +3,9 @@ import random
 import pytest
 
 from xstyle.corpus.planted import generate, slot_options
-from xstyle.corpus.settings import DataSettings
-from xstyle.corpus.tokens import HAN, Tokeniser
-from xstyle.glosses import gloss
+from xstyle.corpus.planted.glosses import gloss
+from xstyle.settings import DataSettings
+from xstyle.text.tokens import HAN, Tokeniser
 
 
 @pytest.fixture(scope="module")

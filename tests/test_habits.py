@@ -8,9 +8,9 @@ from xstyle.corpus.dataset import Case
 from xstyle.corpus.examples import Example
 from xstyle.corpus.planted import generate, slot_options
 from xstyle.corpus.preparation import prepare
-from xstyle.corpus.settings import DataSettings
-from xstyle.corpus.tokens import Tokeniser
-from xstyle.metrics.habits import habit_scores
+from xstyle.metrics.overlap import habit_scores
+from xstyle.settings import DataSettings
+from xstyle.text.tokens import Tokeniser
 
 SETTINGS = DataSettings(planted_authors=40, planted_posts=2000)
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xstyle import InputError
-from xstyle.overwriting import write_files
+from xstyle.files import write_files
 
 ACTS = st.tuples(st.sampled_from(["user", "xstyle", "force"]), st.sampled_from(["a.csv", "表 b"]))
 

@@ -12,13 +12,12 @@ from scipy.stats import chi2_contingency
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from xstyle.corpus.planted import generate, slot_options
-from xstyle.corpus.planted.grammar import compose, tables, topic_rules
+from xstyle.corpus.planted import compose, generate, slot_options, tables, topic_rules
 from xstyle.corpus.preparation import prepare
-from xstyle.corpus.settings import KNOBS, DataSettings
-from xstyle.corpus.tokens import MENTION, Tokeniser, is_word
 from xstyle.errors import InputError
-from xstyle.metrics.planted_truth import PlantedTruth
+from xstyle.metrics.facts import PlantedTruth
+from xstyle.settings import KNOBS, DataSettings
+from xstyle.text.tokens import MENTION, Tokeniser, is_word
 
 TOKENISERS = {"zh": Tokeniser("jieba"), "en": Tokeniser("words")}
 SMALL = DataSettings(planted_authors=20, planted_posts=2000)

@@ -13,10 +13,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.corpus.settings import DataSettings
 from xstyle.corpus.sources import load_corpus, read_corpus, read_history
 from xstyle.corpus.summary import describe
 from xstyle.errors import InputError
+from xstyle.settings import DataSettings
 
 WHEN = "2023-06-14T07:30:00Z"
 SECONDS = int(datetime.fromisoformat(WHEN).timestamp())

@@ -7,15 +7,18 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from xstyle.metrics.published import stored_reference
-from xstyle.plots.metrics import published_trade_off
-from xstyle.plots.mssrnet import critic_gaps, dial_over_published
-from xstyle.plots.persona import attention_map
-from xstyle.plots.results import figure_bytes, ranking, trade_off
+from xstyle.metrics.studies import stored_reference
+from xstyle.plots.papers import attention_map, critic_gaps, dial_over_published
+from xstyle.plots.scores import (
+    figure_bytes,
+    published_trade_off,
+    ranking,
+    trade_off,
+    training_curves,
+)
 from xstyle.plots.theme import glossed, plain, system_colour, use_theme
-from xstyle.plots.training import training_curves
-from xstyle.runs.references import reference_results, reference_table
-from xstyle.runs.tables import pooled
+from xstyle.report.references import reference_results, reference_table
+from xstyle.report.tables import pooled
 from xstyle.systems.table import CONTROLS, SYSTEMS
 
 

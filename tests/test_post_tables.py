@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from xstyle.corpus.posts import Post
-from xstyle.corpus.readers.text_files import open_text
-from xstyle.corpus.settings import DataSettings
+from xstyle.corpus.examples import Post
+from xstyle.corpus.readers.documents import open_text
 from xstyle.corpus.sources import load_corpus, read_corpus
 from xstyle.errors import InputError
+from xstyle.settings import DataSettings
 
 HEADER = ["user", "platform", "time", "text"]
 ROWS = [

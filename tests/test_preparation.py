@@ -9,15 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.corpus import near_copies as near_copies_module
+from xstyle.corpus import preparation as near_copies_module
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.near_copies import near_copies
-from xstyle.corpus.posts import Corpus, CrossPost, Post
-from xstyle.corpus.preparation import prepare
-from xstyle.corpus.settings import DataSettings
+from xstyle.corpus.examples import Corpus, CrossPost, Post
+from xstyle.corpus.preparation import near_copies, prepare
 from xstyle.corpus.sources import load_corpus
-from xstyle.corpus.tokens import Tokeniser, remembering
 from xstyle.errors import InputError
+from xstyle.settings import DataSettings
+from xstyle.text.tokens import Tokeniser, remembering
 
 DAY = 86400
 WORDS = ["".join(random.Random(number).choices("bcdfghjklm", k=6)) for number in range(5000)]

@@ -12,9 +12,16 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from xstyle.corpus.public import PUBLIC_NAMES, fetch_public, public_credit, senate, song
-from xstyle.corpus.public.catalogue import CATALOGUE
-from xstyle.corpus.public.downloads import MIRROR_VARIABLE, checksum
+from xstyle.corpus import builders as senate
+from xstyle.corpus import builders as song
+from xstyle.corpus.public import (
+    CATALOGUE,
+    MIRROR_VARIABLE,
+    PUBLIC_NAMES,
+    checksum,
+    fetch_public,
+    public_credit,
+)
 from xstyle.corpus.sources import load_corpus
 from xstyle.errors import InputError
 
@@ -159,7 +166,7 @@ def test_captions_are_tokenised_alike_and_keep_test_pictures_out(site):
 
 
 def test_senate_posts_are_dated_masked_and_paired(site, monkeypatch):
-    monkeypatch.setattr(senate, "FEWEST_POSTS", 2)
+    monkeypatch.setattr(senate, "FEWEST_SENATE_POSTS", 2)
     bridge, call = "The new bridge opens to traffic today. \n Come along.\n", "Call 202-555-0199\n"
     facebook = {
         "data/facebook-senate/D_F_Reyes Jr.txt": f"{bridge}{call}Twice\nUndated\n",
@@ -193,7 +200,7 @@ def test_senate_posts_are_dated_masked_and_paired(site, monkeypatch):
 def test_song_without_opencc_names_the_cure(monkeypatch):
     monkeypatch.setitem(sys.modules, "opencc", None)
     with pytest.raises(InputError, match="pip install opencc"):
-        song.build({})
+        song.build_song({})
 
 
 def test_song_links_poets_across_scripts_and_drops_giveaway_spellings(site, monkeypatch):

@@ -12,10 +12,9 @@ import xstyle
 from xstyle.cli import app
 from xstyle.metrics.catalogue import METRICS
 from xstyle.presets import PRESETS
-from xstyle.runs.cells import code_cells, read_notebook
-from xstyle.runs.notebooks import notebook_folder
 from xstyle.settings import Settings
 from xstyle.systems.table import CONTROLS, SYSTEMS
+from xstyle.workflows.notebooks import code_cells, notebook_folder, read_notebook
 
 PINNED = Path(__file__).with_name("public-api.txt")
 MEMBERS = {

@@ -5,8 +5,8 @@ import pytest
 
 import xstyle
 from xstyle.errors import InputError
-from xstyle.metrics.agreement import krippendorff_alpha
-from xstyle.runs.ratings import ASPECTS, read_sheets, write_sheet
+from xstyle.metrics.intervals import krippendorff_alpha
+from xstyle.report.ratings import ASPECTS, read_sheets, write_sheet
 
 
 @pytest.fixture(scope="module")

@@ -10,10 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from xstyle.corpus.settings import DataSettings
-from xstyle.corpus.sources import load_corpus, read_corpus
-from xstyle.corpus.writing import write_corpus
+from xstyle.corpus.sources import load_corpus, read_corpus, write_corpus
 from xstyle.errors import InputError
+from xstyle.settings import DataSettings
 
 OFTEN = settings(max_examples=4 * settings.default.max_examples)
 LAYOUTS = [

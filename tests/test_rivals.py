@@ -7,16 +7,15 @@ from random import Random
 import pytest
 import torch
 
+from xstyle.baselines.bartm import sentence_bleu
+from xstyle.baselines.dgst import overwritten
+from xstyle.baselines.dirr import length_penalty
+from xstyle.baselines.pretrained import Spellings
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import Example, Request
-from xstyle.corpus.vocabulary import UNKNOWN
+from xstyle.corpus.examples import UNKNOWN, Example, Request
 from xstyle.presets import resolve_settings
 from xstyle.systems.building import build, train_model
 from xstyle.systems.model import Model
-from xstyle.systems.rivals.bartm import sentence_bleu
-from xstyle.systems.rivals.dgst import overwritten
-from xstyle.systems.rivals.dirr import length_penalty
-from xstyle.systems.rivals.subwords import Spellings
 from xstyle.training.generator import Item
 from xstyle.training.method import Step
 

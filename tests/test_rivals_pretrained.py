@@ -9,17 +9,17 @@ import tokenizers
 import torch
 import transformers
 
+from xstyle.baselines.dirr import length_penalty
+from xstyle.baselines.finetuning import Pair
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example, Request
 from xstyle.errors import InputError
 from xstyle.presets import resolve_settings
 from xstyle.systems.building import build, train_model
 from xstyle.systems.model import Model
-from xstyle.systems.rivals.dirr import length_penalty
-from xstyle.systems.rivals.finetuning import Pair
 from xstyle.training.generator import Item
+from xstyle.training.loop import TrainingState
 from xstyle.training.method import Step
-from xstyle.training.state import TrainingState
 
 VERDICTS = {"cold": "grim", "mild": "fair", "warm": "grand"}
 PARTS = ("soup", "bread", "green tea"), ("today", "as it always is")

@@ -8,9 +8,8 @@ import zipfile
 
 import pytest
 
-from xstyle.corpus.posts import CrossPost, Post
-from xstyle.corpus.readers import limits
-from xstyle.corpus.settings import DataSettings
+from xstyle.corpus.examples import CrossPost, Post
+from xstyle.corpus.readers import documents as limits
 from xstyle.corpus.sources import (
     corpus_kind,
     corpus_name,
@@ -19,9 +18,10 @@ from xstyle.corpus.sources import (
     read_corpus,
     read_history,
     source_fingerprint,
+    write_corpus,
 )
-from xstyle.corpus.writing import write_corpus
 from xstyle.errors import InputError
+from xstyle.settings import DataSettings
 
 BENCHMARK = {
     "train.neg.gz": gzip.compress(b"cold soup .\n\ncold soup .\n"),

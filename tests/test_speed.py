@@ -6,11 +6,13 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from xstyle.bench import benchmarks as goal
+from xstyle.bench import benchmarks as training
+from xstyle.bench import suite
+from xstyle.bench.suite import Results
 from xstyle.errors import InputError
 from xstyle.layers.decoding import TextDecoder
 from xstyle.presets import resolve_settings
-from xstyle.speed import goal, suite, training
-from xstyle.speed.results import Results
 
 
 @pytest.fixture
@@ -80,7 +82,7 @@ def test_training_stops_at_the_first_look_that_is_good_enough(planted, monkeypat
 
 
 def test_bench_measures_and_says_what_it_skips(monkeypatch):
-    monkeypatch.setattr("xstyle.speed.timing._ROUNDS", 1)
+    monkeypatch.setattr("xstyle.bench.benchmarks._ROUNDS", 1)
     results = suite.bench(preset="smoke", only="goal,adversarial", settings={"train.batch": 4})
     record = json.loads(results.to_json())
     (row,) = record["rows"]

@@ -8,11 +8,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xstyle.corpus.blemishes import blemishes
+from xstyle.corpus.dataset import learn_names
 from xstyle.corpus.examples import Example
-from xstyle.corpus.names import learn_names
-from xstyle.corpus.spelling import sample_pieces
-from xstyle.corpus.surface import OutputToken, attach, join_parts, learn_casing, restore, split_long
-from xstyle.corpus.tokens import Tokeniser
+from xstyle.text.surface import (
+    OutputToken,
+    attach,
+    join_parts,
+    learn_casing,
+    restore,
+    sample_pieces,
+    split_long,
+)
+from xstyle.text.tokens import Tokeniser
 
 WORDS, JIEBA, SPACES = Tokeniser("words"), Tokeniser("jieba"), Tokeniser("spaces")
 LINK = "http://example.org/Ab1"

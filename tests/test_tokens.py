@@ -2,13 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.corpus.examples import Example
-from xstyle.corpus.names import learn_names
-from xstyle.corpus.posts import Corpus, Post
+from xstyle.corpus.dataset import learn_names
+from xstyle.corpus.examples import Corpus, Example, Post
 from xstyle.corpus.preparation import prepare
 from xstyle.corpus.rewrite import Rewrite
-from xstyle.corpus.settings import DataSettings
-from xstyle.corpus.tokens import LINK, Tokeniser, choose_segmentation, is_number, remembering
+from xstyle.settings import DataSettings
+from xstyle.text.tokens import LINK, Tokeniser, choose_segmentation, is_number, remembering
 
 WORDS, JIEBA, SPACES = Tokeniser("words"), Tokeniser("jieba"), Tokeniser("spaces")
 

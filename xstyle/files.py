@@ -1,12 +1,24 @@
-"""Writes that either happen whole or not at all."""
+"""Writes that either happen whole or not at all.
 
+Writing where the user says, without replacing a file of theirs.
+
+Each folder written to keeps a hidden list of checksums, in the format of `sha256sum`. A file may be
+replaced while it is as xstyle wrote it. Once edited, it is the user's.
+"""
+
+import errno
+import hashlib
+import itertools
 import json
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from xstyle.errors import InputError
 
 
 def write_atomically(path: Path | str, data: bytes) -> None:
@@ -64,3 +76,73 @@ def encode(text: str) -> bytes:
 
 def _draft(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+
+
+WRITTEN = ".xstyle-written"
+EARLIER = "earlier"
+
+
+def write_files(files: Mapping[Path, bytes], *, force: bool = False) -> None:
+    """Write them all, or none if one would replace a file of the user's."""
+    for path, data in files.items():
+        if not (path.is_file() and _digest(path) == hashlib.sha256(data).hexdigest()):
+            check_replaceable(path, force=force)
+    for path, data in files.items():
+        try:
+            _record(path, data)  # first, so that a crash leaves no file that is not listed
+            write_atomically(path, data)
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise
+            raise InputError(
+                f"cannot write {path} ({error.strerror}): choose another place with --out"
+            ) from None
+
+
+def check_replaceable(path: Path, *, force: bool = False) -> None:
+    """Refuse a path that holds something of the user's. Call it before any long work."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} exists and is not a file: choose another name with --out")
+    if not force and path.is_file() and path.stat().st_size and not is_as_written(path):
+        raise not_ours(path)
+
+
+def is_as_written(path: Path) -> bool:
+    return _line(path, _digest(path)) in _listed(path.parent)
+
+
+def set_aside(path: Path) -> Path:
+    """Move a file that is in the way into `earlier/` beside it, under a name that is free."""
+    names = (path.parent / EARLIER / f"{path.stem}-{n}{path.suffix}" for n in itertools.count(1))
+    target = next(name for name in names if not name.exists())
+    target.parent.mkdir(exist_ok=True)
+    print(f"{path} is not as xstyle wrote it, so it is kept as {target}", file=sys.stderr)
+    return path.rename(target)
+
+
+def not_ours(path: Path) -> InputError:
+    return InputError(
+        f"{path} exists, and xstyle did not write it or it was edited since: choose another place "
+        "with --out, or replace it with --force"
+    )
+
+
+def _record(path: Path, data: bytes) -> None:
+    line = _line(path, hashlib.sha256(data).hexdigest())
+    if line not in _listed(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with (path.parent / WRITTEN).open("ab") as file:  # commands can append side by side
+            file.write(line + b"\n")
+
+
+def _listed(folder: Path) -> list[bytes]:
+    return (folder / WRITTEN).read_bytes().splitlines() if (folder / WRITTEN).is_file() else []
+
+
+def _line(path: Path, digest: str) -> bytes:
+    return f"{digest}  ".encode() + os.fsencode(path.name)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

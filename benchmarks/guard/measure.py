@@ -19,9 +19,9 @@ import pandas as pd
 
 import xstyle
 from xstyle.presets import resolve_settings
-from xstyle.runs.datasets import load_dataset
+from xstyle.runs.plan import load_dataset
 from xstyle.systems.guard import Guard
-from xstyle.systems.guard.entailment import entailment
+from xstyle.systems.publishing import entailment
 from xstyle.text.platforms import find_links, replace_spans
 
 HERE = Path(__file__).parent

@@ -19,16 +19,15 @@ import regex
 from scipy.stats import wilcoxon
 
 import xstyle
-from xstyle.corpus.names import learn_names
-from xstyle.corpus.spelling import sample_pieces
+from xstyle.corpus.dataset import learn_names
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.personalisation import Voices, rank_credit
-from xstyle.metrics.trials import draw_trials
+from xstyle.metrics.personalisation import Voices, draw_trials, rank_credit
 from xstyle.plus.examples import strangers
-from xstyle.runs.datasets import load_dataset
 from xstyle.runs.experiments import Published
+from xstyle.runs.plan import load_dataset
 from xstyle.settings import Settings
 from xstyle.systems.model import Model
+from xstyle.text.surface import sample_pieces
 
 HERE = Path(__file__).parent
 HABITS = {

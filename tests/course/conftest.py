@@ -1,11 +1,11 @@
 import pytest
 
-from xstyle import display
+from xstyle.course import display
 
 
 @pytest.fixture
 def shown(monkeypatch):
-    """All that `xstyle.display` shows, as (data, metadata)."""
+    """All that `xstyle.course.display` shows, as (data, metadata)."""
     outputs = []
     monkeypatch.setattr(
         display, "display", lambda data, metadata=None, raw=False: outputs.append((data, metadata))

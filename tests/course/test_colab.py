@@ -8,9 +8,8 @@ from types import SimpleNamespace
 
 from IPython.core.inputtransformer2 import TransformerManager
 
-from xstyle import colab
-from xstyle.runs.cells import code_cells, read_notebook
-from xstyle.runs.notebooks import notebook_folder
+from xstyle.course import colab
+from xstyle.workflows.notebooks import code_cells, notebook_folder, read_notebook
 
 
 def test_only_what_is_missing_or_old_is_installed_and_never_the_kernel():

@@ -8,12 +8,19 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from xstyle import InputError, exercises
-from xstyle.display import CHECKED
-from xstyle.exercises.checking import TASKS, questions
-from xstyle.exercises.tasks import agree
-from xstyle.runs.cells import PROOF, code_cells, notebook_bytes, read_notebook, with_solutions
-from xstyle.runs.notebooks import notebook_folder
+from xstyle import InputError
+from xstyle.course import exercises
+from xstyle.course.display import CHECKED
+from xstyle.course.exercises import TASKS, questions
+from xstyle.course.tasks import agree
+from xstyle.workflows.notebooks import (
+    PROOF,
+    code_cells,
+    notebook_bytes,
+    notebook_folder,
+    read_notebook,
+    with_solutions,
+)
 
 NOTEBOOKS = {path.name: read_notebook(path) for path in notebook_folder().glob("*.ipynb")}
 NAME = re.compile(r'@exercises\.check\ndef (\w+)|exercises\.(?:choose|check_method)\("(.*?)"')

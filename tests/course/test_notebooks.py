@@ -8,10 +8,16 @@ from pkgutil import resolve_name
 import nbformat
 import pytest
 
-from xstyle.display import CHECKED, SOURCE_OF, source_markdown
-from xstyle.runs.cells import RAN, checksum, code_cells, read_notebook, with_outputs
-from xstyle.runs.notebooks import notebook_folder
+from xstyle.course.display import CHECKED, SOURCE_OF, source_markdown
 from xstyle.runs.run import MARKER
+from xstyle.workflows.notebooks import (
+    RAN,
+    checksum,
+    code_cells,
+    notebook_folder,
+    read_notebook,
+    with_outputs,
+)
 
 PATHS = sorted(notebook_folder().glob("*.ipynb"))
 NOTEBOOKS = {path.stem: read_notebook(path) for path in PATHS}

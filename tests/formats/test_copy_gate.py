@@ -4,12 +4,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.formats.editing.copying import Cursor, EditRules
-from xstyle.formats.editing.scripts import (
+from xstyle.formats.editing import (
     EDIT,
     INVENT,
     LONGEST_EDIT,
     REPLACE,
+    Cursor,
+    EditRules,
     Script,
     align,
     with_replacements,

@@ -6,12 +6,11 @@ from itertools import product
 import pytest
 import torch
 
-from xstyle.corpus.vocabulary import END
-from xstyle.formats.editing.aids import EditingAids
-from xstyle.formats.editing.decoding import beam_search
-from xstyle.formats.editing.writer import Written
-from xstyle.formats.mssrnet.network import MSSRNetNetwork
-from xstyle.formats.persona.network import PersonaNetwork
+from xstyle.corpus.examples import END
+from xstyle.formats.editing import EditingAids, Written
+from xstyle.formats.editing_generator import beam_search
+from xstyle.formats.models import MSSRNetNetwork
+from xstyle.formats.persona import PersonaNetwork
 from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model
 from xstyle.training.generator import Item

@@ -12,12 +12,10 @@ from hypothesis import strategies as st
 import xstyle
 from xstyle.errors import InputError
 from xstyle.files import read_folder
-from xstyle.formats.editing.scripts import align, with_replacements
-from xstyle.formats.mssrnet.generator import content_lost
-from xstyle.formats.persona.editor import _clashes, best_set
-from xstyle.formats.persona.edits import Edit, edited, edits_of
-from xstyle.formats.persona.offers import Offer
-from xstyle.formats.persona.sentences import sentences
+from xstyle.formats.editing import align, with_replacements
+from xstyle.formats.models import content_lost
+from xstyle.formats.persona import Offer, _clashes, best_set
+from xstyle.formats.persona_edits import Edit, edited, edits_of, sentences
 from xstyle.systems.model import Model
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1-models" / "persona+"

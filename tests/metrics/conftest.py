@@ -2,11 +2,10 @@ import random
 
 import pytest
 
-from xstyle.corpus.posts import Corpus, Post
+from xstyle.corpus.examples import Corpus, Post
 from xstyle.corpus.preparation import prepare
-from xstyle.corpus.settings import DataSettings
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.settings import EvalSettings
+from xstyle.settings import DataSettings, EvalSettings
 
 QUICK = EvalSettings(resamples=200, personal_cases=60, judge_steps=40)
 FILLER = [first + second for first in "bcdfghjklm" for second in ("a", "en", "ip", "ot", "ul")]
@@ -37,7 +36,7 @@ def benchmark(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def reviews(benchmark):
-    from xstyle.runs.datasets import load_dataset
+    from xstyle.runs.plan import load_dataset
 
     return Evaluator(load_dataset(benchmark, DataSettings()), QUICK)
 

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from xstyle.corpus.preparation import prepare
-from xstyle.corpus.settings import DataSettings
 from xstyle.corpus.sources import load_corpus
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.published import stored_reference
+from xstyle.metrics.studies import stored_reference
 from xstyle.metrics.submissions import read_submissions
-from xstyle.settings import EvalSettings
+from xstyle.settings import DataSettings, EvalSettings
 from xstyle.systems.controls import control_outputs
 
 TOLERANCES = {

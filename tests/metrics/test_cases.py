@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from xstyle.metrics.cases import keep_metrics, read_cases
-from xstyle.metrics.impostors import Parrot
+from xstyle.metrics.paired import keep_metrics, read_cases
+from xstyle.metrics.personalisation import Parrot
 
 
 @pytest.fixture(scope="module")

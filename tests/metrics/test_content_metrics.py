@@ -4,10 +4,13 @@ import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.corpus.tokens import Tokeniser
-from xstyle.metrics.bleu import ref_bleu_measures, self_bleu_measures
-from xstyle.metrics.faults import fault_measures
-from xstyle.metrics.tokenising import tokenise_outputs
+from xstyle.metrics.overlap import (
+    fault_measures,
+    ref_bleu_measures,
+    self_bleu_measures,
+    tokenise_outputs,
+)
+from xstyle.text.tokens import Tokeniser
 
 SPACES = Tokeniser("spaces")
 sentence = st.lists(st.sampled_from("abc"), max_size=9)

@@ -3,13 +3,13 @@ import math
 
 import pytest
 
-from xstyle.corpus.posts import Corpus, Post
+from xstyle.corpus.examples import Corpus, Post
 from xstyle.corpus.preparation import prepare
-from xstyle.corpus.settings import DataSettings
 from xstyle.errors import InputError
+from xstyle.metrics.catalogue import Row, results_document
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.impostors import Parrot
-from xstyle.metrics.rows import Row, results_document
+from xstyle.metrics.personalisation import Parrot
+from xstyle.settings import DataSettings
 
 
 def sources(evaluator):

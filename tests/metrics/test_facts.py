@@ -6,11 +6,10 @@ from hypothesis import strategies as st
 
 from xstyle.corpus.dataset import Case
 from xstyle.corpus.examples import Example
-from xstyle.corpus.tokens import Tokeniser
 from xstyle.metrics.facts import false_fact
-from xstyle.metrics.prose import sentences, written
-from xstyle.metrics.sentiment import neutral, one_sided_words, reversible
-from xstyle.metrics.stock import find_stock
+from xstyle.metrics.overlap import find_stock
+from xstyle.metrics.prose import neutral, one_sided_words, reversible, sentences, written
+from xstyle.text.tokens import Tokeniser
 
 POST = "Dana Ortiz will not open the Leeds branch on Monday. It costs $1,500 to heat 3 rooms."
 CHINESE = "我们周五不去上海，票价要三百五十元。"

@@ -5,9 +5,8 @@ import pytest
 
 from xstyle.corpus.examples import Example
 from xstyle.metrics import judges
+from xstyle.metrics.classifiers import StyleJudge, load_judge, train_style_judge
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.storage import load_judge
-from xstyle.metrics.style_judge import StyleJudge, train_style_judge
 from xstyle.metrics.transformer_judge import TransformerJudge, number_words, padded_ids
 
 ACCURACIES = ["accuracy", "accuracy_length_blind", "accuracy_transformer"]

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.metrics.kneser_ney import FALLBACK_DISCOUNTS, estimate
-from xstyle.metrics.language_model import LanguageModel, perplexity
+from xstyle.metrics.language_model import FALLBACK_DISCOUNTS, LanguageModel, estimate, perplexity
 
 texts = st.lists(st.lists(st.sampled_from("abcde"), max_size=7), min_size=1, max_size=12)
 queries = st.lists(st.lists(st.sampled_from("abcdez"), max_size=7), min_size=1, max_size=5)

@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.metrics.authorship import mask
-from xstyle.metrics.impostors import Deaf, Parrot, Recogniser, Stamper
-from xstyle.metrics.personalisation import rank_credit
+from xstyle.metrics.classifiers import mask
+from xstyle.metrics.personalisation import Deaf, Parrot, Recogniser, Stamper, rank_credit
 
 
 class Mimic(Deaf):

@@ -11,13 +11,12 @@ import pytest
 
 from xstyle.errors import InputError
 from xstyle.hub import Source, on_hand
-from xstyle.metrics.cheating import try_cheats
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.planted_truth import PlantedTruth
-from xstyle.metrics.pretrained import Embedder, Entailment, TokenScorer
-from xstyle.metrics.reading import MODELS, Reader
+from xstyle.metrics.facts import PlantedTruth
+from xstyle.metrics.meaning import MODELS, Embedder, Entailment, Reader, TokenScorer
+from xstyle.metrics.studies import try_cheats
 from xstyle.presets import resolve_settings
-from xstyle.runs.datasets import load_dataset
+from xstyle.runs.plan import load_dataset
 from xstyle.systems.controls import control_outputs
 from xstyle.systems.table import CHEATS
 
@@ -197,7 +196,7 @@ def test_a_folder_that_is_no_such_model_is_refused(stand_ins, tmp_path):
 READ_THEM = """
 import json, sys
 from xstyle.hub import on_hand
-from xstyle.metrics.reading import MODELS, Reader
+from xstyle.metrics.meaning import MODELS, Reader
 if all(map(on_hand, MODELS["english"].values())):
     pairs, reader = json.load(sys.stdin), Reader(MODELS["english"], lambda: None)
     pairs = list(map(tuple, pairs))

@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 
 from xstyle.cli import app
 from xstyle.errors import InputError
-from xstyle.metrics.published import compute_reference, stored_reference
+from xstyle.metrics.studies import compute_reference, stored_reference
 from xstyle.metrics.submissions import read_submissions, template
 from xstyle.presets import resolve_settings
-from xstyle.runs.datasets import load_dataset
+from xstyle.runs.plan import load_dataset
 from xstyle.runs.scoring import score
 from xstyle.systems.table import CHEATS
 

@@ -6,7 +6,7 @@ import torch
 
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
-from xstyle.layers.attention import Sequences
+from xstyle.layers.transformer import Sequences
 from xstyle.presets import UNAIDED, resolve_settings
 from xstyle.systems.building import build
 

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.vocabulary import END, PAD, UNKNOWN
+from xstyle.corpus.examples import END, PAD, UNKNOWN
 from xstyle.systems.building import build
 from xstyle.training.ngrams import joined
-from xstyle.training.noise import WordNoise
+from xstyle.training.training_set import WordNoise
 
 
 @pytest.mark.parametrize("system", ["persona", "mssrnet"])

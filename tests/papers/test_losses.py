@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from xstyle.errors import InputError
-from xstyle.layers.texts import Texts
+from xstyle.layers.tensors import Texts
 from xstyle.papers.mssrnet import Game
 from xstyle.presets import PRESETS
 from xstyle.systems import table

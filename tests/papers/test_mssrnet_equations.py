@@ -11,13 +11,12 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from xstyle.layers.attention import Sequences
-from xstyle.layers.texts import END, PAD, UNKNOWN, Texts
+from xstyle.layers.tensors import END, PAD, UNKNOWN, Texts
+from xstyle.layers.transformer import Sequences
 from xstyle.papers.mssrnet import AttentionPooling, Batch, Fusion, StyleCritic, play
 from xstyle.presets import UNAIDED
-from xstyle.training.generator import Item
+from xstyle.training.generator import Condition, Item
 from xstyle.training.method import Step
-from xstyle.training.transformer_generator import Condition
 
 POSTS = [("tea", "was", "quite", "odd", "today"), ("soup", "was", "good")]
 

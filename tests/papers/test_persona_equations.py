@@ -11,9 +11,8 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from xstyle.layers.attention import MultiHeadAttention, Sequences
-from xstyle.layers.texts import END, Texts
-from xstyle.layers.transformer import Shape
+from xstyle.layers.tensors import END, Texts
+from xstyle.layers.transformer import MultiHeadAttention, Sequences, Shape
 from xstyle.papers.persona import BiAttention, HistoryEncoder, RoutedLayer, RoutingGate
 from xstyle.presets import UNAIDED
 from xstyle.training.generator import Item

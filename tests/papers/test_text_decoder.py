@@ -11,12 +11,21 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
-from xstyle.layers.attention import Sequences
-from xstyle.layers.decoder import Decoder, DecoderLayer
 from xstyle.layers.decoding import SLACK, WRITTEN, Memory, Pointer, TextDecoder
-from xstyle.layers.padding import in_row_order, padded, similar_lengths
-from xstyle.layers.texts import END, PAD, START, UNKNOWN, Soft, Texts, probabilities, until_end
-from xstyle.layers.transformer import Embedding, Shape
+from xstyle.layers.tensors import (
+    END,
+    PAD,
+    START,
+    UNKNOWN,
+    Soft,
+    Texts,
+    in_row_order,
+    padded,
+    probabilities,
+    similar_lengths,
+    until_end,
+)
+from xstyle.layers.transformer import Decoder, DecoderLayer, Embedding, Sequences, Shape
 from xstyle.papers.persona import RoutedLayer
 
 SIZE, WRITABLE = 11, 8  # with a pointer, the words 6 and 7 are written, and 8 to 10 only copied

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from xstyle.corpus.examples import Request
-from xstyle.layers.padding import rows_of
+from xstyle.layers.tensors import rows_of
 from xstyle.systems.table import SYSTEMS
 from xstyle.training.generator import Item
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from xstyle.plus.backbone import _random
+from xstyle.training.backbone import _random
 from xstyle.training.profile import Profile
 
 

@@ -11,11 +11,11 @@ from torch import nn
 
 from xstyle.errors import InputError
 from xstyle.hub import on_hand
-from xstyle.metrics.reading import MODELS
-from xstyle.plus.backbone import _CHINESE, _DEFAULTS, LowRank
+from xstyle.metrics.meaning import MODELS
 from xstyle.presets import resolve_settings
-from xstyle.systems.guard.entailment import _DEFAULT as GUARD
 from xstyle.systems.model import Model
+from xstyle.systems.publishing import _DEFAULT as GUARD
+from xstyle.training.backbone import _CHINESE, _DEFAULTS, LowRank
 
 KINDS = {"persona+": "encoder-decoder", "mssrnet+": "masked"}
 

@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xstyle.corpus.examples import Example
-from xstyle.corpus.tokens import Tokeniser
-from xstyle.plus.cross_posts import find_cross_posts
-from xstyle.plus.examples import _supported, strangers
-from xstyle.plus.habits import LINK, Voice, entries, plain
+from xstyle.plus.examples import _supported, find_cross_posts, strangers
+from xstyle.plus.voices import LINK, Voice, entries, plain
+from xstyle.text.tokens import Tokeniser
 
 DAY = 24 * 3600
 POST = "The bridge on Mill Lane reopens on Friday, and I thank the crew. Traffic may be slow."

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.plus.lexicon import Lexicon, Pieces
+from xstyle.plus.history import Lexicon, Pieces
 
 PIECES = ["<s>", "</s>", "Ġthe", "!", "Ġ#", "ĠAnna", "Ġann", "a", "aline", "Ġthru", "Ġlol", "Anna"]
 
@@ -24,7 +24,7 @@ def ids(text):
     ],
 )
 def test_only_known_words_can_be_spelt(monkeypatch, written, allowed):
-    monkeypatch.setattr("xstyle.plus.lexicon.COMMON", 5)
+    monkeypatch.setattr("xstyle.plus.history.COMMON", 5)
     spellings = [ids("ĠAnna !"), ids("Ġann a !"), ids("Ġ# Anna")]
     lexicon = Lexicon(Pieces(PIECES, len(PIECES)), spellings, (ids("Ġlol Ġthru"), ids("Ġlol")))
     for token in ids(written)[1:-1]:
@@ -47,7 +47,7 @@ def test_emoji_accents_and_lone_letters_must_come_from_the_post_or_its_history()
 @given(st.lists(st.integers(0, len(PIECES) - 1), max_size=6))
 def test_whatever_may_come_next_is_on_the_menu(written):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("xstyle.plus.lexicon.COMMON", 3)
+        patch.setattr("xstyle.plus.history.COMMON", 3)
         lexicon = Lexicon(Pieces(PIECES, len(PIECES)), [ids("Ġann a Ġ# Anna")], ())
         menu = lexicon.menu()
     assert not menu[PIECES.index("aline")]

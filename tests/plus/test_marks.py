@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from xstyle.corpus.examples import Request
 from xstyle.plus.marks import LAST, MarkVoice, parse, usage
 from xstyle.presets import resolve_settings
-from xstyle.runs.datasets import load_dataset
+from xstyle.runs.plan import load_dataset
 from xstyle.systems.building import train_model
 from xstyle.systems.model import Model
 

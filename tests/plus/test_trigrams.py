@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from xstyle.plus.trigrams import WordCounts
+from xstyle.training.ngrams import WordCounts
 
 
 def test_word_counts_match_a_plain_trigram_model():

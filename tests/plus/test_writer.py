@@ -8,11 +8,10 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from xstyle.bench import benchmarks as rivals
 from xstyle.corpus.examples import Request
-from xstyle.plus.history import Recurring
-from xstyle.plus.lexicon import Lexicon, Pieces
-from xstyle.plus.writer import Output
-from xstyle.speed import rivals
+from xstyle.plus.bart import Output
+from xstyle.plus.history import Lexicon, Pieces, Recurring
 from xstyle.systems.model import Model
 
 LINK = "https://example.com/a?b=URL"
@@ -64,7 +63,7 @@ def test_checking_drafts_writes_what_one_subword_at_a_time_does(model, requests,
     hook = decoder.register_forward_hook(lambda *_: passes.append(1))
     drafted, fewer = [model.rewrite([request])[0] for request in requests], len(passes)
     together = model.rewrite(requests)
-    monkeypatch.setattr("xstyle.plus.writer._VERIFIED", 0)
+    monkeypatch.setattr("xstyle.plus.bart._VERIFIED", 0)
     passes.clear()
     plain = [model.rewrite([request])[0] for request in requests]
     hook.remove()

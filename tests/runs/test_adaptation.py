@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import xstyle
-from xstyle.widgets import playground
+from xstyle.course import widgets as playground
 
 pytestmark = pytest.mark.usefixtures("without_workers")
 ACCOUNT = "8675309001"
@@ -89,7 +89,7 @@ def test_a_small_corpus_is_warned_of_before_training(command, posts, tmp_path, m
     def stop(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("xstyle.runs.pipeline.compute", stop)
+    monkeypatch.setattr("xstyle.workflows.pipeline.compute", stop)
     for words in (["run"], ["train", "persona"]):
         result = command(*words, "--corpus", posts, "--preset", "smoke", "--out", tmp_path)
         assert "Warning: Few training posts" in result.stderr
@@ -110,6 +110,6 @@ def test_an_adapted_run_is_not_overwritten_or_played_with(one_platform, monkeypa
     run, notes = xstyle.open_run(one_platform[1]), []
     with pytest.raises(xstyle.InputError, match="adapted model"):
         run.add("persona")
-    monkeypatch.setattr("xstyle.display.note", notes.append)
+    monkeypatch.setattr("xstyle.course.display.note", notes.append)
     playground(run)
     assert "two styles" in notes[0]

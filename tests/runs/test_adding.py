@@ -4,9 +4,9 @@ import json
 import shutil
 
 import pytest
-from chat_server import completion
 
 import xstyle
+from tests.chat_server import completion
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError
 from xstyle.metrics.catalogue import NEED_A_MODEL
@@ -23,7 +23,7 @@ def reports():
     from xstyle.runs.rescoring import write_report
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("xstyle.runs.report.write_report", lambda run: None)
+        patch.setattr("xstyle.report.page.write_report", lambda run: None)
         patch.setattr("xstyle.runs.rescoring.write_report", lambda run: None)
         yield write_report
 

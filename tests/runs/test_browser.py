@@ -8,8 +8,8 @@ import pytest
 
 import xstyle
 from xstyle.errors import InputError
+from xstyle.report.references import reference_folder
 from xstyle.runs.folder import RunFolder
-from xstyle.runs.references import reference_folder
 
 AWKWARD = "</script><img src=x onerror=\"document.title='ran'\"> <!-- &amp; 微博"
 

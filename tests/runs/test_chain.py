@@ -5,9 +5,9 @@ import nbformat
 import pytest
 
 from xstyle.errors import RunError
-from xstyle.runs.chain import NotebookJob, chain_notebooks, execute_notebook
-from xstyle.runs.notebooks import copy_notebooks
 from xstyle.runs.run import MARKER
+from xstyle.workflows.chain import NotebookJob, chain_notebooks, execute_notebook
+from xstyle.workflows.notebooks import copy_notebooks
 
 COMPLETE = f"display({{'text/plain': ''}}, metadata={{'{MARKER}': '01_a'}}, raw=True)"
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from xstyle.metrics.cases import CaseScores
+from xstyle.metrics.catalogue import Row
 from xstyle.metrics.intervals import Measure
-from xstyle.metrics.rows import Row
-from xstyle.runs.comparison import judge
+from xstyle.metrics.paired import CaseScores
+from xstyle.nightly.comparison import judge
+from xstyle.nightly.record import Record, read_reference
 from xstyle.runs.folder import RunFolder
-from xstyle.runs.record import Record, read_reference
 from xstyle.runs.verdict import COARSE, UNCOUNTED, Verdict
 
 MANIFEST = RunFolder(Path(__file__).parents[1] / "fixtures" / "format-1").manifest

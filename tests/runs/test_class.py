@@ -10,20 +10,20 @@ import nbformat
 import pytest
 
 import xstyle
-from xstyle import display, live
+from xstyle import terminal as live
+from xstyle.analysis.probes import trace
 from xstyle.corpus.examples import Request
+from xstyle.course import display
+from xstyle.course.exercises import check_method
+from xstyle.course.widgets import OWN_HISTORY, controls, show_rewrite
 from xstyle.errors import InputError, RunError
-from xstyle.exercises import check_method
-from xstyle.layers.attention import Sequences
+from xstyle.layers.transformer import Sequences
 from xstyle.plots.theme import use_theme
-from xstyle.runs.cells import code_cells, read_notebook
-from xstyle.runs.chain import NotebookJob, execute_notebook
-from xstyle.runs.notebooks import course_folder
-from xstyle.runs.progress import Progress
 from xstyle.systems import table
 from xstyle.systems.own import method_class, name_of
-from xstyle.systems.tracing import trace
-from xstyle.widgets.playground import OWN_HISTORY, controls, show_rewrite
+from xstyle.terminal import Progress
+from xstyle.workflows.chain import NotebookJob, execute_notebook
+from xstyle.workflows.notebooks import code_cells, course_folder, read_notebook
 
 BACKWARDS = '''"""Writes each post backwards."""
 from xstyle.papers.persona import Persona, PersonaGenerator
@@ -223,13 +223,13 @@ def test_a_file_that_is_no_method_is_refused(tmp_path, name, code, cause):
         ("from xstyle.papers.mssrnet import MSSRNet as Base", "Base", "mssrnet"),
         ("from xstyle.papers import mssrnet", "mssrnet.MSSRNet", "mssrnet"),
         ("import xstyle.papers.mssrnet as m", "m.MSSRNet", "mssrnet"),
-        ("import xstyle.systems.rivals.dgst", "xstyle.systems.rivals.dgst.DGST", "own"),
+        ("import xstyle.baselines.dgst", "xstyle.baselines.dgst.DGST", "own"),
         ("from xstyle.papers.persona import Persona", "Persona", "persona"),
         ("from xstyle.training.method import Method", "Method", "persona"),
     ],
 )
 def test_a_method_gets_its_parents_sizes_whatever_else_it_imports(tmp_path, imports, base, family):
-    borrowed = "from xstyle.systems.baselines.cross_alignment import gumbel_softmax"
+    borrowed = "from xstyle.baselines.cross_alignment import gumbel_softmax"
     (tmp_path / "mine.py").write_text(f"{borrowed}\n{imports}\nclass Mine({base}): pass")
     assert table.OWN[name_of(tmp_path / "mine.py")].family == family
 
@@ -249,7 +249,7 @@ def test_the_methods_check_tells_what_is_wrong(finished, tmp_path, shown, return
     lines = ["histories(self, *given):", "vectors, is_real = super().histories(*given)"]
     body = "\n        ".join([*lines, f"return {returned}  #"])
     code = BACKWARDS.replace("generate(self, items):\n", body)
-    (tmp_path / "mine.py").write_text(f"{code}from xstyle.layers.attention import Sequences\n")
+    (tmp_path / "mine.py").write_text(f"{code}from xstyle.layers.transformer import Sequences\n")
     assert not check_method(tmp_path / "mine.py", finished)
     assert remark in shown()[0]
 
@@ -312,7 +312,7 @@ def test_a_model_that_merges_its_history_is_not_traced(finished, monkeypatch):
 
 def test_a_notebook_sees_each_jobs_bar(tmp_path, monkeypatch):
     drawn = []
-    monkeypatch.setattr("xstyle.runs.progress.is_live", lambda: True)
+    monkeypatch.setattr("xstyle.terminal.is_live", lambda: True)
     monkeypatch.setattr(live.Bars, "show", lambda self, shares: drawn.append(shares))
     with Progress(["a", "b", "c", "d"], tmp_path) as progress:
         progress.logs["a"].write_text("\rpersona, warm start:  25%|##  | 60/240")

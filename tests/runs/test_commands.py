@@ -62,7 +62,7 @@ def test_each_failure_has_its_status(command, monkeypatch, error, status, has_tr
     def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr("xstyle.runs.pipeline.run", fail)
+    monkeypatch.setattr("xstyle.workflows.pipeline.run", fail)
     result = command("run")
     assert result.exit_code == status
     assert ("Traceback" in result.stderr) == has_traceback

@@ -12,13 +12,12 @@ from scipy import stats
 
 import xstyle
 from xstyle.errors import InputError
-from xstyle.metrics.cases import CaseScores
+from xstyle.metrics.catalogue import Row
 from xstyle.metrics.intervals import Measure
-from xstyle.metrics.rows import Row
-from xstyle.runs.effects import effect
-from xstyle.runs.references import reference_folder
-from xstyle.runs.significance import Column, Sample, score_table
-from xstyle.runs.table_files import latex_document, latex_program, latex_table, markdown_table
+from xstyle.metrics.paired import CaseScores
+from xstyle.report.references import reference_folder
+from xstyle.report.significance import Column, Sample, effect, score_table
+from xstyle.report.tables import latex_document, latex_program, latex_table, markdown_table
 
 MEANING, STOCK = Column("meaning", "all"), Column("stock", "all")
 NOISE = np.random.default_rng(0).normal(0, 0.05, (4, 40))
@@ -135,7 +134,7 @@ def test_awkward_names_compile_and_read_the_same(names, direction, expected, tmp
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("xstyle.runs.exports.report_figures", lambda results: {})  # slow to draw
+    monkeypatch.setattr("xstyle.report.exports.report_figures", lambda results: {})  # slow to draw
 
 
 def test_the_largest_stored_run_fits_its_pages_with_booktabs_alone(no_figures, tmp_path):

@@ -12,13 +12,13 @@ import xstyle
 from xstyle.cache import stage_folder
 from xstyle.errors import InputError
 from xstyle.files import write_atomically
-from xstyle.runs.chain import run_chain
+from xstyle.report.ratings import write_sheet
+from xstyle.report.tables import leaderboard
 from xstyle.runs.experiments import Outcome
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.plan import Plan
-from xstyle.runs.ratings import write_sheet
-from xstyle.runs.tables import leaderboard
 from xstyle.runs.workers import Workers
+from xstyle.workflows.chain import run_chain
 
 pytestmark = pytest.mark.usefixtures("without_workers")
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -26,7 +26,7 @@ STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
 
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch):
-    monkeypatch.setattr("xstyle.runs.report.report_figures", lambda results: {})
+    monkeypatch.setattr("xstyle.report.page.report_figures", lambda results: {})
 
 
 @pytest.fixture
@@ -185,7 +185,7 @@ def test_a_live_run_keeps_a_checkpoint_that_waits_its_turn(tmp_path, posts, monk
         subprocess.run([sys.executable, "-c", clean], check=True)
         raise KeyboardInterrupt
 
-    clean = "from xstyle.runs.housekeeping import free_cache; free_cache()"
+    clean = "from xstyle.cache import free_cache; free_cache()"
     monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(Workers, "run", clean_meanwhile)
     key = Plan(posts, "smoke").experiment("persona", 0).keys("cpu").model

@@ -7,15 +7,15 @@ import pandas as pd
 import pytest
 
 import xstyle
-from xstyle.runs.claims import NOT_TESTED, judge_claims, summarise_claims
-from xstyle.runs.references import reference_folder
-from xstyle.runs.report import render_report
+from xstyle.report.claims import NOT_TESTED, judge_claims, summarise_claims
+from xstyle.report.page import render_report
+from xstyle.report.references import reference_folder
 from xstyle.runs.run import Run
 
 
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch):
-    monkeypatch.setattr("xstyle.runs.report.report_figures", lambda results: {})  # slow to draw
+    monkeypatch.setattr("xstyle.report.page.report_figures", lambda results: {})  # slow to draw
 
 
 def text_of(page):

@@ -13,7 +13,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch):
-    monkeypatch.setattr("xstyle.runs.report.report_figures", lambda results: {})  # slow to draw
+    monkeypatch.setattr("xstyle.report.page.report_figures", lambda results: {})  # slow to draw
 
 
 def test_a_run_of_the_first_release_gets_todays_metrics_without_training(tmp_path, command):

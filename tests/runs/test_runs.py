@@ -15,11 +15,11 @@ from fontTools.ttLib import TTFont
 
 import xstyle
 from xstyle.errors import InputError
+from xstyle.report.page import render_report
+from xstyle.report.tables import leaderboard
 from xstyle.runs.experiments import Outcome
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.plan import Plan
-from xstyle.runs.report import render_report
-from xstyle.runs.tables import leaderboard
 
 pytestmark = pytest.mark.usefixtures("without_workers")
 

@@ -10,12 +10,11 @@ import pandas as pd
 import pytest
 
 import xstyle
-from xstyle.corpus.public.catalogue import CATALOGUE
+from xstyle.corpus.public import CATALOGUE
 from xstyle.errors import InputError
 from xstyle.runs.experiments import Outcome
 from xstyle.runs.folder import RunFolder
-from xstyle.runs.plan import Plan
-from xstyle.runs.privacy import RESTRICTED, describe_origin, origin
+from xstyle.runs.plan import RESTRICTED, Plan, describe_origin, origin
 
 pytestmark = pytest.mark.usefixtures("without_workers")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -24,8 +23,8 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 @pytest.fixture(autouse=True)
 def quick_and_elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for module in ("exports", "report"):
-        monkeypatch.setattr(f"xstyle.runs.{module}.report_figures", lambda results: {})
+    for module in ("exports", "page"):
+        monkeypatch.setattr(f"xstyle.report.{module}.report_figures", lambda results: {})
 
 
 @pytest.fixture
@@ -178,7 +177,7 @@ def test_a_private_reference_stays_where_it_is(personal):
 
 
 def test_an_export_kept_in_a_run_is_packed_only_when_asked(stored, monkeypatch, capsys):
-    monkeypatch.setattr("xstyle.runs.sharing.handout_files", lambda run: {})
+    monkeypatch.setattr("xstyle.workflows.sharing.handout_files", lambda run: {})
     own = set(unzipped(xstyle.pack(stored)))
     answers = {"tw/notebooks/01_data.ipynb", "tw/notebooks/mine.py"}
     private = {"tw/notebooks/data/tweets.js", "tw/models/persona/history.txt", "tw/outputs/me.csv"}
@@ -207,7 +206,7 @@ def test_a_reference_without_names_still_compares_each_direction(personal):
 
 
 def test_with_posts_opts_in(personal, monkeypatch):
-    monkeypatch.setattr("xstyle.runs.sharing.handout_files", lambda run: {})
+    monkeypatch.setattr("xstyle.workflows.sharing.handout_files", lambda run: {})
     files = unzipped(xstyle.pack(personal, posts=True))
     assert b"quokka" in files["senate-smoke/models/persona/vocabulary.json"]
     assert "zelda" in (xstyle.accept(personal, posts=True) / "results.json").read_text()
@@ -295,7 +294,7 @@ def test_a_run_takes_the_planted_corpus_of_an_earlier_releases_reference(monkeyp
     def stop(folder, plan, *_):
         raise InputError(f"would train on {plan.dataset.fingerprint}")
 
-    monkeypatch.setattr("xstyle.runs.pipeline._compute_and_report", stop)
+    monkeypatch.setattr("xstyle.workflows.pipeline._compute_and_report", stop)
     checksum = RunFolder(FIXTURES / "format-1").manifest["data"]["checksum"]
     with pytest.raises(InputError, match=f"would train on {checksum}"):
         xstyle.run("planted-en", "smoke", against=FIXTURES / "format-1")

@@ -35,8 +35,8 @@ def made_up(monkeypatch):
             finish(job, function(job))
 
     monkeypatch.setattr("xstyle.runs.workers.Workers.run", in_turn)
-    monkeypatch.setattr("xstyle.runs.sweeps.run_experiment", run_experiment)
-    monkeypatch.setattr("xstyle.runs.sweep_results.figure_files", lambda draw: {})  # slow to draw
+    monkeypatch.setattr("xstyle.workflows.sweeps.run_experiment", run_experiment)
+    monkeypatch.setattr("xstyle.report.sweeps.figure_files", lambda draw: {})  # slow to draw
     return asked
 
 

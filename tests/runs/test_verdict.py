@@ -10,13 +10,13 @@ import pytest
 import xstyle
 from xstyle.cache import stage_folder
 from xstyle.errors import InputError, RunError
-from xstyle.metrics.rows import Row
+from xstyle.metrics.catalogue import Row
+from xstyle.nightly.record import Record
+from xstyle.report.page import render_report
+from xstyle.report.references import past_scores, remember
 from xstyle.runs.experiments import run_experiment
 from xstyle.runs.folder import RunFolder
-from xstyle.runs.history import past_scores, remember
 from xstyle.runs.plan import Plan
-from xstyle.runs.record import Record
-from xstyle.runs.report import render_report
 
 pytestmark = pytest.mark.usefixtures("without_workers")
 SCORES = {"accuracy": 0.8, "self_bleu": 60.0, "perplexity": 100.0, "degenerate": 0.0, "uma": 0.5}
@@ -48,7 +48,7 @@ def make(finished, tmp_path):
 
 @pytest.fixture
 def copied(finished, tmp_path, monkeypatch):
-    monkeypatch.setattr("xstyle.runs.report.report_figures", lambda results: {})  # slow to draw
+    monkeypatch.setattr("xstyle.report.page.report_figures", lambda results: {})  # slow to draw
     return Path(shutil.copytree(finished.path, tmp_path / "copy"))
 
 
@@ -238,7 +238,7 @@ def test_a_run_is_red_until_it_ends_well(copied, finished, posts, chain, command
         assert failures(copied) == [("run", "finished")]  # what a SIGKILL would leave
         raise RunError(f"01_posts.ipynb ended \x1b[0mearly. See {copied}")
 
-    monkeypatch.setattr("xstyle.runs.chain.notebook_folder", lambda: chain)
+    monkeypatch.setattr("xstyle.workflows.chain.notebook_folder", lambda: chain)
     flags = ["--only", "persona", "--against", finished.path]
     result = run()
     line = result.stdout.splitlines()[-1]
@@ -246,7 +246,7 @@ def test_a_run_is_red_until_it_ends_well(copied, finished, posts, chain, command
     page = (copied / "report.html").read_text(encoding="utf-8")
     assert page.index(line) < page.index("<h2>")
     with monkeypatch.context() as patch:
-        patch.setattr("xstyle.runs.chain.run_chain", fail)
+        patch.setattr("xstyle.workflows.chain.run_chain", fail)
         result = run()
     assert result.exit_code == 3 and result.stdout.startswith("RED: 01_posts.ipynb ended")
     assert failures(copied) == [("run", "finished")]

@@ -12,13 +12,12 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import xstyle
-from xstyle.cache import SCOPE_VARIABLE, cached_files
+from xstyle.cache import SCOPE_VARIABLE, cache_scope, cached_files, fresh_cache
 from xstyle.errors import InputError, RunError, Stopped
 from xstyle.runs.experiments import run_experiment
-from xstyle.runs.housekeeping import cache_scope, fresh_cache
 from xstyle.runs.plan import Plan
-from xstyle.runs.progress import Progress
 from xstyle.runs.workers import Workers
+from xstyle.terminal import Progress
 
 
 def is_alive(process):
@@ -105,7 +104,7 @@ def test_a_worker_keeps_nothing_from_one_fresh_run_for_the_next(tmp_path, monkey
 
 def test_an_absent_scheduler_is_bad_input(monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("xstyle.runs.cluster._SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr("xstyle.runs.workers._SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         workers = Workers(cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")

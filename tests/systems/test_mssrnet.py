@@ -7,15 +7,15 @@ import pytest
 import regex
 import torch
 
-from xstyle.analysis.representations import probe, probes, style_strengths
+from xstyle.analysis.probes import probe, probes, style_strengths
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.stylistic import transferred_shares
+from xstyle.metrics.studies import transferred_shares
 from xstyle.plus.mssrnet import Blanked, templates
 from xstyle.plus.ranking import neighbours, untouched
 from xstyle.presets import resolve_settings
-from xstyle.runs.datasets import load_dataset
+from xstyle.runs.plan import load_dataset
 from xstyle.systems.building import build, train_model
 from xstyle.systems.model import Model
 from xstyle.training.generator import Item, Script

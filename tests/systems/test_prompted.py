@@ -6,12 +6,12 @@ import threading
 
 import pytest
 import torch
-from chat_server import completion, error
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import xstyle
+from tests.chat_server import completion, error
 from xstyle.cache import cache_root
 from xstyle.cli import app
 from xstyle.corpus.examples import Request

@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import xstyle
-from xstyle import display
 from xstyle.cli import app
 from xstyle.corpus.examples import Answer, Request
-from xstyle.corpus.parts import split_thread
-from xstyle.corpus.tokens import Tokeniser
+from xstyle.course import display
+from xstyle.course.widgets import show_rewrite
 from xstyle.errors import InputError
 from xstyle.systems import table
 from xstyle.systems.model import Model
 from xstyle.systems.own import code_checksum, name_of
-from xstyle.widgets.playground import show_rewrite
+from xstyle.text.punctuation import split_thread
+from xstyle.text.tokens import Tokeniser
 
 MODELS = Path(__file__).parents[1] / "fixtures" / "format-1-models"
 LINK = "https://example.com/a/long/path"

@@ -12,13 +12,18 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from xstyle.corpus.histories import LONGEST_HISTORY
-from xstyle.corpus.planted import generate, slot_options
-from xstyle.corpus.planted.generator import CONTEXTS, other_contexts
-from xstyle.corpus.planted.grammar import Rules, tables, topic_rules
-from xstyle.corpus.posts import Post
-from xstyle.corpus.settings import DataSettings
-from xstyle.corpus.tokens import Tokeniser
+from xstyle.corpus.examples import LONGEST_HISTORY, Post
+from xstyle.corpus.planted import (
+    CONTEXTS,
+    Rules,
+    generate,
+    other_contexts,
+    slot_options,
+    tables,
+    topic_rules,
+)
+from xstyle.settings import DataSettings
+from xstyle.text.tokens import Tokeniser
 
 KNOBS = ("context", "drift", "rarity", "distractors")
 _AUTHORS, _POSTS = 12, 1200

@@ -1,21 +1,35 @@
-"""From a corpus to a dataset: tokenise, date and filter its posts, then have them split."""
+"""From a corpus to a dataset: tokenise, date and filter its posts, then have them split.
+
+Training, dev and test posts, with no held-out post among the first.
+
+Find the training posts that would give a held-out post away.
+"""
 
 import hashlib
 import json
+import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.preprocessing import normalize
+
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import Example
-from xstyle.corpus.posts import SPLITS, Corpus, Post
-from xstyle.corpus.settings import DataSettings
-from xstyle.corpus.splits import Splits, drawn_splits, given_splits, reworded_pairs
-from xstyle.corpus.tokens import Tokeniser, choose_segmentation, count_words, is_word, remembering
+from xstyle.corpus.examples import SPLITS, Corpus, Example, Post
 from xstyle.errors import InputError
+from xstyle.settings import DataSettings
+from xstyle.text.tokens import Tokeniser, choose_segmentation, count_words, is_word, remembering
 
 _DAY = 86400 - 1
 _FEWEST_POSTS = 10  # per style: fewer cannot fill three splits
+
+
+Splits = dict[str, list[Example]]
 
 
 def prepare(corpus: Corpus, settings: DataSettings, *, adapting: bool = False) -> Dataset:
@@ -160,3 +174,181 @@ def _fingerprint(splits: Splits) -> str:
         for example in splits[split]:
             digest.update(json.dumps([split, *example.to_record()]).encode())
     return digest.hexdigest()[:16]
+
+
+_COPY, _NEAR_COPY = "copy of a dev or test post", "near-copy of a dev or test post"
+
+
+def given_splits(posts: Sequence[Post], examples: list[Example], dropped: Counter[str]) -> Splits:
+    """Keep a benchmark's splits. Its short sentences resemble each other by chance, so only
+    training lines with a held-out line's very words are dropped, unless posts have authors."""
+    splits: Splits = {split: [] for split in SPLITS}
+    for post, example in zip(posts, examples, strict=True):
+        splits[str(post.split)].append(example)
+    held_out = [_words(example) for example in splits["dev"] + splits["test"]]
+    if any(example.user is not None for example in examples):
+        leaks, reason = list(near_copies(list(map(_words, splits["train"])), held_out)), _NEAR_COPY
+    else:
+        exact = set(held_out)
+        leaks, reason = [_words(example) in exact for example in splits["train"]], _COPY
+    train = [example for example, leak in zip(splits["train"], leaks, strict=True) if not leak]
+    dropped[reason] = len(splits["train"]) - len(train)
+    return {**splits, "train": train}
+
+
+def drawn_splits(
+    corpus: Corpus,
+    examples: list[Example],
+    styles: Sequence[str],
+    settings: DataSettings,
+    dropped: Counter[str],
+) -> Splits:
+    """Draw test and dev posts, as many of each style, and train on what does not give them away."""
+    chance = random.Random(settings.seed)
+    per_style = max(1, min(settings.held_out, len(examples) // 20) // len(styles))
+    sizes = Counter(example.style for example in examples)
+    room = {style: max(1, min(per_style, sizes[style] // 5)) for style in styles}
+    units = _held_out_candidates(corpus, examples, chance)
+    splits: Splits = {"test": [], "dev": []}
+    taken: set[str] = set()
+    for split in splits.values() if len(styles) > 1 else [splits["dev"]]:
+        left = dict(room)
+        for unit in units:
+            if not any(left.values()):
+                break
+            if all(left[example.style] and example.id not in taken for example in unit):
+                split.extend(unit)
+                taken.update(example.id for example in unit)
+                left.update({example.style: left[example.style] - 1 for example in unit})
+        split.sort(key=lambda example: styles.index(example.style))
+    # The other half of a held-out cross-post is its reference, however freely it is reworded.
+    held_out = splits["dev"] + splits["test"]
+    held_texts = {example.text for example in held_out}
+    partners = {
+        text
+        for pair in corpus.cross_posts
+        if held_texts.intersection(pair.texts.values())
+        for text in pair.texts.values()
+    }
+    rest = [example for example in examples if example.id not in taken]
+    leaks = near_copies([_words(post) for post in rest], [_words(post) for post in held_out])
+    splits["train"] = [
+        replace(example, references=None) if example.references else example
+        for example, leak in zip(rest, leaks, strict=True)
+        if not leak and example.text not in partners
+    ]
+    dropped[_NEAR_COPY] = len(rest) - len(splits["train"])
+    return splits
+
+
+def reworded_pairs(corpus: Corpus, examples: list[Example]) -> list[tuple[int, int]]:
+    """The places of the cross-posts whose two versions differ in their words."""
+    texts = {text for pair in corpus.cross_posts for text in pair.texts.values()}
+    places = {
+        (example.user, example.style, example.text): place
+        for place, example in enumerate(examples)
+        if example.text in texts
+    }
+    pairs = []
+    for pair in corpus.cross_posts:
+        keys = [(pair.user, style, text) for style, text in pair.texts.items()]
+        found = [places[key] for key in keys if key in places]
+        if len(found) == 2 and _words(examples[found[0]]) != _words(examples[found[1]]):
+            pairs.append((found[0], found[1]))
+    return pairs
+
+
+def _held_out_candidates(
+    corpus: Corpus, examples: list[Example], chance: random.Random
+) -> list[tuple[Example, ...]]:
+    """Reworded cross-posts first, as they have references, then single posts."""
+    pairs: list[tuple[Example, ...]] = [
+        (_referring(examples[one], examples[other]), _referring(examples[other], examples[one]))
+        for one, other in reworded_pairs(corpus, examples)
+    ]
+    singles = [(example,) for example in examples]
+    chance.shuffle(pairs)
+    chance.shuffle(singles)
+    if corpus.generated:  # a quotation has no true rewrite
+        singles.sort(key=lambda unit: not unit[0].references)
+    return [*pairs, *singles]
+
+
+def _referring(example: Example, reference: Example) -> Example:
+    return replace(example, references={reference.style: (reference.text,)})
+
+
+def _words(example: Example) -> tuple[str, ...]:
+    return tuple([token.lstrip("#") for token in filter(is_word, example.tokens)])
+
+
+REWORDED_COSINE = 0.7
+EXCERPT_SHARE = 0.7
+_EXCERPT_TRIGRAMS = 4  # fewer is a stock phrase
+_CHUNK = 250  # posts compared at once: nearly every pair shares a word, so products are dense
+_BLOCK = 50_000  # posts whose trigrams are held at once
+_FEATURES = 2**22
+
+Words = Sequence[str]
+
+
+def near_copies(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np.bool_]:
+    """Mark each post that equals, rewords or shares an excerpt with a held-out post.
+
+    Rewording is a TF-IDF cosine over words. An excerpt is a share of the shorter
+    post's word trigrams, which catches a tweet cut from a much longer post.
+    """
+    if not posts or not held_out:
+        return np.zeros(len(posts), dtype=bool)
+    exact = {tuple(words) for words in held_out}
+    is_equal = np.array([tuple(words) in exact for words in posts])
+    blocks = (posts[start : start + _BLOCK] for start in range(0, len(posts), _BLOCK))
+    is_excerpted = np.concatenate([_excerpted(block, held_out) for block in blocks])
+    return is_equal | _reworded(posts, held_out) | is_excerpted
+
+
+def _reworded(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np.bool_]:
+    ours, theirs = _present(posts, set), _present(held_out, set)
+    frequency = np.bincount(ours.indices, minlength=_FEATURES)
+    weight = np.log((len(posts) + 1) / (frequency + 0.5)).astype(np.float32)
+    ours.data, theirs.data = weight[ours.indices], weight[theirs.indices]
+    return _any_pair(normalize(ours, copy=False), normalize(theirs, copy=False), REWORDED_COSINE)
+
+
+def _excerpted(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np.bool_]:
+    ours, theirs = _present(posts, _trigrams), _present(held_out, _trigrams)
+    our_sizes, their_sizes = np.diff(ours.indptr), np.diff(theirs.indptr)
+
+    def is_excerpt(shared: NDArray, rows: NDArray, columns: NDArray) -> NDArray:
+        shorter = np.minimum(our_sizes[rows], their_sizes[columns])
+        return shared >= EXCERPT_SHARE * shorter
+
+    return _any_pair(ours, theirs, _EXCERPT_TRIGRAMS, is_excerpt)
+
+
+def _trigrams(words: Words) -> set[str]:
+    return {" ".join(trigram) for trigram in zip(words, words[1:], words[2:], strict=False)}
+
+
+def _present(posts: Sequence[Words], features: Callable[[Words], set[str]]) -> sparse.csr_matrix:
+    hasher = FeatureHasher(_FEATURES, input_type="string", dtype=np.float32, alternate_sign=False)
+    return hasher.transform(features(words) for words in posts)
+
+
+def _any_pair(
+    ours: sparse.csr_matrix,
+    theirs: sparse.csr_matrix,
+    least: float,
+    matches: Callable[[NDArray, NDArray, NDArray], NDArray] | None = None,
+) -> NDArray[np.bool_]:
+    """Mark our rows whose product with one of theirs reaches `least`, and `matches` if given."""
+    found = np.zeros(ours.shape[0], dtype=bool)
+    columns = theirs.T.tocsr()
+    for start in range(0, ours.shape[0], _CHUNK):
+        product = ours[start : start + _CHUNK] @ columns
+        high = np.flatnonzero(product.data >= least)
+        rows = start + np.searchsorted(product.indptr, high, side="right") - 1
+        if matches:
+            rows = rows[matches(product.data[high], rows, product.indices[high])]
+        found[rows] = True
+    return found

@@ -6,7 +6,7 @@ from html import escape
 from itertools import pairwise
 from typing import NamedTuple
 
-from xstyle.corpus.tokens import HAN, Tokeniser
+from xstyle.text.tokens import HAN, Tokeniser
 
 # Translucent, to suit light and dark pages. Lines tell the two apart without colour.
 _STYLES = {

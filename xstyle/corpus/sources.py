@@ -1,6 +1,11 @@
-"""From built-in names, paths and DataFrames to a corpus."""
+"""From built-in names, paths and DataFrames to a corpus.
 
+A corpus as one file, which the readers read back.
+"""
+
+import gzip
 import hashlib
+import json
 import logging
 import os
 from collections.abc import Sequence
@@ -8,21 +13,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from xstyle.corpus.examples import Corpus, Post
 from xstyle.corpus.planted import PLANTED, generate
-from xstyle.corpus.posts import Corpus
 from xstyle.corpus.public import PUBLIC_NAMES, fetch_public, public_credit
-from xstyle.corpus.readers.documents import disk_document, documents_in, is_hidden
+from xstyle.corpus.readers.documents import disk_document, documents_in, flag, is_hidden
 from xstyle.corpus.readers.exports import why_closed
-from xstyle.corpus.readers.ledger import FileAccount, Ledger
-from xstyle.corpus.readers.problems import flag
-from xstyle.corpus.readers.reading import files_to_read, read_sources
-from xstyle.corpus.readers.split_files import are_split_files
-from xstyle.corpus.readers.values import platform_key
-from xstyle.corpus.settings import DataSettings
+from xstyle.corpus.readers.reading import are_split_files, files_to_read, read_sources
+from xstyle.corpus.readers.records import FileAccount, Ledger, platform_key
+from xstyle.corpus.readers.times import format_time
 from xstyle.errors import InputError, unknown_name
+from xstyle.files import write_files
+from xstyle.settings import DataSettings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
 
 Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
 Sources: TypeAlias = "Source | Sequence[Source]"
@@ -207,3 +212,31 @@ def _located(source: Any) -> Any:
     if name and name.replace("-", "").replace("_", "").isalpha() and not path.exists():
         raise unknown_name("corpus or file", name, [*PLANTED, *PUBLIC_NAMES])
     return path
+
+
+def write_corpus(corpus: Corpus, path: str | os.PathLike[str], *, force: bool = False) -> None:
+    """Write one JSON Lines file, gzipped if its name says so, that reads back as these posts."""
+    numbers = {
+        (pair.user, style, text): number
+        for number, pair in enumerate(corpus.cross_posts)
+        for style, text in pair.texts.items()
+    }
+    lines = []
+    for post in corpus.posts:
+        row = _row(post, numbers.get((post.user, post.style, post.text)), corpus.generated)
+        lines.append(json.dumps(row, ensure_ascii=False).encode() + b"\n")
+    data, path = b"".join(lines), Path(path).expanduser()
+    is_packed = path.suffix.lower() == ".gz"
+    write_files({path: gzip.compress(data, 6, mtime=0) if is_packed else data}, force=force)
+
+
+def _row(post: Post, crosspost: int | None, generated: bool) -> dict[str, Any]:
+    time = None if post.time is None else format_time(post.time, post.whole_day, post.style)
+    extras = {
+        "split": post.split,
+        "references": post.references and dict(post.references),
+        "crosspost": crosspost,
+        "generated": generated or None,
+    }
+    row = {"user": post.user, "platform": post.style, "time": time, "text": post.text}
+    return row | {key: value for key, value in extras.items() if value is not None}

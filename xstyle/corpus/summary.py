@@ -1,27 +1,80 @@
-"""What a corpus holds, what became of each record, and whether there is enough to learn from."""
+"""Surface marks that give a post's platform away, whatever its wording.
+
+What a corpus holds, what became of each record, and whether there is enough to learn from.
+
+A corpus summary laid out for a terminal.
+"""
 
 import json
+import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
 
-from xstyle.corpus.cues import Cue, surface_cues
 from xstyle.corpus.dataset import Case, Dataset
-from xstyle.corpus.posts import Corpus, Post
+from xstyle.corpus.examples import SPLITS, Corpus, Post
 from xstyle.corpus.preparation import choose_tokeniser, prepare
-from xstyle.corpus.readers.ledger import Ledger
+from xstyle.corpus.readers.records import Ledger
 from xstyle.corpus.readers.times import format_time
-from xstyle.corpus.settings import DataSettings
 from xstyle.corpus.sources import Sources, read_corpus
-from xstyle.corpus.summary_text import render
-from xstyle.corpus.tokens import count_words, remembering
 from xstyle.errors import InputError
+from xstyle.settings import DataSettings
+from xstyle.terminal import aligned
 from xstyle.text.platforms import find_platform
+from xstyle.text.tokens import count_words, remembering
+
+_MARKS = {
+    "a link": r"https?://|www\.",
+    "a mention": r"(?<![A-Za-z0-9])@\w",
+    "a hashtag": r"#\w",
+    "a [code] emoticon": r"\[[\p{L}\d]{1,8}\]",
+    "an emoji": r"\p{Emoji_Presentation}|\ufe0f",
+    "a line break": r"\n",
+    "two spaces in a row": r"  ",
+    "a digit": r"\d",
+    "an ampersand": r"&",
+    "an exclamation mark": r"[!！]",
+    "a question mark": r"[?？]",
+    "a final full stop": r"[.。]$",
+    "a capital letter": r"\p{Lu}",
+}
+
+
+class Cue(NamedTuple):
+    """The share of each style's posts with a mark, and how well the mark alone tells the style."""
+
+    name: str
+    shares: dict[str, float]
+    accuracy: float  # balanced, so that chance is one over the number of styles
+
+
+def surface_cues(
+    texts: Mapping[str, Sequence[str]], lengths: Mapping[str, Sequence[int]]
+) -> list[Cue]:
+    """Every mark and the most telling length, the strongest first. Both are keyed by style."""
+    cues = []
+    for name, pattern in _MARKS.items():
+        search = regex.compile(pattern).search
+        found = {style: [bool(search(text)) for text in texts[style]] for style in texts}
+        cues.append(_cue(name, {style: float(np.mean(found[style])) for style in found}))
+    sizes = {style: np.array(lengths[style]) for style in lengths}
+    cuts = (
+        _cue(f"over {cut} words", {style: float(np.mean(sizes[style] > cut)) for style in sizes})
+        for cut in np.unique(np.concatenate(list(sizes.values())))
+    )
+    cues.append(max(cuts, key=lambda cue: cue.accuracy))
+    return sorted(cues, key=lambda cue: -cue.accuracy)
+
+
+def _cue(name: str, shares: dict[str, float]) -> Cue:
+    # The best rule guesses the style where the mark is commonest, and without it, rarest.
+    return Cue(name, shares, (max(shares.values()) + 1 - min(shares.values())) / len(shares))
+
 
 FORMAT = 1
 _SAMPLE = 5000  # posts of each style, for lengths and cues
@@ -210,3 +263,112 @@ def _oddities(ledger: Ledger, cues: Sequence[Cue]) -> Iterator[str]:
                 f"Having {cue.name} is enough to tell the platform {cue.accuracy:.0%} of the time, "
                 "so a rewrite can score a high accuracy without any other change."
             )
+
+
+_LISTED = 12  # rows of a long list; --json has them all
+_CUES_SHOWN = 5
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+Facts = Mapping[str, Any]
+
+
+def render(facts: Facts) -> str:
+    parts = (_records, _platform_lines, _prepared_lines, _cues, _remarks)
+    sections = ["\n".join(part(facts)) for part in parts]
+    # Names come from users' files, and must not be able to steer the terminal.
+    return _UNPRINTABLE.sub("?", "\n\n".join(filter(None, sections)))
+
+
+def _records(facts: Facts) -> Iterator[str]:
+    origin = " (generated, not real posts)" if facts["generated"] else ""
+    yield f"{facts['name']}{origin}: {facts['posts']:,} posts from {facts['records']:,} records\n"
+    files = [[f["path"], f["format"], f["records"], f["posts"]] for f in facts["files"]]
+    yield from _cut(_aligned([["File", "Read as", "Records", "Posts"], *files]), _LISTED + 1)
+    counts = [["Kept", facts["posts"]]]
+    if facts["commented_reposts"]:
+        counts.append(["  of these, comments on a repost", facts["commented_reposts"]])
+    counts += [[f"Dropped: {reason}", count] for reason, count in facts["dropped"].items()]
+    if facts["private"]:
+        counts.append(["Private posts, kept or dropped", facts["private"]])
+    yield ""
+    yield from _aligned(counts)
+    yield from _cut([f"Broken: {problem}" for problem in facts["broken"]])
+    yield from _cut([f"Not read: {path} {reason}" for path, reason in facts["skipped"].items()])
+
+
+def _platform_lines(facts: Facts) -> Iterator[str]:
+    if not facts["platforms"]:
+        return
+    rows = [["Platform", "Posts", "Authors", "Words: 5%", "median", "95%", "Undated", "Dates"]]
+    for style, own in facts["platforms"].items():
+        dates = f"{own['first_day']} to {own['last_day']}" if own["first_day"] else "-"
+        sizes = own["posts"], own["authors"], *own["words"].values(), own["undated"]
+        rows.append([style, *sizes, dates])
+    yield from _cut(_aligned(rows), _LISTED + 1)
+    for style, own in facts["platforms"].items():
+        if own["over_limit"]:
+            yield (
+                f"Posts over the limit of {own['limit']:,} on {style}, as it counts length: "
+                f"{own['over_limit']:,}. They are kept."
+            )
+    yield (
+        f"Authors: {facts['authors']:,}; on more than one platform: {facts['linked_authors']:,}; "
+        f"cross-posts: {facts['cross_posts']:,}"
+    )
+
+
+def _prepared_lines(facts: Facts) -> Iterator[str]:
+    if not (prepared := facts["prepared"]):
+        return
+    rows = [[f"  {split}", prepared[split]] for split in SPLITS]
+    rows += [[f"  dropped: {reason}", count] for reason, count in prepared["dropped"].items()]
+    yield "The kept posts, prepared for training"
+    yield from _aligned(rows)
+    cases = prepared["test_cases"]
+    yield f"Test cases: {cases:,}; with a reference: {prepared['with_reference']:,}"
+    if history := prepared["history"]:
+        typical = f" (median {history['median_posts']} posts)" if history["own"] else ""
+        yield (
+            f"History in the target style: the author's own {history['own'] / cases:.0%}{typical}, "
+            f"borrowed {history['borrowed'] / cases:.0%}, none {history['none'] / cases:.0%}"
+        )
+    else:
+        yield "No authors, so no histories."
+
+
+def _cues(facts: Facts) -> Iterator[str]:
+    if not facts["cues"]:
+        return
+    styles = list(facts["platforms"])[:_LISTED]
+    rows = [["Posts with", *styles, "tells the platform"]]
+    for cue in facts["cues"][:_CUES_SHOWN]:
+        rows.append([cue["name"], *(cue["shares"][style] for style in styles), cue["accuracy"]])
+    yield from _aligned(rows)
+    sample = max(own["sampled"] for own in facts["platforms"].values())
+    yield (
+        f"Chance is {1 / len(facts['platforms']):.0%}. "
+        f"Lengths and cues are from up to {sample:,} posts a platform."
+    )
+
+
+def _remarks(facts: Facts) -> Iterator[str]:
+    yield from _cut([f"Note: {notice}" for notice in facts["notices"]])
+    yield from (f"Warning: {warning}" for warning in facts["warnings"])
+
+
+def _cut(lines: Sequence[str], most: int = _LISTED) -> Sequence[str]:
+    if len(lines) <= most + 1:
+        return lines
+    return [*lines[:most], f"... and {len(lines) - most:,} more, which --json lists"]
+
+
+def _aligned(rows: Sequence[Sequence[Any]]) -> list[str]:
+    """Columns of text to the left and of numbers to the right."""
+    cells = [[_cell(value) for value in row] for row in rows]
+    return aligned(cells, right=[not isinstance(value, str) for value in rows[-1]])
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        return value.replace("\n", " ")
+    return f"{value:.0%}" if isinstance(value, float) else f"{value:,}"

@@ -11,11 +11,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from xstyle.layers.attention import Sequences
-from xstyle.layers.decoder import Decoder, LayerCache
-from xstyle.layers.padding import rows_of
-from xstyle.layers.texts import END, PAD, START, UNKNOWN, Soft, Texts, probabilities, until_end
-from xstyle.layers.transformer import Embedding
+from xstyle.layers.tensors import (
+    END,
+    PAD,
+    START,
+    UNKNOWN,
+    Soft,
+    Texts,
+    probabilities,
+    rows_of,
+    until_end,
+)
+from xstyle.layers.transformer import Decoder, Embedding, LayerCache, Sequences
 
 WRITTEN = -1  # in place of a source position, for a word that was not copied
 SLACK = 4  # steps allowed beyond the source's length

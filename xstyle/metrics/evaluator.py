@@ -8,11 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xstyle.corpus.dataset import Case, Dataset
-from xstyle.corpus.posts import Split
+from xstyle.corpus.examples import Split
 from xstyle.errors import InputError, unknown_name
-from xstyle.metrics.alignment import misalignment
-from xstyle.metrics.cases import clusters_of, describe_cases, describe_measure
-from xstyle.metrics.catalogue import BY_DIRECTION, METRICS, PAIRED, choose_metrics
+from xstyle.metrics.catalogue import (
+    ALL,
+    BY_DIRECTION,
+    METRICS,
+    PAIRED,
+    REAL_TEXT,
+    Row,
+    choose_metrics,
+)
 from xstyle.metrics.intervals import (
     Floats,
     Measure,
@@ -22,10 +28,16 @@ from xstyle.metrics.intervals import (
     paired_difference,
 )
 from xstyle.metrics.judges import Judges
-from xstyle.metrics.personalisation import Rewriter, Voices, real_authorship
-from xstyle.metrics.rows import ALL, REAL_TEXT, Row
-from xstyle.metrics.transfer import Rewrites
-from xstyle.metrics.trials import Trial, draw_trials, explain_gaps
+from xstyle.metrics.paired import clusters_of, describe_cases, describe_measure
+from xstyle.metrics.personalisation import (
+    Rewriter,
+    Trial,
+    Voices,
+    draw_trials,
+    explain_gaps,
+    real_authorship,
+)
+from xstyle.metrics.transfer import Rewrites, misalignment
 from xstyle.settings import EvalSettings
 
 Names = Iterable[str] | None

@@ -1,4 +1,7 @@
-"""Scores as sums over cases, which makes intervals and paired tests a matrix product."""
+"""Scores as sums over cases, which makes intervals and paired tests a matrix product.
+
+How far raters agree.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -6,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
@@ -110,3 +114,19 @@ def _draws(clusters: int, resamples: int) -> Floats:
     picks = np.random.default_rng(0).integers(clusters, size=(resamples + 1, clusters))
     picks[0] = np.arange(clusters)
     return np.array([np.bincount(row, minlength=clusters) for row in picks], dtype=np.float64)
+
+
+ASPECTS = ("style", "content", "fluency")  # what raters are asked about
+
+
+def krippendorff_alpha(ratings: pd.Series, items: pd.Series) -> float | None:
+    """Alpha for interval data: 1 is full agreement, and 0 is what chance gives.
+
+    None where no item has two ratings, or all ratings are equal.
+    """
+    shared = ratings[ratings.groupby(items).transform("count") > 1].dropna()
+    if shared.nunique() < 2:
+        return None
+    by_item = shared.groupby(items)
+    within = (by_item.var() * by_item.count()).sum() / len(shared)
+    return float(1 - within / shared.var())

@@ -10,19 +10,31 @@ from typing import Any
 from xstyle.cache import cached_folder, is_intact, stage_key
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.planted import language_of
-from xstyle.metrics.authorship import AuthorshipJudge, train_authorship_judge
-from xstyle.metrics.kneser_ney import estimate
-from xstyle.metrics.language_model import LanguageModel
-from xstyle.metrics.length_blind import LengthBlindJudge, train_length_blind_judge
-from xstyle.metrics.planted_truth import PlantedTruth
-from xstyle.metrics.reading import Reader, judge_models
-from xstyle.metrics.sentiment import one_sided_words
-from xstyle.metrics.storage import load_judge, save_judge
-from xstyle.metrics.style_judge import StyleJudge, has_fasttext, train_style_judge
+from xstyle.metrics.classifiers import (
+    AuthorshipJudge,
+    LengthBlindJudge,
+    StyleJudge,
+    has_fasttext,
+    load_judge,
+    save_judge,
+    train_authorship_judge,
+    train_length_blind_judge,
+    train_style_judge,
+)
+from xstyle.metrics.facts import PlantedTruth
+from xstyle.metrics.language_model import LanguageModel, estimate
+from xstyle.metrics.meaning import Reader, judge_models
+from xstyle.metrics.prose import one_sided_words
 from xstyle.metrics.transformer_judge import TransformerJudge
 from xstyle.settings import EvalSettings
 
 STAGE = "judges"
+# A kit names each judge's folder by these keys, so they cannot change.
+_BUILT_BY = {
+    "language_model": "xstyle.metrics.language_model",
+    "sentiment": "xstyle.metrics.prose",
+    "transformer_training": "xstyle.metrics.transformer_training",
+}
 
 
 class Judges:
@@ -108,18 +120,20 @@ class Judges:
 
     def _folder(
         self,
-        module: str,
+        judge: str,
         build: Callable[[Path], None],
         packages: Sequence[str] = (),
         **inputs: Any,
     ) -> Path:
-        inputs = {**inputs, "judge": module, "data": self._dataset.fingerprint}
+        inputs = {**inputs, "judge": judge, "data": self._dataset.fingerprint}
         # Unlike a key, the name leaves out the versions of libraries, which vary over a class.
-        name = f"{module}-{stage_key(inputs, [])}"
+        name = f"{judge}-{stage_key(inputs, [])}"
         if self.handed and is_intact(self.handed / name):
             self.folders[name] = self.handed / name
         else:
-            key = stage_key(inputs, [f"xstyle.metrics.{module}"], ["numpy", *packages])
+            key = stage_key(
+                inputs, [_BUILT_BY.get(judge, "xstyle.metrics.classifiers")], ["numpy", *packages]
+            )
             with _without_cycle_collection():
                 self.folders[name] = cached_folder(STAGE, key, build)
         return self.folders[name]

@@ -1,7 +1,11 @@
-"""What is measured on a system's outputs: style, content, fluency, and all three at once."""
+"""Signs that outputs or references do not belong to the sources beside them.
+
+What is measured on a system's outputs: style, content, fluency, and all three at once.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -9,16 +13,66 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from xstyle.corpus.dataset import Case, Dataset
-from xstyle.corpus.tokens import HAN
 from xstyle.hub import Unavailable
-from xstyle.metrics import length_blind, stock
-from xstyle.metrics.bleu import ref_bleu_measures, self_bleu_measures
 from xstyle.metrics.catalogue import METRICS
-from xstyle.metrics.faults import fault_measures
+from xstyle.metrics.classifiers import LENGTH_BLIND_RECIPE
 from xstyle.metrics.intervals import Floats, Measure, Measures
 from xstyle.metrics.judges import Judges
 from xstyle.metrics.language_model import perplexity
-from xstyle.metrics.tokenising import Tokens, tokenise_outputs
+from xstyle.metrics.overlap import (
+    STOCK_RECIPE,
+    Stock,
+    TokenTuple,
+    fault_measures,
+    find_stock,
+    ref_bleu_measures,
+    self_bleu_measures,
+    tokenise_outputs,
+)
+from xstyle.text.tokens import HAN, is_word
+
+Words = frozenset[str]
+_SAMPLE = 60  # outputs compared with every source
+_LEAST_OVERLAP = 0.1
+_CLEAR_MATCH = 0.4
+
+
+def misalignment(
+    outputs: Sequence[Sequence[str]], sources: Sequence[Sequence[str]], what: str = "outputs"
+) -> str | None:
+    """A warning, if outputs resemble other lines' sources, or hardly resemble any."""
+    texts, originals = [list(map(_words, side)) for side in (outputs, sources)]
+    written = [place for place, text in enumerate(texts) if text]
+    if not written:
+        return None
+    own = {place: _jaccard(texts[place], originals[place]) for place in written}
+    sample = written[:: max(1, len(written) // _SAMPLE)]
+    strays = sum(
+        max(_jaccard(texts[place], source) for source in originals)
+        >= max(_CLEAR_MATCH, 3 * own[place])
+        for place in sample
+    )
+    if 4 * strays > len(sample):
+        return (
+            f"the {what} look shuffled or shifted: {strays} of {len(sample)} sampled resemble "
+            "another line's source much more than their own"
+        )
+    if (mean := fmean(own.values())) < _LEAST_OVERLAP:
+        return (
+            f"the {what} hardly overlap their sources ({mean:.0%} of words): "
+            "check that the files, their order and the corpus are the right ones"
+        )
+    return None
+
+
+def _words(tokens: Sequence[str]) -> Words:
+    return frozenset(filter(is_word, tokens))
+
+
+def _jaccard(one: Words, other: Words) -> float:
+    shared = len(one & other)
+    return shared / (len(one) + len(other) - shared)
+
 
 _GOOD = 0.8  # a factor of `joint` that needs no remark
 
@@ -113,9 +167,9 @@ class Rewrites:
 
     def _length_blind(self) -> Measures:
         passes = self._leads(self.outputs) > 0
-        return {"accuracy_length_blind": Measure.mean(passes, length_blind.RECIPE)}
+        return {"accuracy_length_blind": Measure.mean(passes, LENGTH_BLIND_RECIPE)}
 
-    def _leads(self, texts: Sequence[Tokens]) -> Floats:
+    def _leads(self, texts: Sequence[TokenTuple]) -> Floats:
         return self._judges.length_blind.leads(texts, self._source_styles, self._targets)
 
     def _ref_bleu(self) -> Measures:
@@ -134,17 +188,17 @@ class Rewrites:
     def _habits(self) -> Measures:
         if self._dataset.habits is None:
             return {}
-        from xstyle.metrics.habits import habit_scores
+        from xstyle.metrics.overlap import habit_scores
 
         scores = habit_scores(self._dataset, self._cases, self._texts)
         return {"habit_recovery": Measure.mean(scores, "truth:planted")}
 
     @cached_property
-    def _stock(self) -> list[stock.Stock]:
-        return stock.find_stock(self._cases, self.outputs)
+    def _stock(self) -> list[Stock]:
+        return find_stock(self._cases, self.outputs)
 
     def _stock_share(self) -> Measures:
-        return {"stock": Measure.mean([bool(each.phrase) for each in self._stock], stock.RECIPE)}
+        return {"stock": Measure.mean([bool(each.phrase) for each in self._stock], STOCK_RECIPE)}
 
     @cached_property
     def _meaning(self) -> Measure:

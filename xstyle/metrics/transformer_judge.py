@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xstyle.corpus.examples import Tokens
-from xstyle.metrics.storage import load_judge
+from xstyle.metrics.classifiers import load_judge
 
 States = NDArray[np.float32]
 PAD, UNKNOWN, CLS, FIRST_WORD = range(4)

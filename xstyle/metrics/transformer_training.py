@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.corpus.examples import Example
-from xstyle.metrics.storage import save_judge
+from xstyle.metrics.classifiers import save_judge
 from xstyle.metrics.transformer_judge import (
     FIRST_WORD,
     HEADS,

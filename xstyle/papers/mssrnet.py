@@ -13,16 +13,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from xstyle.layers.attention import Sequences
 from xstyle.layers.decoding import Memory
-from xstyle.layers.texts import END, UNKNOWN, Texts
-from xstyle.layers.transformer import Embedding, Encoder, Shape
+from xstyle.layers.tensors import END, UNKNOWN, Texts
+from xstyle.layers.transformer import Embedding, Encoder, Sequences, Shape
 from xstyle.settings import Settings
-from xstyle.training.initialisation import initialise
-from xstyle.training.method import Learner, Losses, Method, Phase, Step
+from xstyle.training.generator import Condition, TransformerGenerator
+from xstyle.training.method import Learner, Losses, Method, Phase, Step, initialise
 from xstyle.training.profile import Profile
 from xstyle.training.training_set import TrainingSet
-from xstyle.training.transformer_generator import Condition, TransformerGenerator
 
 # Sec. 3.1: the style generator, the content encoder and the decoder
 

@@ -12,18 +12,23 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.corpus.examples import Example
-from xstyle.layers.attention import KeysValues, MultiHeadAttention, Sequences
-from xstyle.layers.decoder import DecoderLayer, LayerCache
 from xstyle.layers.decoding import Memory
-from xstyle.layers.texts import Texts
-from xstyle.layers.transformer import Embedding, Encoder, Shape
+from xstyle.layers.tensors import Texts
+from xstyle.layers.transformer import (
+    DecoderLayer,
+    Embedding,
+    Encoder,
+    KeysValues,
+    LayerCache,
+    MultiHeadAttention,
+    Sequences,
+    Shape,
+)
 from xstyle.settings import Settings
-from xstyle.training.generator import Item
-from xstyle.training.initialisation import initialise
-from xstyle.training.method import Learner, Losses, Method, Phase, Step
+from xstyle.training.generator import Condition, Item, TransformerGenerator
+from xstyle.training.method import Learner, Losses, Method, Phase, Step, initialise
 from xstyle.training.profile import Profile
 from xstyle.training.training_set import TrainingSet
-from xstyle.training.transformer_generator import Condition, TransformerGenerator
 
 # Sec. 4.3: the dual encoder
 

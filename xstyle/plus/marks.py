@@ -16,16 +16,15 @@ import regex
 import torch
 from torch import Tensor, nn
 
-from xstyle.corpus.examples import Answer, Example, Request
-from xstyle.corpus.histories import Histories
-from xstyle.layers.attention import Sequences
-from xstyle.layers.padding import in_groups, padded
-from xstyle.plus.backbone import Tuned
+from xstyle.corpus.examples import Answer, Example, Histories, Request
+from xstyle.layers.tensors import in_groups, padded
+from xstyle.layers.transformer import Sequences
 from xstyle.plus.examples import Pair
-from xstyle.plus.habits import EMOJI, entries, is_grave
 from xstyle.plus.history import HistoryPath, Ids, is_within
+from xstyle.plus.voices import EMOJI, entries, is_grave
 from xstyle.settings import Settings
 from xstyle.text.platforms import find_links
+from xstyle.training.backbone import Tuned
 from xstyle.training.generator import USUAL_STRENGTH, TextGenerator
 from xstyle.training.profile import Profile
 

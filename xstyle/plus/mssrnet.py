@@ -16,24 +16,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, logsigmoid
 
-from xstyle.corpus.examples import Example
-from xstyle.corpus.tokens import is_word
-from xstyle.corpus.vocabulary import END, PAD, SPECIALS, UNKNOWN
+from xstyle.corpus.examples import END, PAD, SPECIALS, UNKNOWN, Example
 from xstyle.layers.decoding import WRITTEN
-from xstyle.layers.padding import in_groups, padded
-from xstyle.layers.texts import Texts
+from xstyle.layers.tensors import Texts, in_groups, padded
 from xstyle.papers.mssrnet import PooledTransformer
-from xstyle.plus.backbone import Tuned
 from xstyle.plus.history import is_within
 from xstyle.plus.ranking import Pool, Traits, neighbours, untouched
-from xstyle.plus.trigrams import WordCounts
 from xstyle.settings import Settings
-from xstyle.training.contexts import context_vectors, leanings
+from xstyle.text.tokens import is_word
+from xstyle.training.backbone import Tuned
 from xstyle.training.generator import Draft, Generator, Item, Script, Tokens
 from xstyle.training.method import Learner, Losses, Method, Phase, Step
-from xstyle.training.profile import Profile
-from xstyle.training.shelves import by_style, thinned
-from xstyle.training.training_set import TrainingSet
+from xstyle.training.ngrams import WordCounts
+from xstyle.training.profile import Profile, by_style, thinned
+from xstyle.training.training_set import TrainingSet, context_vectors, leanings
 
 Span = tuple[int, int]
 NOTHING = PAD  # in the output layer: the choice to leave a blank empty

@@ -9,13 +9,12 @@ import torch
 
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
+from xstyle.plus.bart import Writer
 from xstyle.plus.examples import Examples, Pair, strangers
 from xstyle.plus.marks import MarkEditor, MarkExamples
-from xstyle.plus.writer import Writer
 from xstyle.settings import Settings
 from xstyle.training.generator import Rewriter
-from xstyle.training.guide import MERIT, DevCheck, Figures
-from xstyle.training.method import Losses, Method, Phase, Step
+from xstyle.training.method import MERIT, DevCheck, Figures, Losses, Method, Phase, Step
 from xstyle.training.profile import Profile
 from xstyle.training.training_set import TrainingSet
 

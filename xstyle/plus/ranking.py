@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xstyle.corpus.tokens import is_word
+from xstyle.text.tokens import is_word
 from xstyle.training.generator import USUAL_STRENGTH, Draft, Item, Script
 
 Place = tuple[Item, int]

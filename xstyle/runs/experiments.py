@@ -21,14 +21,11 @@ from threadpoolctl import threadpool_limits
 
 from xstyle.cache import cached_files, stage_folder, stage_key
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import Answer, Request
-from xstyle.corpus.posts import Split
-from xstyle.metrics.recorded import case_record
-from xstyle.metrics.rows import REAL_TEXT
-from xstyle.metrics.submissions import Submission
+from xstyle.corpus.examples import Answer, Request, Split
+from xstyle.metrics.catalogue import REAL_TEXT
+from xstyle.metrics.submissions import Submission, case_record
 from xstyle.runs.provenance import machine_digest
-from xstyle.settings import EvalSettings, Settings
-from xstyle.settings.prompted import PromptedSettings
+from xstyle.settings import EvalSettings, PromptedSettings, Settings
 from xstyle.systems.own import enter
 from xstyle.systems.table import CONTROLS, HUMAN, PROMPTED, PUBLISHING, System, find_system
 
@@ -119,7 +116,7 @@ class Experiment:
             "data": hashlib.sha256(self.dataset["dataset.json"]).hexdigest(),
         }
         if self.given:
-            modules = ["xstyle.metrics.recorded"]
+            modules = ["xstyle.metrics.submissions"]
             inputs["given"] = hashlib.sha256(ascii(self.given).encode()).hexdigest()
         elif self.system in UNTRAINED:
             modules = ["xstyle.systems.controls"]
@@ -219,7 +216,7 @@ def _pretrained_judges(header: bytes, dev: bytes, settings: EvalSettings) -> lis
     if (facts := json.loads(header))["generated"] or len(facts["styles"]) == 1:
         return []
     from xstyle.hub import on_hand
-    from xstyle.metrics.reading import judge_models
+    from xstyle.metrics.meaning import judge_models
 
     files = {"dataset.json": header, "dev.jsonl": dev, "test.jsonl": b"", "train.jsonl": b""}
     found = map(on_hand, judge_models(Dataset.from_files(files), settings).values())

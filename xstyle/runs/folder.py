@@ -1,39 +1,145 @@
-"""A run on disk. An experiment's results stay there until new ones replace them."""
+"""Whether a run's files still hold what its manifest says of them.
 
+A packed run's `kit/`: its prepared posts, and its judges ready trained.
+
+A run on disk. An experiment's results stay there until new ones replace them.
+"""
+
+import hashlib
 import json
 import shutil
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import safetensors
 from filelock import FileLock, Timeout
 
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.posts import SPLITS
-from xstyle.corpus.readers.split_files import SUBSTITUTE
+from xstyle.corpus.examples import SPLITS
+from xstyle.corpus.readers.reading import SUBSTITUTE
 from xstyle.errors import InputError, Stopped
-from xstyle.files import encode, json_bytes, write_atomically, write_folder, write_json
-from xstyle.metrics.rows import FORMAT as RESULTS_FORMAT
-from xstyle.overwriting import set_aside
-from xstyle.runs.damage import (
-    MODELS,
-    WITH_TEXT,
-    Entry,
-    checksums,
-    damaged_files,
-    describe_records,
-    read_records,
-)
+from xstyle.files import encode, json_bytes, set_aside, write_atomically, write_folder, write_json
+from xstyle.metrics.catalogue import FORMAT as RESULTS_FORMAT
+from xstyle.metrics.evaluator import Evaluator
 from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, Records
-from xstyle.runs.kit import KIT
-from xstyle.runs.plan import Plan
-from xstyle.runs.privacy import Manifest, describe_origin
-from xstyle.runs.provenance import installation_digest, now, provenance
+from xstyle.runs.plan import Manifest, Plan, describe_origin
+from xstyle.runs.provenance import installation_digest, now, provenance, source_digest
 from xstyle.runs.verdict import FILES as VERDICT_FILES
 from xstyle.runs.verdict import foreign_files
 from xstyle.systems.table import OWN, SYSTEMS
+
+MODELS = "models"
+WITH_TEXT = ("outputs", "snapshots", MODELS)
+
+Entry = dict[str, Any]  # one of the manifest's `experiments`
+
+
+def read_records(path: Path) -> list[dict[str, Any]]:
+    """The lines that can be read. Whether any is lost shows against the manifest."""
+    records = []
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        try:
+            record = json.loads(line)
+        except ValueError:
+            continue
+        if isinstance(record, dict) and "seed" in record:
+            records.append(record)
+    return records
+
+
+def checksums(contents: Mapping[str, bytes | list[dict[str, Any]]]) -> dict[str, str]:
+    """Of a model's files, and of one seed's records, whatever their line endings."""
+    return {
+        name: hashlib.sha256(
+            content if isinstance(content, bytes) else json.dumps(content).encode()
+        ).hexdigest()[:16]
+        for name, content in contents.items()
+    }
+
+
+def describe_records(entry: Entry, kind: str, records: list[dict[str, Any]]) -> None:
+    """Put in an entry what its records are later checked against."""
+    entry["records"][kind] = len(records)
+    entry.setdefault("checksums", {}).update(checksums({kind: records}))
+
+
+def damaged_files(run: Path, entry: Entry, kinds: Collection[str]) -> Iterator[Path]:
+    """An experiment's files of these kinds that are missing, cut short or altered."""
+    for kind, count in entry["records"].items():
+        if kind in kinds:
+            path = run / kind / f"{entry['system']}.jsonl"
+            records = [line for line in read_records(path) if line["seed"] == entry["seed"]]
+            if len(records) != count or not _agrees(entry, kind, records):
+                yield path
+    for name, size in entry.get("model", {}).items() if MODELS in kinds else ():
+        path = run / MODELS / entry["system"] / name
+        data = path.read_bytes() if path.is_file() else b""
+        if len(data) != size or not _agrees(entry, name, data):
+            yield path
+
+
+def _agrees(entry: Entry, name: str, content: bytes | list[dict[str, Any]]) -> bool:
+    if known := entry.get("checksums", {}).get(name):
+        return bool(known == checksums({name: content})[name])
+    # Without a checksum, as in the first release's runs, a file must at least parse.
+    try:
+        if isinstance(content, list):
+            return all(record.keys() == content[0].keys() for record in content)
+        safetensors.deserialize(content) if name.endswith(".safetensors") else json.loads(content)
+    except (ValueError, safetensors.SafetensorError):
+        return False
+    return True
+
+
+KIT_FORMAT = 1
+KIT = "kit"
+_HEADER = "kit.json"
+
+
+def kit_files(dataset: Dataset, evaluator: Evaluator) -> dict[str, bytes]:
+    files = {_HEADER: json.dumps({"format": KIT_FORMAT, "source": source_digest()}).encode()}
+    files |= {f"data/{name}": data for name, data in dataset.to_files().items()}
+    if len(dataset.styles) > 1:
+        evaluator.prepare()
+    for name, folder in evaluator.judges.folders.items():
+        files |= {f"judges/{name}/{path.name}": path.read_bytes() for path in folder.iterdir()}
+    return {f"{KIT}/{name}": data for name, data in sorted(files.items())}
+
+
+def kit_dataset(run: Path) -> Dataset | None:
+    if _header(run) is None:
+        return None
+    try:
+        return Dataset.load(run / KIT / "data")
+    except (OSError, ValueError, KeyError, TypeError):
+        raise _damaged(run) from None
+
+
+def kit_judges(run: Path) -> Path | None:
+    """Only for the xstyle that packed them. Any other trains its own, from the posts."""
+    header = _header(run)
+    return run / KIT / "judges" if header and header.get("source") == source_digest() else None
+
+
+def _header(run: Path) -> dict[str, object] | None:
+    path = run / KIT / _HEADER
+    if not path.is_file():
+        return None
+    try:
+        header = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        raise _damaged(run) from None
+    if header.get("format") != KIT_FORMAT:
+        raise InputError(f"{path} has format {header.get('format')!r}: upgrade xstyle")
+    return header
+
+
+def _damaged(run: Path) -> InputError:
+    return InputError(f"{run / KIT} is damaged: unpack the run again")
+
 
 FORMAT = 1
 MANIFEST, RESULTS, REPORT = "manifest.json", "results.json", "report.html"

@@ -1,29 +1,34 @@
-"""A stored run under today's metrics, from its outputs alone."""
+"""A stored run under today's metrics, from its outputs alone.
 
-from collections.abc import Mapping
+What `strength` does to a model's scores.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from xstyle.corpus.dataset import Dataset
+from xstyle.corpus.examples import Split
 from xstyle.corpus.public import PUBLIC_NAMES
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError
-from xstyle.metrics.cases import keep_metrics
-from xstyle.metrics.catalogue import NEED_A_MODEL
+from xstyle.metrics.catalogue import NEED_A_MODEL, REAL_TEXT, column_name
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.rows import REAL_TEXT
+from xstyle.metrics.paired import keep_metrics
 from xstyle.metrics.submissions import line_up
-from xstyle.runs.datasets import load_dataset
+from xstyle.report.page import write_report
 from xstyle.runs.experiments import UNTRAINED, Records, score_outputs, untrained
-from xstyle.runs.folder import RunFolder
-from xstyle.runs.kit import kit_judges
-from xstyle.runs.progress import say
-from xstyle.runs.report import write_report
+from xstyle.runs.folder import RunFolder, kit_judges
+from xstyle.runs.plan import load_dataset
 from xstyle.runs.run import Run
-from xstyle.runs.scores import label
-from xstyle.settings.limits import check_limits
+from xstyle.runs.scoring import label
+from xstyle.settings import check_limits
 from xstyle.systems.controls import control_outputs
+from xstyle.systems.model import Model
+from xstyle.terminal import say
 
 _OTHER_DATA = (
     "the scores were made again on the same test posts, but today's copy of the corpus or its "
@@ -122,3 +127,31 @@ def _earlier_notices(folder: RunFolder, system: str, seed: int | None) -> list[s
         for notice in entry["notices"]
         if "could not be downloaded" not in notice
     ]
+
+
+STRENGTHS = (0.1, 0.25, 0.5, 0.75, 1.0)
+_METRICS = ("accuracy", "self_bleu", "ref_bleu_all", "perplexity", "unchanged")
+
+
+def dial(
+    model: Model,
+    evaluator: Evaluator,
+    split: Split = "dev",
+    strengths: Sequence[float] = STRENGTHS,
+    *,
+    intervals: bool = False,
+) -> pd.DataFrame:
+    """Scores at each strength, and with `intervals` the columns `METRIC low` and `METRIC high`."""
+    requests = [case.request for case in evaluator.cases(split)]
+    fields = {"": "value"} | ({" low": "low", " high": "high"} if intervals else {})
+    table = {}
+    for strength in strengths:
+        outputs = [answer.text for answer in model.rewrite(requests, strength=strength)]
+        rows = evaluator.score(outputs, system=model.system, split=split, metrics=_METRICS)
+        table[strength] = {
+            column_name(row.metric, row.direction) + suffix: getattr(row, field)
+            for suffix, field in fields.items()
+            for row in rows
+            if row.is_compared
+        }
+    return pd.DataFrame.from_dict(table, "index").rename_axis("strength")

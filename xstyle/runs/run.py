@@ -10,23 +10,20 @@ import pandas as pd
 
 from xstyle.cache import find_folder, in_use, note_use
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.readers.split_files import SUBSTITUTE
+from xstyle.corpus.readers.reading import SUBSTITUTE
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError, unknown_name
 from xstyle.formats.runs import stored_settings
+from xstyle.metrics.catalogue import COLUMNS
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.rows import COLUMNS
-from xstyle.runs import datasets
-from xstyle.runs.damage import MODELS, Entry
 from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, run_experiment
-from xstyle.runs.folder import REPORT, Manifest, RunFolder
-from xstyle.runs.kit import kit_dataset, kit_judges
-from xstyle.runs.plan import Names, Plan, Seeds, default_folder, parse_names
-from xstyle.runs.progress import duration
+from xstyle.runs.folder import MODELS, REPORT, Entry, Manifest, RunFolder, kit_dataset, kit_judges
+from xstyle.runs.plan import STAGE, Names, Plan, Seeds, default_folder, load_dataset, parse_names
 from xstyle.runs.verdict import Verdict
 from xstyle.runs.workers import Workers
 from xstyle.settings import DEVICES, Settings
 from xstyle.systems.table import OUTSIDE, PROMPTED, SYSTEMS
+from xstyle.terminal import duration
 
 if TYPE_CHECKING:
     from xstyle.runs.scoring import Likelihood, Outputs
@@ -62,7 +59,7 @@ def open_run(
     plan = Plan(corpus, preset, seeds=seeds, only=only, overrides=settings)
     folder = RunFolder(run_dir or default_folder(corpus, preset))
     if folder.claim(plan) and (folder.path / REPORT).exists():
-        from xstyle.runs.report import write_report
+        from xstyle.report.page import write_report
 
         write_report(Run(folder))  # so that it says which results are from earlier code
     return Run(folder, plan)
@@ -144,10 +141,10 @@ class Run:
         data = self.manifest["data"]
         if packed := kit_dataset(self.path):
             return packed
-        if cached := find_folder(datasets.STAGE, data["cache_key"]):
+        if cached := find_folder(STAGE, data["cache_key"]):
             return Dataset.load(cached)
         if data["generated"]:
-            dataset = datasets.load_dataset(data["name"], self.settings.data)
+            dataset = load_dataset(data["name"], self.settings.data)
             if dataset.fingerprint == data["checksum"]:
                 return dataset
         raise InputError(
@@ -177,8 +174,8 @@ class Run:
         for this row alone. A function's `log_likelihood(text, to, history, output)` gives it UMA
         and MRR. Adding under the same name again replaces the row.
         """
+        from xstyle.report.page import write_report
         from xstyle.runs.additions import Addition
-        from xstyle.runs.report import write_report
 
         addition = Addition(self, self._address, system, name, settings, log_likelihood)
         name = addition.row.name

@@ -9,8 +9,7 @@ from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
 from xstyle.errors import InputError
-from xstyle.files import encode, json_bytes
-from xstyle.overwriting import is_as_written, write_files
+from xstyle.files import encode, is_as_written, json_bytes, write_files
 
 FORMAT = 1
 FILES = JSON, JUNIT, MARKDOWN = "verdict.json", "verdict.xml", "verdict.md"

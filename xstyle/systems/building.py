@@ -10,9 +10,8 @@ from xstyle.settings import Settings
 from xstyle.systems.model import Model
 from xstyle.systems.own import method_class
 from xstyle.systems.table import PROMPTED
-from xstyle.training.adaptation import Adaptation, check_adaptable
 from xstyle.training.generator import TextGenerator
-from xstyle.training.loop import Trained, resolve_device, train
+from xstyle.training.loop import Adaptation, Trained, check_adaptable, resolve_device, train
 from xstyle.training.method import Method
 from xstyle.training.profile import Profile
 

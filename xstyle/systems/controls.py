@@ -12,9 +12,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.examples import Example
-from xstyle.corpus.tokens import MENTION, is_number, is_word
 from xstyle.errors import unknown_name
-from xstyle.training.shelves import by_style, evenly_spaced, rows_by_author
+from xstyle.text.tokens import MENTION, is_number, is_word
+from xstyle.training.profile import by_style, evenly_spaced, rows_by_author
 
 _QUERIES = 64  # at once: bounds the similarity matrix
 _VARIANTS = 20

@@ -23,7 +23,7 @@ from xstyle.cache import note_use, stage_folder
 from xstyle.errors import InputError, RunError
 from xstyle.files import write_atomically
 from xstyle.hub import Source, load, on_hand
-from xstyle.settings.prompted import PromptedSettings, base_url, is_withheld
+from xstyle.settings import PromptedSettings, base_url, is_withheld
 
 if TYPE_CHECKING:
     import openai

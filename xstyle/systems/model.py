@@ -17,14 +17,13 @@ import torch
 
 from xstyle.corpus.examples import Answer, Request
 from xstyle.corpus.rewrite import Rewrite
-from xstyle.corpus.surface import OutputToken, attach, restore
-from xstyle.corpus.tokens import Tokeniser, has_link
 from xstyle.errors import InputError
 from xstyle.files import read_folder
-from xstyle.settings import REMOVED, Settings
-from xstyle.settings.prompted import ADDRESS, without_address
+from xstyle.settings import ADDRESS, REMOVED, Settings, without_address
 from xstyle.systems.own import code_checksum, method_class
 from xstyle.systems.table import OWN, PROMPTED, PUBLISHING, SYSTEMS
+from xstyle.text.surface import OutputToken, attach, restore
+from xstyle.text.tokens import Tokeniser, has_link
 from xstyle.training.generator import Draft, Generator, Item, Rewriter, TextGenerator, Tokens
 from xstyle.training.profile import Profile
 

@@ -11,14 +11,11 @@ import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from torch import Tensor
 
-from xstyle.corpus.examples import Answer, Request
+from xstyle.corpus.examples import Answer, Request, Vocabulary
 from xstyle.corpus.rewrite import Rewrite
-from xstyle.corpus.tokens import choose_segmentation
-from xstyle.corpus.vocabulary import Vocabulary
 from xstyle.errors import InputError
 from xstyle.hub import Source
-from xstyle.settings import Settings
-from xstyle.settings.prompted import PLACEHOLDER
+from xstyle.settings import PLACEHOLDER, Settings
 from xstyle.systems.language_models import (
     CUT_OFF,
     EMPTY,
@@ -32,6 +29,7 @@ from xstyle.systems.language_models import (
 from xstyle.systems.model import Model
 from xstyle.systems.table import PROMPTED
 from xstyle.text.platforms import find_platform
+from xstyle.text.tokens import choose_segmentation
 from xstyle.training.generator import TextGenerator
 from xstyle.training.loop import resolve_device
 from xstyle.training.method import Method, Phase

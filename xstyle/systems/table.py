@@ -48,7 +48,7 @@ def _persona(suffix: str, summary: str, **history: Any) -> System:
 
 
 def _baseline(name: str, summary: str, method: str) -> System:
-    return System(name, summary, f"xstyle.systems.baselines.{method}", family="own")
+    return System(name, summary, f"xstyle.baselines.{method}", family="own")
 
 
 def _mssrnet(suffix: str, summary: str, **own: Any) -> System:
@@ -63,7 +63,7 @@ def _mssrnet(suffix: str, summary: str, **own: Any) -> System:
 
 
 def _rival(name: str, summary: str, method: str, in_chain: bool = False) -> System:
-    module = f"xstyle.systems.rivals.{name}:{method}"
+    module = f"xstyle.baselines.{name}:{method}"
     return System(name, summary, module, family="own", in_chain=in_chain)
 
 

@@ -1,14 +1,26 @@
-"""The one training loop: a fixed budget, dev checks, checkpoints and a progress bar."""
+"""All that a training run must remember to carry on, as one safetensors file.
 
+The one training loop: a fixed budget, dev checks, checkpoints and a progress bar.
+
+Adapting a trained model to a few hundred posts.
+"""
+
+import hashlib
+import json
 import math
 import sys
 import time
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any
 
+import safetensors.torch
 import torch
+from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from xstyle.cache import cached_files, stage_key
@@ -16,12 +28,86 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.errors import InputError
 from xstyle.files import write_atomically
 from xstyle.settings import Settings
-from xstyle.training.guide import MERIT
-from xstyle.training.method import Method, Phase, Step
-from xstyle.training.state import TrainingState
+from xstyle.training.generator import Generator
+from xstyle.training.method import (
+    MERIT,
+    AdaptationGuide,
+    DevCheck,
+    Learner,
+    Losses,
+    Method,
+    Phase,
+    Step,
+)
+from xstyle.training.profile import Profile
+from xstyle.training.training_set import TrainingSet
 
 if TYPE_CHECKING:
     from xstyle.systems.model import Model
+
+
+FORMAT = 1
+_RECORDED = ("step", "best_merit", "chosen_step", "curves", "snapshots", "recent")
+_DIGEST = hashlib.sha256().digest_size
+
+
+@dataclass
+class TrainingState:
+    """Networks, optimisers and records. Chance needs no saving: each step seeds its own."""
+
+    learners: Mapping[str, Learner]
+    step: int = 0
+    best_merit: float = -1.0
+    chosen_step: int = 0
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    curves: list[dict[str, Any]] = field(default_factory=list)
+    snapshots: list[dict[str, Any]] = field(default_factory=list)
+    recent: dict[str, list[float]] = field(default_factory=dict)  # since the curves' last point
+
+    def consider(self, generator: nn.Module, merit: float) -> None:
+        """Keep the generator's weights unless an earlier checkpoint was better."""
+        if merit >= self.best_merit:
+            self.best_merit, self.chosen_step = merit, self.step
+            self.best_weights = {k: v.detach().clone() for k, v in generator.state_dict().items()}
+
+    def to_bytes(self) -> bytes:
+        record = json.dumps({"format": FORMAT, **{key: getattr(self, key) for key in _RECORDED}})
+        tensors = {"record//": torch.frombuffer(bytearray(record.encode()), dtype=torch.uint8)}
+        tensors |= {f"best//{name}": value for name, value in self.best_weights.items()}
+        for part, learner in self.learners.items():
+            for name, value in learner.network.state_dict().items():
+                tensors[f"{part} weights//{name}"] = value
+            for number, moments in learner.optimiser.state_dict()["state"].items():
+                for name, value in moments.items():
+                    tensors[f"{part} optimiser//{number} {name}"] = value
+        # Copies, as a network may be part of another, and safetensors refuses shared memory.
+        data = safetensors.torch.save({k: v.to("cpu", copy=True) for k, v in tensors.items()})
+        return data + hashlib.sha256(data).digest()
+
+    def restore(self, saved: bytes) -> bool:
+        """Carry on from `to_bytes`. Damaged or foreign bytes change nothing and give False."""
+        data = saved[:-_DIGEST]
+        if hashlib.sha256(data).digest() != saved[-_DIGEST:]:
+            return False
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for key, value in safetensors.torch.load(data).items():
+            group, name = key.split("//")
+            groups[group][name] = value
+        record = json.loads(groups["record"][""].numpy().tobytes())
+        if record["format"] != FORMAT:
+            return False
+        for key in _RECORDED:
+            setattr(self, key, record[key])
+        self.best_weights = groups["best"]
+        for part, learner in self.learners.items():
+            learner.network.load_state_dict(groups[f"{part} weights"])
+            moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+            for key, value in groups[f"{part} optimiser"].items():
+                number, name = key.split()
+                moments[int(number)][name] = value
+            learner.optimiser.load_state_dict({**learner.optimiser.state_dict(), "state": moments})
+        return True
+
 
 _SAVE_SECONDS = 45
 _CURVE_POINTS = 50  # per phase
@@ -204,3 +290,47 @@ def _within_budget(method: Method, dataset: Dataset) -> list[Phase]:
     most = train.max_epochs * len(dataset.train) / train.batch
     share = min(1.0, most / max(1, phases[method.warm_phases - 1].steps))
     return [phase._replace(steps=math.ceil(phase.steps * share)) for phase in phases]
+
+
+def check_adaptable(profile: Profile, dataset: Dataset) -> None:
+    """Refuse posts in a language or a style that the model never learnt."""
+    if (profile.segmentation == "jieba") != (dataset.segmentation == "jieba"):
+        raise InputError(
+            "the model and the posts are in different languages: choose a model trained on "
+            f"{'Chinese' if dataset.segmentation == 'jieba' else 'the language of the posts'}"
+        )
+    for style in sorted(set(dataset.styles) - set(profile.styles)):
+        raise InputError(
+            f"the model knows the styles {', '.join(profile.styles)}, not {style!r}: choose "
+            "another model, or give the posts one of those as their platform"
+        )
+
+
+class Adaptation(Method):
+    """Back-translation: the model as it came rewrites a post, and learns to restore the post.
+
+    So few posts give no trustworthy word counts for noise, and no discriminator. It also
+    rehearses the rewrites themselves, or a style with no posts here would drift to the one with.
+    """
+
+    is_adapting = True
+
+    def __init__(self, generator: Generator, training_set: TrainingSet, settings: Settings) -> None:
+        super().__init__(generator, training_set, settings)
+        self.generator, self._original = generator, deepcopy(generator).eval()
+
+    def guide(self, dataset: Dataset, model: "Model") -> DevCheck:
+        return AdaptationGuide(dataset, self.settings.train.dev_cases, model)
+
+    def phases(self) -> list[Phase]:
+        return [Phase("adaptation", self.settings.train.adapt_steps, self.step)]
+
+    def step(self, step: Step) -> Losses:
+        training_set, train = self.training_set, self.settings.train
+        posts = training_set.draw(train.batch, step.rng)
+        there = [training_set.in_other_style(post, step.rng) for post in posts]
+        drafts = [draft.script.words for draft in self._original.generate(there)]
+        cycle = -self.generator.log_likelihood(*training_set.way_back(drafts, posts)).mean()
+        rehearsal = -self.generator.log_likelihood(there, drafts).mean()
+        self.learners["generator"].descend(cycle + rehearsal, train.adapt_rate, step)
+        return {"cycle": cycle.item(), "rehearsal": rehearsal.item()}

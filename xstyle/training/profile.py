@@ -1,24 +1,50 @@
-"""What a model must remember of its corpus to rewrite text without it."""
+"""Sorting the training posts by style or by author, and thinning them.
+
+What a model must remember of its corpus to rewrite text without it.
+"""
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from xstyle.cache import cached_files, stage_key
-from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.names import learn_names
-from xstyle.corpus.settings import Reversal, reverses_sentiment
-from xstyle.corpus.spelling import sample_pieces
-from xstyle.corpus.surface import is_copy_only, learn_casing
-from xstyle.corpus.tokens import Segmentation, Tokeniser
-from xstyle.corpus.vocabulary import Vocabulary, is_hashtag
+from xstyle.corpus.dataset import Dataset, learn_names
+from xstyle.corpus.examples import Example, Vocabulary, is_hashtag
 from xstyle.errors import unknown_name
-from xstyle.training.shelves import evenly_spaced
+from xstyle.settings import Reversal, reverses_sentiment
+from xstyle.text.surface import is_copy_only, learn_casing, sample_pieces
+from xstyle.text.tokens import Segmentation, Tokeniser
+
+Thing = TypeVar("Thing")
+Post = TypeVar("Post", bound=Sized)
+
+
+def by_style(posts: Sequence[Example], styles: Sequence[str]) -> dict[str, list[Example]]:
+    return {style: [post for post in posts if post.style == style] for style in styles}
+
+
+def rows_by_author(posts: Sequence[Example]) -> dict[tuple[str | None, str], list[int]]:
+    """Where each author's posts in each style are. The author None has everyone's."""
+    rows = defaultdict(list)
+    for row, post in enumerate(posts):
+        for user in dict.fromkeys([None, post.user]):
+            rows[user, post.style].append(row)
+    return rows
+
+
+def evenly_spaced(things: Sequence[Thing], most: int) -> Sequence[Thing]:
+    return things[:: 1 + len(things) // most]
+
+
+def thinned(posts: Sequence[Post], tokens: int) -> Sequence[Post]:
+    """Evenly spaced posts that hold at most about `tokens`."""
+    return posts[:: 1 + sum(map(len, posts)) // tokens]
+
 
 LONGER = 1.3  # one style's usual length over another's, from which length is part of the style
 _SAMPLE = 25000  # posts: enough to learn spelling and names

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from xstyle.corpus.examples import Example
 from xstyle.training.generator import Tokens
-from xstyle.training.profile import Profile
-from xstyle.training.shelves import by_style
+from xstyle.training.profile import Profile, by_style
 
 _EDGE = ""  # stands before and after a post
 _LONGEST_SPAN = 4

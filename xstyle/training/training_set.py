@@ -1,4 +1,9 @@
-"""The training split as a method sees it: random posts with their histories."""
+"""Input noise that knows nothing of styles or authors.
+
+Word vectors from counts: words used in the same places get similar ones.
+
+The training split as a method sees it: random posts with their histories.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,19 +11,91 @@ from functools import cached_property
 from random import Random
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+from torch import Tensor
 
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import Example
-from xstyle.corpus.tokens import has_link
-from xstyle.corpus.vocabulary import is_hashtag
+from xstyle.corpus.examples import END, SPECIALS, START, Example, is_hashtag
 from xstyle.settings import Settings
-from xstyle.training.contexts import context_vectors
+from xstyle.text.tokens import has_link
 from xstyle.training.generator import Item, Tokens
 from xstyle.training.ngrams import joined
-from xstyle.training.noise import WordNoise
-from xstyle.training.profile import Profile
-from xstyle.training.shelves import by_style, evenly_spaced
+from xstyle.training.profile import Profile, by_style, evenly_spaced
+
+_ANYWHERE = 1  # added to a context's uses, for words drawn from anywhere in the posts
+_PAIR = 2**31  # two ids in one number
+
+
+class WordNoise:
+    """Replace a share of the words, each by one that the posts have between the same neighbours.
+
+    A model that can trust its input only learns to copy. Once "very" may have been "really", it
+    must learn to choose between them, and only the style and the history tell it how.
+    Only the `commonest` words are replaced, as the decoder can write no others; 0 means all.
+    """
+
+    def __init__(self, stream: NDArray[np.int64], share: float, commonest: int) -> None:
+        words = torch.from_numpy(stream)
+        is_word = words > END
+        self._contexts, order = (words.roll(1) * _PAIR + words.roll(-1))[is_word].sort(stable=True)
+        self._words, self._share = words[is_word][order], share
+        self._limit = len(SPECIALS) + (commonest or _PAIR)
+
+    def __call__(self, ids: Tensor) -> Tensor:
+        """A noisy copy of padded ids (B, T), by torch's random numbers."""
+        clean = ids.cpu()
+        before = torch.nn.functional.pad(clean[:, :-1], (1, 0), value=START)
+        contexts = before * _PAIR + clean.roll(-1, dims=1)
+        first = torch.searchsorted(self._contexts, contexts)
+        uses = torch.searchsorted(self._contexts, contexts, right=True) - first
+        drawn = (torch.rand(clean.shape) * (uses + _ANYWHERE)).long()
+        places = torch.where(
+            drawn < uses, first + drawn, torch.randint_like(clean, len(self._words))
+        )
+        is_writable = (clean >= len(SPECIALS)) & (clean < self._limit)
+        is_replaced = is_writable & (torch.rand(clean.shape) < self._share)
+        return torch.where(is_replaced, self._words[places], clean).to(ids.device)
+
+
+_CONTEXT_WORDS = 3000
+_PRIOR_USES = 3.0
+_OFFSETS = {-2: 0.5, -1: 1.0, 1: 1.0, 2: 0.5}  # place beside the word -> weight
+
+
+def _pair_counts(stream: NDArray[np.int64], offset: int, words: int) -> sparse.csr_matrix:
+    """How often the row's word has the column's word `offset` places on."""
+    ones = np.ones(len(stream), dtype=np.float32)
+    return sparse.csr_matrix((ones, (stream, np.roll(stream, -offset))), shape=(words, words))
+
+
+def context_vectors(stream: NDArray[np.int64], words: int, width: int) -> NDArray[np.float32]:
+    """Unit vectors (V, width): an SVD of positive mutual information with nearby words."""
+    blocks = []
+    for offset, weight in _OFFSETS.items():
+        counts = _pair_counts(stream, offset, words)[:, :_CONTEXT_WORDS].tocoo()
+        rows, columns = np.asarray(counts.sum(axis=1))[:, 0], np.asarray(counts.sum(axis=0))[0]
+        smoothed = columns**0.75 / (columns**0.75).sum()  # tames rare contexts
+        information = np.log(counts.data / (rows[counts.row] * smoothed[counts.col]))
+        trust = counts.data / (counts.data + 1)
+        counts.data = (weight * trust * information.clip(min=0)).astype(np.float32)
+        blocks.append(counts)
+    matrix = normalize(sparse.hstack(blocks).tocsr())
+    left, strengths, _ = randomized_svd(matrix, min(width, words), n_iter=3, random_state=0)
+    vectors = np.zeros((words, width), dtype=np.float32)
+    vectors[:, : len(strengths)] = left * np.sqrt(strengths)
+    return normalize(vectors)
+
+
+def leanings(uses: NDArray[np.int64]) -> NDArray[np.float64]:
+    """From each word's uses in each style (V, K), its log rate there less its mean over styles."""
+    smoothed = uses + _PRIOR_USES
+    rates = np.log(smoothed / smoothed.sum(axis=0))
+    return rates - rates.mean(axis=1, keepdims=True)
+
 
 _SAMPLE = 150000
 _LENGTH_BANDS = 3

@@ -5,10 +5,14 @@ from collections.abc import Mapping
 from datetime import datetime, time
 from typing import Any
 
-from xstyle.corpus.posts import References, Split
-from xstyle.corpus.readers.problems import BrokenRecord, NotPosts, flag, quoted
-from xstyle.corpus.readers.records import MESSAGE, Layout, Record, Row, Table
-from xstyle.corpus.readers.values import (
+from xstyle.corpus.examples import References, Split
+from xstyle.corpus.readers.documents import BrokenRecord, NotPosts, flag, quoted
+from xstyle.corpus.readers.records import (
+    MESSAGE,
+    Layout,
+    Record,
+    Row,
+    Table,
     as_account,
     as_post_text,
     as_text,

@@ -1,9 +1,17 @@
-"""Find the files in a path, a folder or an archive, and open them within the limits."""
+"""The most that the readers take on. Each limit lies well above any real export.
+
+What can be wrong with a file or a record, and how a cure is worded.
+
+Find the files in a path, a folder or an archive, and open them within the limits.
+
+From bytes to lines.
+"""
 
 import gzip
 import io
 import lzma
 import re
+import reprlib
 import tarfile
 import zipfile
 import zlib
@@ -14,9 +22,61 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from xstyle.corpus.readers import limits
-from xstyle.corpus.readers.problems import one_line
+import chardet
+
 from xstyle.errors import InputError
+
+FILE_BYTES = 2**30  # one file, after unpacking; an archive's pictures and videos never count
+ARCHIVE_BYTES = 4 * 2**30  # all the readable files of one archive together, after unpacking
+ARCHIVE_DEPTH = 3  # archives inside archives
+POST_BYTES = 1_000_000  # as UTF-8
+JSON_DEPTH = 100
+SHEET_ROWS = 2**20  # as in Excel
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 60
+
+
+class NotPosts(InputError):
+    """A file holds something else. That is an error only where the user named the file."""
+
+    def __init__(self, label: str, cause: str, cure: str) -> None:
+        super().__init__(label, cause, cure)  # all three, so that it can cross to another process
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return "{} {}: {}".format(*self.args)
+
+
+class BrokenRecord(ValueError):
+    """One record cannot be read. Whoever knows its file and line reports it."""
+
+    def __init__(self, cause: str, cure: str = "mend it") -> None:
+        super().__init__(cause)
+        self.cure = cure
+
+
+def flag(name: str, value: str = "") -> str:
+    """Name a reading option both as `xstyle data` and as the other commands take it."""
+    option = f"--{name.replace('_', '-')} {value}".strip()
+    return f"{option} (or --set data.{name}={value or 'true'})"
+
+
+def quoted(value: Any) -> str:
+    """A user's value, short and on one line."""
+    return _SHORT.repr(value)
+
+
+def kind_of(value: Any) -> str:
+    """What a JSON value is, without its content, which may be private."""
+    kinds: dict[type, str] = {dict: "an object", list: "a list", str: "text", bytes: "binary data"}
+    return kinds.get(type(value)) or quoted(value)
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())[:120] or type(error).__name__
+
 
 ZIP_MARK = b"PK\x03\x04"
 _GZIP_MARK = b"\x1f\x8b"
@@ -70,15 +130,15 @@ class Document:
                 return data
             with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
                 # Seeking unpacks without keeping, so an oversized file costs no memory.
-                require_size(self.label, file.seek(limits.FILE_BYTES + 1))
+                require_size(self.label, file.seek(FILE_BYTES + 1))
                 file.seek(0)
                 return file.read()
 
 
 def require_size(label: str, size: int) -> None:
-    if size > limits.FILE_BYTES:
+    if size > FILE_BYTES:
         raise InputError(
-            f"{label} holds more than the limit of {limits.FILE_BYTES:,} bytes for one file, "
+            f"{label} holds more than the limit of {FILE_BYTES:,} bytes for one file, "
             "once unpacked: split it into several files"
         )
 
@@ -153,9 +213,9 @@ def _zipped(archive: zipfile.ZipFile) -> list[Member]:
 def _in_archive(
     archive: Document, members: list[Member], archives: ExitStack, is_closed: Closed, depth: int
 ) -> Iterator[Document]:
-    if depth > limits.ARCHIVE_DEPTH:
+    if depth > ARCHIVE_DEPTH:
         raise InputError(
-            f"{archive.label} nests archives more than {limits.ARCHIVE_DEPTH} deep: unpack it first"
+            f"{archive.label} nests archives more than {ARCHIVE_DEPTH} deep: unpack it first"
         )
     by_path = {_member_path(member[0]): member for member in members}
     folders: dict[PurePosixPath, dict[str, Document]] = {}
@@ -172,7 +232,7 @@ def _in_archive(
             unpacked += by_path[path][1]
         documents.append(document)
     # An inner archive gets a share of the limit, so that nesting cannot multiply it by much.
-    if unpacked > limits.ARCHIVE_BYTES // 8 ** (depth - 1):
+    if unpacked > ARCHIVE_BYTES // 8 ** (depth - 1):
         raise InputError(
             f"{archive.label} unpacks to {unpacked:,} bytes, past the limit for one archive: "
             "unpack it, and give the files that hold posts"
@@ -197,7 +257,7 @@ def _load(path: Path) -> bytes:
         require_size(str(path), path.stat().st_size)
         return path.read_bytes()
     with path.open("rb") as pipe:  # its size is known only at its end
-        data = pipe.read(limits.FILE_BYTES + 1)
+        data = pipe.read(FILE_BYTES + 1)
     require_size(str(path), len(data))
     return data
 
@@ -229,3 +289,81 @@ def _explained(label: str) -> Iterator[None]:
             f"{label} cannot be opened ({one_line(error)}): "
             "check that it is whole, readable and has no password"
         ) from error
+
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# What Windows and Excel save. Further Latin encodings would be mistaken for the first.
+_WINDOWS = ("cp1252", "gb18030", "big5", "cp1251", "cp932", "cp949")
+# UTF-8 that no other encoding holds by chance: curly quotes and dashes, emoji, or a run of letters.
+_UTF8 = rb"\xe2\x80|\xf0\x9f|(?:[\xe3-\xed][\x80-\xbf]{2}){3}|(?:[\xce-\xd1][\x80-\xbf]){5}"
+_ACCENT = rb"|\xc3[\x9f-\xbf]"  # only among Windows-1252: GB18030 has common words there
+_WORDS = rb"|[a-z]{2}(?:,? [A-Za-z']+){3}"  # only among UTF-16, which has zeros between letters
+_UTF16_LINE_END = re.compile(rb"\n\0(?!\0)")  # as Windows PowerShell's >> adds to any file
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A file's text, decoded piece by piece, with every kind of line end read as `\\n`."""
+
+    data: bytes
+    encoding: str
+    guessed: bool = False
+
+    def start(self, characters: int = -1) -> str:
+        """The first characters, or by default all."""
+        return self._open().read(characters).lstrip("\ufeff")
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each line with its number, and without its line end."""
+        for number, line in enumerate(self._open(), 1):
+            # Files joined end to end hold several byte-order marks.
+            yield number, line.removesuffix("\n").lstrip("\ufeff")
+
+    def _open(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(self.data), self.encoding)
+
+
+def open_text(label: str, data: bytes, encoding: str = "") -> TextFile:
+    """Read Unicode as it is. Anything else is in `encoding`, or else in the likeliest one."""
+    try:
+        match = chardet.detect(
+            data,
+            include_encodings=[*_UNICODE, *([encoding] if encoding else _WINDOWS)],
+            no_match_encoding=encoding or "utf-8",
+            max_bytes=len(data) + 1,
+            compat_names=False,
+        )
+    except ValueError:
+        raise InputError(f"unknown encoding {encoding!r}: try big5, cp932 or cp1251") from None
+    found = match["encoding"]
+    if encoding and found not in _UNICODE:
+        found = encoding  # as named, as chardet answers with a related, larger encoding
+    cure = f"save it as UTF-8, or pass {flag('encoding', 'NAME')}"
+    if not found:
+        raise NotPosts(label, "is not text in a known encoding", cure)
+    if line := _mixed_line(data, found):
+        raise InputError(
+            f"{label} mixes UTF-8 with another encoding (see line {line}): "
+            "give its parts as separate files, or save each as UTF-8 before joining them"
+        )
+    try:
+        data.decode(found)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(found, "replace").count("\n") + 1
+        raise InputError(
+            f"{label}, line {line} has bytes that are not {found.upper()}: mend it, or {cure}"
+        ) from None
+    return TextFile(data, found, guessed=not (encoding or found in _UNICODE or data.isascii()))
+
+
+def _mixed_line(data: bytes, encoding: str) -> int | None:
+    """The first line that is surely in another encoding than the file. chardet names only one."""
+    if encoding in ("ascii", "utf-8", "utf-8-sig"):
+        end = _UTF16_LINE_END.search(data)
+        return data.count(b"\n", 0, end.end()) if end else None
+    more = _ACCENT if encoding == "cp1252" else _WORDS if encoding.startswith("utf") else b""
+    sign = re.compile(_UTF8 + more)
+    for number, line in enumerate(data.splitlines(), 1):
+        if sign.search(line) and line.decode(errors="ignore").encode() == line:
+            return number
+    return None

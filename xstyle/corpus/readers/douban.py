@@ -2,9 +2,18 @@
 
 import re
 
-from xstyle.corpus.readers.problems import NotPosts
-from xstyle.corpus.readers.records import BARE_REPOST, Export, Layout, Record, Row, Table
-from xstyle.corpus.readers.values import as_post_text, as_text, is_private
+from xstyle.corpus.readers.documents import NotPosts
+from xstyle.corpus.readers.records import (
+    BARE_REPOST,
+    Export,
+    Layout,
+    Record,
+    Row,
+    Table,
+    as_post_text,
+    as_text,
+    is_private,
+)
 
 _AUTHOR = r"[^\n/]{0,60}?\(@[\w.-]+\)"
 _OPENING = re.compile(r"[^\n]{0,60}?\(@[\w.-]+\)[^:\n]{0,30}:")

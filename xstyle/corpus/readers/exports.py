@@ -5,21 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
-from xstyle.corpus.readers import (
-    bluesky,
-    douban,
-    facebook,
-    instagram,
-    linkedin,
-    mastodon,
-    reddit,
-    threads,
-    twitter,
-    weibo,
-)
+from xstyle.corpus.readers import bluesky, douban, linkedin, mastodon, meta, reddit, twitter, weibo
 from xstyle.corpus.readers.columns import find_key
-from xstyle.corpus.readers.documents import Document
-from xstyle.corpus.readers.problems import BrokenRecord, NotPosts
+from xstyle.corpus.readers.documents import BrokenRecord, Document, NotPosts
 from xstyle.corpus.readers.records import Export, Layout, Table
 from xstyle.errors import InputError
 from xstyle.text.platforms import find_platform
@@ -28,9 +16,9 @@ EXPORTS = (
     weibo.EXPORT,
     douban.EXPORT,
     twitter.EXPORT,
-    facebook.EXPORT,
-    threads.EXPORT,
-    instagram.EXPORT,
+    meta.FACEBOOK,
+    meta.THREADS,
+    meta.INSTAGRAM,
     mastodon.EXPORT,
     bluesky.EXPORT,
     linkedin.EXPORT,

@@ -1,8 +1,7 @@
 """The shares of a LinkedIn export."""
 
-from xstyle.corpus.readers.problems import NotPosts
-from xstyle.corpus.readers.records import Export, Layout, Record, Row, Table
-from xstyle.corpus.readers.values import as_post_text, as_text
+from xstyle.corpus.readers.documents import NotPosts
+from xstyle.corpus.readers.records import Export, Layout, Record, Row, Table, as_post_text, as_text
 
 _CURE = "give Shares.csv or the whole export"
 

@@ -1,12 +1,30 @@
-"""What the downloads of Facebook, Instagram and Threads have in common."""
+"""What the downloads of Facebook, Instagram and Threads have in common.
+
+The posts of a Facebook download in JSON.
+
+The captions of an Instagram download in JSON.
+
+The posts and replies of Threads, which come in an Instagram download.
+"""
 
 import re
 import unicodedata
+from functools import partial
 from typing import Any
 
-from xstyle.corpus.readers.records import Record, Row
+from xstyle.corpus.readers.columns import find_key
+from xstyle.corpus.readers.records import (
+    Export,
+    Layout,
+    Record,
+    Row,
+    Table,
+    as_text,
+    inner,
+    items_of,
+)
+from xstyle.corpus.readers.tables import unwrap
 from xstyle.corpus.readers.times import from_unix
-from xstyle.corpus.readers.values import as_text, inner, items_of
 
 # Patterns for `Export.other_files`.
 SHARED_FOLDERS = (
@@ -37,3 +55,89 @@ def instagram_account(location: str) -> str | None:
     """Only the name of the download says whose it is."""
     names = _ZIP_NAME.findall(location)
     return names[-1] if names else None
+
+
+_TAGGED_PERSON = re.compile(r"@\[\d+:\d+:([^\[\]]*)\]")
+_KEYS = {"timestamp", "data", "attachments", "title", "tags"}
+_FOLDER = "(?:your_facebook_activity|your_activity_across_facebook)/"
+
+
+def _facebook_layout(table: Table) -> Layout | None:
+    """Recognise the list of posts. Likes and comments have its keys, but no `post` in `data`."""
+    if not table.kind.startswith("JSON"):
+        return None
+    if {"timestamp", "data"} <= table.wrapper.keys() <= _KEYS and _post(table.wrapper):
+        table.rows = [(1, table.wrapper)]  # a single post, whose `data` is no list of posts
+    elif not unwrap(table, "status_updates_v2", "group_posts_v2"):
+        keys = table.keys
+        if not ({"timestamp", "data"} <= keys or {"timestamp", "attachments"} <= keys <= _KEYS):
+            return None
+        table.rows = list(table.rows)
+        has_post = any(isinstance(row, dict) and _post(row) is not None for _, row in table.rows)
+        if not has_post and "your_posts" not in table.document.name:
+            return None
+    return Layout("Facebook download", _record, "facebook")
+
+
+def _post(row: Row) -> object:
+    posts = (inner(part, "post") for part in items_of(row.get("data")))
+    return next((post for post in posts if post is not None), None)
+
+
+def _record(row: Row) -> Record:
+    return Record(_TAGGED_PERSON.sub(r"\1", repaired(_post(row))), from_unix(row.get("timestamp")))
+
+
+FACEBOOK = Export(
+    "facebook",
+    _facebook_layout,
+    own_files=rf"(?:{_FOLDER})?(?:posts/|groups/)?(?:your_posts|group_posts_and)[^/]*\.json",
+    other_files=rf"{_FOLDER}|{SHARED_FOLDERS}|(?:posts/)?other_people.?s_posts",
+    has_lookalikes=True,
+)
+
+
+def _instagram_layout(table: Table) -> Layout | None:
+    archived = unwrap(table, "ig_archived_post_media")
+    if not (archived or unwrap(table, "ig_reels_media") or _is_feed(table)):
+        return None
+    private = archived or table.document.name.lower().startswith("archived_posts")
+    owner = instagram_account(table.document.location)
+    record = partial(captioned, private=private)
+    return Layout("Instagram download", record, "instagram", owner, marks_private=True)
+
+
+def _is_feed(table: Table) -> bool:
+    """A table of one's own may have a `media` column too, but without Instagram's keys in it."""
+    if "media" not in table.keys or not table.kind.startswith("JSON") or find_key(table, "text"):
+        return False
+    table.rows = list(table.rows)
+    pictures = (picture for _, row in table.rows for picture in items_of(inner(row, "media")))
+    return any(
+        isinstance(one, dict) and one.keys() & {"uri", "creation_timestamp"} for one in pictures
+    )
+
+
+INSTAGRAM = Export(
+    "instagram",
+    _instagram_layout,
+    own_files=rf"(?:{INSTAGRAM_FOLDER})?(?:media/|content/)?"
+    r"(?:posts_\d+|(?:reels|archived_posts)(?:_\d+)?)\.json",
+    other_files=INSTAGRAM_FOLDER,
+    has_lookalikes=True,
+)
+
+
+def _threads_layout(table: Table) -> Layout | None:
+    if not unwrap(table, "text_post_app_text_posts"):
+        return None
+    owner = instagram_account(table.document.location)
+    return Layout("Threads download", captioned, "threads", owner)
+
+
+THREADS = Export(
+    "threads",
+    _threads_layout,
+    own_files=rf"(?:{INSTAGRAM_FOLDER})?(?:threads/)?threads_and_replies(?:_\d+)?\.json",
+    other_files=INSTAGRAM_FOLDER,
+)

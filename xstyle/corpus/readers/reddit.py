@@ -3,8 +3,7 @@
 import re
 
 from xstyle.corpus.readers.columns import find_key
-from xstyle.corpus.readers.records import Export, Layout, Record, Row, Table
-from xstyle.corpus.readers.values import as_post_text, as_text
+from xstyle.corpus.readers.records import Export, Layout, Record, Row, Table, as_post_text, as_text
 
 _NOTICE = re.compile(r"\[ ?(?:deleted|removed)(?: by [\w ]+)? ?\]", re.IGNORECASE)
 _QUOTATION = re.compile(r"^ {0,3}(?:>|&gt;)(?!!).*\n?", re.MULTILINE)  # >!this!< is a spoiler

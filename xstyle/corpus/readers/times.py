@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from xstyle.corpus.readers.problems import BrokenRecord, flag, quoted
+from xstyle.corpus.readers.documents import BrokenRecord, flag, quoted
 from xstyle.errors import InputError
 
 Moment = tuple[float | None, bool]  # Unix seconds, and whether only the day is known

@@ -7,10 +7,14 @@ from typing import Any
 from xml.sax.saxutils import unescape
 
 from xstyle.corpus.readers.columns import author, find_key
-from xstyle.corpus.readers.json_files import SCRIPT, neighbour_rows
-from xstyle.corpus.readers.problems import BrokenRecord
-from xstyle.corpus.readers.records import BARE_REPOST, Export, Layout, Record, Row, Table
-from xstyle.corpus.readers.values import (
+from xstyle.corpus.readers.documents import BrokenRecord
+from xstyle.corpus.readers.records import (
+    BARE_REPOST,
+    Export,
+    Layout,
+    Record,
+    Row,
+    Table,
     as_account,
     as_post_text,
     as_text,
@@ -18,6 +22,7 @@ from xstyle.corpus.readers.values import (
     inner,
     items_of,
 )
+from xstyle.corpus.readers.tables import SCRIPT, neighbour_rows
 
 _NAME = "Twitter archive"
 _SHARED_START = 20  # characters by which a long text is matched to its shortened post

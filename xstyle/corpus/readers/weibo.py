@@ -7,11 +7,22 @@ from functools import partial
 from typing import Any
 
 from xstyle.corpus.readers.columns import find_key
-from xstyle.corpus.readers.documents import Document
-from xstyle.corpus.readers.problems import BrokenRecord, NotPosts
-from xstyle.corpus.readers.records import BARE_REPOST, Export, Layout, Record, Row, Rows, Table
-from xstyle.corpus.readers.text_files import TextFile
-from xstyle.corpus.readers.values import as_account, as_post_text, as_text, inner, is_no, is_yes
+from xstyle.corpus.readers.documents import BrokenRecord, Document, NotPosts, TextFile
+from xstyle.corpus.readers.records import (
+    BARE_REPOST,
+    Export,
+    Layout,
+    Record,
+    Row,
+    Rows,
+    Table,
+    as_account,
+    as_post_text,
+    as_text,
+    inner,
+    is_no,
+    is_yes,
+)
 
 _OTHERS_WORDS = re.compile(r"// ?@|(?:^|\n)(?:原始用户|转发内容):")
 _NO_COMMENT = ("", "转发微博", "轉發微博", "Repost")

@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import regex
 
-from xstyle.corpus.tokens import HAN
 from xstyle.systems.guard.alignment import align, parted
 from xstyle.systems.guard.optional import read
 from xstyle.systems.guard.terms import SENTENCE, Term, quotations
+from xstyle.text.tokens import HAN
 
 _FEWEST_TERMS = 5  # a shorter opening, such as "Great job, airline.", depends on what follows
 _FEWEST_OWN_TERMS = 5  # a shorter sentence, such as "It is not.", depends on what it follows

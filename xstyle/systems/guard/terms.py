@@ -1,17 +1,173 @@
-"""A post as the guard reads it: a row of terms, each spelt in one way."""
+"""The guard's word lists, for English and Chinese together.
 
+The value of a number, however it is spelt.
+
+A post as the guard reads it: a row of terms, each spelt in one way.
+"""
+
+import tomllib
 import unicodedata
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cache
+from importlib.resources import files
 from itertools import takewhile
 from typing import Literal
 
 import regex
 
-from xstyle.corpus.tokens import HAN, segmenter
-from xstyle.systems.guard.lexicon import lexicon
-from xstyle.systems.guard.numbers import MONEY_SCALES, ORDINALS, is_numeral, read_number
 from xstyle.text.platforms import find_links, mention_pattern
+from xstyle.text.tokens import HAN, segmenter
+
+Words = tuple[str, ...]
+_DOUBLES = regex.compile(r"^[^aeiou]*[aeiou][^aeiouwxy]$|(?:mit|cur|gin|bid)$")  # stop, permit
+
+
+class Lexicon:
+    """A phrase is one entry, with underscores between its words."""
+
+    def __init__(self) -> None:
+        self.classes: dict[str, set[str]] = defaultdict(set)
+        self.spellings: dict[str, Words] = {}
+        self.abbreviations: set[tuple[str, str]] = set()
+        self.pictures: dict[str, set[str]] = defaultdict(set)  # what each emoji may stand beside
+        self.past_forms: set[str] = set()
+        self.past_tenses: dict[str, str] = {}  # by the past participle
+        self._senses: dict[str, set[tuple[str, int]]] = defaultdict(set)
+        for language in ("english", "chinese"):
+            tables = tomllib.loads((files(__package__) / f"{language}.toml").read_text("utf-8"))
+            for name, entries in (tables["classes"] | tables["emoji"]).items():
+                self.classes[name].update(entries.split())
+            for usual, *others in _lines(tables["spellings"]["lines"]):
+                self.spellings.update(dict.fromkeys(others, tuple(usual.split("_"))))
+            for word, *shorter in _lines(tables["abbreviations"]["lines"]):
+                self.abbreviations.update((word, short) for short in shorter)
+            for emoji, *words in _lines(tables["pictures"]["lines"]):
+                for each in emoji.split(","):
+                    self.pictures[each].update(words)
+            self._add_synonyms(tables["synonyms"])
+        self.entries = set(self._senses).union(*self.classes.values())
+        phrases = (entry.split("_") for entry in (*self.entries, *self.spellings))
+        self.phrase_starts = {words[0] for words in phrases if len(words) > 1}
+
+    def has(self, word: str, *classes: str) -> bool:
+        return any(word in self.classes[name] for name in classes)
+
+    def are_synonyms(self, word: str, other: str) -> bool:
+        """Whether two words share a sense, in the same tense or number."""
+        return word in self._senses and not self._senses[word].isdisjoint(
+            self._senses.get(other, ())
+        )
+
+    def _add_synonyms(self, table: dict[str, str]) -> None:
+        pasts = {verb: forms for verb, *forms in _lines(table.get("irregular", ""))}
+        self.past_forms.update(*pasts.values())
+        self.past_tenses.update((forms[-1], forms[0]) for forms in pasts.values())
+        for part in ("verbs", "nouns", "others"):
+            for group in _lines(table.get(part, "")):
+                sense = " ".join(group)
+                for entry in group:
+                    forms = [entry]
+                    if part == "nouns":
+                        forms.append({"child": "children", "man": "men"}.get(entry, _with_s(entry)))
+                    elif part == "verbs":
+                        verb, joint, rest = entry.partition("_")
+                        forms += [form + joint + rest for form in _conjugated(verb, pasts)]
+                    for inflection, form in enumerate(forms):
+                        self._senses[form].add((sense, inflection))
+
+
+@cache
+def lexicon() -> Lexicon:
+    return Lexicon()
+
+
+def _lines(text: str) -> Iterator[list[str]]:
+    return filter(None, map(str.split, text.splitlines()))
+
+
+def _with_s(word: str) -> str:
+    if regex.search(r"[^aeiou]y$", word):
+        return word[:-1] + "ies"
+    return word + ("es" if word.endswith(("s", "sh", "ch", "x", "go")) else "s")
+
+
+def with_ing(verb: str) -> str:
+    return (verb if verb.endswith("ee") or verb == "be" else _stem(verb)) + "ing"
+
+
+def _stem(verb: str) -> str:
+    return verb + verb[-1] if _DOUBLES.search(verb) else verb.removesuffix("e")
+
+
+def _conjugated(verb: str, pasts: dict[str, list[str]]) -> list[str]:
+    """The -s form, the -ing form, the past tense and the past participle."""
+    past = pasts.get(verb) or [regex.sub(r"(?<=[^aeiou])y$", "i", _stem(verb)) + "ed"]
+    return [_with_s(verb), with_ing(verb), past[0], past[-1]]
+
+
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_VALUES = (
+    {word: value for value, word in enumerate(_SMALL.split())}
+    | {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
+    | {digit: value for value, digit in enumerate("零一二三四五六七八九")}
+    | {"两": 2}
+)
+_PLACES = {"hundred": 100, "十": 10, "百": 100, "千": 1000}
+_GROUPS = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_GROUPS |= {"万": 10**4, "亿": 10**8}
+_FIGURES = regex.compile(r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3}){1,6}|[1-9][0-9]{0,17}|0)(?:\.[0-9]+)?")
+ORDINALS = {word: str(value) for value, word in enumerate(_ORDINALS.split(), 1)}
+# After a sum of money only: "5m" alone may be metres or minutes.
+MONEY_SCALES = {"m": "million", "mil": "million", "b": "billion", "bn": "billion", "t": "trillion"}
+
+
+def is_numeral(word: str) -> bool:
+    return word in _VALUES or word in _PLACES or word in _GROUPS or word[0].isdigit()
+
+
+def read_number(words: Sequence[str]) -> tuple[str, int]:
+    """The number that these numerals begin with, in plain figures, and how many spell it.
+
+    What is no plain quantity, such as 007, 7:30 or 1.2.3, stays as it is written.
+    """
+    first = words[0]
+    if first[0].isdigit() and not _FIGURES.fullmatch(first):
+        return first.removesuffix(":00"), 1
+    if first[0].isdigit() and not (words[1:] and words[1] in _PLACES | _GROUPS):
+        return first.replace(",", "").removesuffix(".00"), 1
+    total, group, units = Decimal(0), Decimal(0), Decimal(0)
+    used, last_scale = 0, 0
+    for word in words:
+        if word in _GROUPS:
+            total += ((group + units) or 1) * _GROUPS[word]
+            group, units, last_scale = Decimal(0), Decimal(0), _GROUPS[word]
+        elif word in _PLACES:
+            group += (units or 1) * _PLACES[word]
+            units, last_scale = Decimal(0), _PLACES[word]
+        elif not used:
+            units = Decimal(_VALUES[word] if word in _VALUES else word.replace(",", ""))
+        elif word not in _VALUES:
+            break
+        elif word == "零":
+            last_scale = 1
+        elif last_scale and not units:
+            is_short = not word.isascii() and last_scale > 10 and used == len(words) - 1
+            units = Decimal(_VALUES[word] * (last_scale // 10 if is_short else 1))  # 三百五 is 350
+        elif words[used - 1] in _TENS.split() and _VALUES[word] < 10:
+            units += _VALUES[word]
+        else:
+            break
+        used += 1
+    return f"{(total + group + units).normalize():f}", used
+
 
 Kind = Literal["word", "character", "name", "number", "link", "mention", "emoji", "symbol"]
 NO_BREAK, CLAUSE, SENTENCE = range(3)

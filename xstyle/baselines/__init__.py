@@ -1,0 +1,1 @@
+"""The published methods that the two papers compare with, one in each file."""

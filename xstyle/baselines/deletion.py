@@ -1,0 +1,402 @@
+"""The n-grams that mark a style, which the deletion baselines cut out.
+
+The language models that choose among the deletion baselines' candidates.
+
+The markers of the training posts whose content is closest to a given one.
+
+DeleteOnly and DeleteAndRetrieve (Li et al. 2018): cut the style out, and write another in.
+"""
+
+import math
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain, pairwise
+from random import Random
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from torch import Tensor, nn
+
+from xstyle.baselines.recurrent import Candidate, RecurrentGenerator, RecurrentMethod
+from xstyle.corpus.examples import END, SPECIALS, START
+from xstyle.layers.recurrent import Decoder, Encoder, start_as_stack
+from xstyle.layers.tensors import Buffers
+from xstyle.settings import Settings
+from xstyle.training.generator import Tokens
+from xstyle.training.method import Losses, Phase, Step
+from xstyle.training.ngrams import (
+    Corpus,
+    Ids,
+    chance_alone,
+    chance_in_context,
+    count_ngrams,
+    ngrams,
+)
+from xstyle.training.profile import Profile, evenly_spaced, thinned
+from xstyle.training.training_set import TrainingSet
+
+Gram = tuple[int, ...]
+LONGEST_MARKER = 4
+_LEAST_SALIENCE = 1.5
+_MARKED_SHARE = 0.5  # of a style's posts: the threshold falls until so many hold a marker
+_PROBED_POSTS = 2000
+
+
+class MarkerTable(Buffers):
+    """The n-grams u that mark a style s (Li et al. 2018, Eq. 1):
+
+        salience = (count_s(u) + 1) / (count_other(u) + 1) > threshold
+
+    The other styles' counts are scaled to the size of s, so that size alone marks nothing.
+    """
+
+    grams: Tensor  # (M, 4), padded
+    styles: Tensor  # (M,)
+    salience: Tensor  # (M,)
+
+    def __init__(self) -> None:
+        super().__init__("grams", "styles", "salience")
+
+    def learn(self, corpus: Corpus, threshold: float, most: int) -> None:
+        """Keep each style's `most` salient markers. Subtle styles get a lower threshold."""
+        grams, counts = count_ngrams(corpus, LONGEST_MARKER)
+        is_words = ((grams == 0) | (grams >= len(SPECIALS))).all(axis=1)
+        grams, counts = grams[is_words], counts[is_words]
+        sizes = np.array([sum(map(len, posts)) for posts in corpus])
+        others = (counts.sum(axis=1, keepdims=True) - counts) / (sizes.sum() - sizes)
+        # Both sides shrink to the smaller one, so that no single use counts as several.
+        common = np.minimum(sizes, sizes.sum() - sizes)
+        salience = (counts / sizes * common + 1) / (others * common + 1)
+        rows, styles = [], []
+        for style, posts in enumerate(corpus):
+            own = salience[:, style]
+            best = np.argsort(-own, kind="stable")[:most]
+            known = dict(zip(as_grams(grams[best]), own[best], strict=True))
+            peaks = [
+                max((known.get(gram, 0) for gram in ngrams(post, LONGEST_MARKER)), default=0)
+                for post in evenly_spaced(posts, _PROBED_POSTS)
+            ]
+            bar = max(np.quantile(peaks, 1 - _MARKED_SHARE), _LEAST_SALIENCE)
+            best = best[(own[best] > threshold) | (own[best] >= bar)]
+            rows += best.tolist()
+            styles += [style] * len(best)
+        self.fill(
+            grams=torch.from_numpy(grams[rows]),
+            styles=torch.tensor(styles, dtype=torch.int32),
+            salience=torch.from_numpy(salience[rows, styles]).float(),
+        )
+
+    def find(self, post: Ids, styles: Sequence[int]) -> list[range]:
+        """Where the markers of `styles` stand: left to right, longest first."""
+        spans, place, words, marked = [], 0, tuple(post), self._marked
+        while place < len(words):
+            for end in range(min(place + LONGEST_MARKER, len(words)), place, -1):
+                if (found := marked.get(words[place:end])) and not found.isdisjoint(styles):
+                    spans.append(range(place, end))
+                    place = end - 1
+                    break
+            place += 1
+        return spans
+
+    def split(self, post: Ids, styles: Sequence[int]) -> tuple[list[int], list[Gram]]:
+        """The content that is left, and the markers that were deleted."""
+        spans = self.find(post, styles)
+        return without(post, spans), [tuple(post[span.start : span.stop]) for span in spans]
+
+    def similar(self, marker: Gram, style: int, chance: Random) -> Gram:
+        """Another marker of the style, one word's change away. The same, if there is none."""
+        shelves = self._by_gap
+        groups = [shelves[style, gap] for gap in _gaps(marker) if (style, gap) in shelves]
+        shorter = [marker[:place] + marker[place + 1 :] for place in range(len(marker))]
+        groups.append([gram for gram in shorter if style in self._marked.get(gram, ())])
+        others = [gram for group in groups for gram in group if gram != marker]
+        return chance.choice(others or [marker])
+
+    @cached_property
+    def _marked(self) -> dict[Gram, set[int]]:
+        marked = defaultdict(set)
+        for gram, style in zip(as_grams(self.grams), self.styles.tolist(), strict=True):
+            marked[gram].add(style)
+        return dict(marked)
+
+    @cached_property
+    def _by_gap(self) -> dict[tuple[int, Gram], list[Gram]]:
+        """The markers that fit a pattern in which 0 stands for any one word."""
+        shelves = defaultdict(list)
+        for gram, style in zip(as_grams(self.grams), self.styles.tolist(), strict=True):
+            for gap in _changes(gram):
+                shelves[style, gap].append(gram)
+        return dict(shelves)
+
+
+def as_grams(table: Tensor | NDArray[np.int32]) -> list[Gram]:
+    return [tuple(filter(None, row)) for row in table.tolist()]
+
+
+def without(post: Sequence[Any], spans: Sequence[range]) -> list[Any]:
+    gone = {place for span in spans for place in span}
+    return [word for place, word in enumerate(post) if place not in gone]
+
+
+def _changes(gram: Gram) -> list[Gram]:
+    """The patterns that replace one word of `gram`."""
+    return [(*gram[:place], 0, *gram[place + 1 :]) for place in range(len(gram))]
+
+
+def _gaps(gram: Gram) -> list[Gram]:
+    """Those, and the patterns that add a word."""
+    return _changes(gram) + [(*gram[:place], 0, *gram[place:]) for place in range(len(gram) + 1)]
+
+
+_MODEL_TOKENS = 600000  # of each style
+
+
+class StyleModels(Buffers):
+    """A trigram model of each style, which scores one post at a time.
+
+    The referee's `WordCounts` is the same model, stored as sorted keys to score whole batches.
+    """
+
+    grams: Tensor  # (G, 3), padded
+    counts: Tensor  # (G, K)
+
+    def __init__(self) -> None:
+        super().__init__("grams", "counts")
+
+    def learn(self, corpus: Corpus) -> None:
+        grams, counts = count_ngrams([thinned(posts, _MODEL_TOKENS) for posts in corpus], 3)
+        self.fill(grams=torch.from_numpy(grams), counts=torch.from_numpy(counts))
+
+    def log_perplexity(self, post: Ids, style: int) -> float:
+        counts, words, total = self._counts[style], (START, *post, END), 0.0
+        for place in range(1, len(words)):
+            chance = chance_alone(counts.get(words[place : place + 1], 0), counts[()])
+            for start in range(place - 1, max(place - 3, -1), -1):
+                seen = counts.get(words[start : place + 1], 0)
+                chance = chance_in_context(seen, counts.get(words[start:place], 0), chance)
+            total -= math.log(chance)
+        return total / (len(words) - 1)
+
+    @cached_property
+    def _counts(self) -> list[dict[Gram, int]]:
+        grams, totals = as_grams(self.grams), self.counts[self.grams[:, 1] == 0].sum(dim=0)
+        return [
+            {(): total, **dict(zip(grams, counts, strict=True))}
+            for total, counts in zip(totals.tolist(), self.counts.T.tolist(), strict=True)
+        ]
+
+
+_BANK_TOKENS = 500000  # of each style
+
+
+class MarkerBank(Buffers):
+    """Training posts that hold markers, each as those markers and a bag of content words."""
+
+    styles: Tensor  # (P,)
+    contents: Tensor  # all the bags, end to end
+    markers: Tensor  # all the markers' words, end to end
+    starts: Tensor  # (P + 1, 2): where each post begins in those two
+
+    def __init__(self, words: int) -> None:
+        super().__init__("styles", "contents", "markers", "starts")
+        self._words = words
+
+    def learn(self, corpus: Corpus, table: MarkerTable) -> None:
+        entries: list[tuple[int, Ids, Ids]] = []
+        for style, posts in enumerate(corpus):
+            splits = (table.split(post, [style]) for post in thinned(posts, _BANK_TOKENS))
+            own = [(style, sorted(rest), list(chain(*marks))) for rest, marks in splits if marks]
+            entries += own or [(style, [], [])]
+        styles, contents, markers = zip(*entries, strict=True)
+        lengths = [(0, 0), *zip(map(len, contents), map(len, markers), strict=True)]
+        self.fill(
+            styles=torch.tensor(styles, dtype=torch.int32),
+            contents=torch.tensor(list(chain(*contents)), dtype=torch.int32),
+            markers=torch.tensor(list(chain(*markers)), dtype=torch.int32),
+            starts=torch.tensor(lengths).cumsum(dim=0).int(),
+        )
+
+    def nearest(self, contents: Sequence[Ids], style: int, count: int) -> list[list[Ids]]:
+        """For each content, the markers of the `count` closest posts, by TF-IDF cosine."""
+        weighting, shelves = self._index
+        posts, markers = shelves[style]
+        starts = np.cumsum([0, *map(len, contents)])
+        queries = weighting.transform(self._bags(list(chain(*contents)), starts))
+        found = []
+        for query in queries:
+            closeness = torch.from_numpy((query @ posts).toarray()[0])
+            best = closeness.topk(min(count, len(markers))).indices.tolist()
+            found.append([markers[row] for row in best])
+        return found
+
+    @cached_property
+    def _index(self) -> tuple[TfidfTransformer, list[tuple[sparse.csr_matrix, list[Ids]]]]:
+        starts, styles, words = self.starts.cpu().numpy(), self.styles.cpu().numpy(), self.markers
+        weighting = TfidfTransformer()
+        posts = weighting.fit_transform(self._bags(self.contents.tolist(), starts[:, 0]))
+        flat = words.tolist()
+        markers = [flat[start:end] for start, end in pairwise(starts[:, 1].tolist())]
+        shelves = (np.flatnonzero(styles == style) for style in range(styles.max() + 1))
+        return weighting, [(posts[own].T.tocsr(), [markers[r] for r in own]) for own in shelves]
+
+    def _bags(self, words: Ids, starts: np.ndarray) -> sparse.csr_matrix:
+        shape = (len(starts) - 1, self._words)
+        bags = sparse.csr_matrix((np.ones(len(words)), words, starts), shape, copy=True)
+        bags.sum_duplicates()
+        return bags
+
+
+_NEIGHBOURS = 10
+_NOISY_SHARE = 2 / 3  # the authors add two noisy copies of each example
+
+
+class DeletionGenerator(RecurrentGenerator):
+    """The code is [content; attribute]. A subclass says what the attribute is."""
+
+    beam = 10
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        sizes = settings.baseline
+        super().__init__(profile, settings, Encoder(sizes.embedding, sizes.state))
+        self.markers, self.language = MarkerTable(), StyleModels()
+        self.attribute_width = max(1, sizes.state // 2)
+        code = sizes.state + self.attribute_width
+        self.decoder = Decoder(sizes.embedding, sizes.state, code, pieces=2)
+        if sizes.stack_start:
+            start_as_stack(self.encoder, [self.decoder])
+
+    def count(self, corpus: Corpus) -> None:
+        """Fill the tables, which no gradient changes."""
+        self.markers.learn(corpus, self.settings.baseline.salience, self.settings.baseline.markers)
+        self.language.learn(corpus)
+
+    @abstractmethod
+    def own_attributes(
+        self, markers: Sequence[Sequence[Gram]], styles: Sequence[int], chance: Random
+    ) -> Tensor:
+        """In training, for posts that lost these markers: (B, A)."""
+
+    @abstractmethod
+    def new_attributes(self, contents: Sequence[Ids], style: int) -> Tensor:
+        """In transfer, for contents that are to take `style`: (B, C, A)."""
+
+    def content(self, source: Tokens, style: int) -> Tokens:
+        return tuple(without(source, self._foreign(self.profile.vocabulary.encode(source), style)))
+
+    def codes(self, sources: Sequence[Ids], style: int) -> Tensor:
+        contents = [without(source, self._foreign(source, style)) for source in sources]
+        attributes = self.new_attributes(contents, style)
+        read = self.read(contents)[:, None].expand(-1, attributes.shape[1], -1)
+        return torch.cat([read, attributes], dim=-1)
+
+    def decoder_of(self, style: int) -> Decoder:
+        return self.decoder
+
+    def choose(self, candidates: Sequence[Candidate], style: int) -> Candidate:
+        """The least perplexing to the target style's language model."""
+        return min(candidates, key=lambda each: self.language.log_perplexity(each.ids, style))
+
+    def _foreign(self, source: Ids, style: int) -> list[range]:
+        """A request names no source style, so the markers of all but the target go."""
+        others = [other for other in range(len(self.profile.styles)) if other != style]
+        return self.markers.find(source, others)
+
+
+class DeleteOnlyGenerator(DeletionGenerator):
+    """The attribute is one learned vector per style."""
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        super().__init__(profile, settings)
+        self.labels = nn.Parameter(torch.randn(len(profile.styles), self.attribute_width) / 2)
+
+    def own_attributes(
+        self, markers: Sequence[Sequence[Gram]], styles: Sequence[int], chance: Random
+    ) -> Tensor:
+        return self.labels[list(styles)]
+
+    def new_attributes(self, contents: Sequence[Ids], style: int) -> Tensor:
+        return self.labels[style].expand(len(contents), 1, -1)
+
+
+class DeleteAndRetrieveGenerator(DeletionGenerator):
+    """The attribute is a second GRU's reading of markers, borrowed from similar posts."""
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        super().__init__(profile, settings)
+        self.marker_encoder = Encoder(settings.baseline.embedding, self.attribute_width)
+        self.bank = MarkerBank(len(profile.vocabulary))
+
+    def count(self, corpus: Corpus) -> None:
+        super().count(corpus)
+        self.bank.learn(corpus, self.markers)
+
+    def own_attributes(
+        self, markers: Sequence[Sequence[Gram]], styles: Sequence[int], chance: Random
+    ) -> Tensor:
+        """Borrowed markers will not fit exactly, so most training markers are a little wrong."""
+        given = [
+            [self.markers.similar(marker, style, chance) for marker in own]
+            if chance.random() < _NOISY_SHARE
+            else own
+            for own, style in zip(markers, styles, strict=True)
+        ]
+        return self._read_markers([list(chain(*own)) for own in given])
+
+    def new_attributes(self, contents: Sequence[Ids], style: int) -> Tensor:
+        borrowed = self.bank.nearest(contents, style, _NEIGHBOURS)
+        return self._read_markers(list(chain(*borrowed))).unflatten(0, (len(contents), -1))
+
+    def choose(self, candidates: Sequence[Candidate], style: int) -> Candidate:
+        """The decoder has a vote too. Alone, the language model picks whichever candidate
+        strayed furthest from the content into a stock phrase."""
+        vote, language = self.settings.baseline.decoder_vote, self.language
+        return min(
+            candidates,
+            key=lambda each: language.log_perplexity(each.ids, style) - vote * each.per_token,
+        )
+
+    def _read_markers(self, markers: Sequence[Ids]) -> Tensor:
+        # The start mark is the placeholder where there are none.
+        return self.marker_encoder(self.words, self.table([own or [START] for own in markers]))
+
+
+class Deletion(RecurrentMethod):
+    """Rebuild each post from its content and its attribute. There is no adversary."""
+
+    generator: DeletionGenerator
+
+    def __init__(
+        self, generator: DeletionGenerator, training_set: TrainingSet, settings: Settings
+    ) -> None:
+        super().__init__(generator, training_set, settings)
+        generator.count(self.posts)
+
+    def phases(self) -> list[Phase]:
+        return [Phase("reconstruction", self.steps(0.9), self.step)]
+
+    def step(self, step: Step) -> Losses:
+        generator = self.generator
+        posts, labels = self.draw(step.rng)
+        styles = labels.tolist()
+        splits = (generator.markers.split(p, [s]) for p, s in zip(posts, styles, strict=True))
+        contents, markers = zip(*splits, strict=True)
+        attributes = generator.own_attributes(markers, styles, step.rng)
+        codes = torch.cat([generator.read(contents), attributes], dim=1)
+        states, targets, _ = generator.force(generator.decoder, codes, posts)
+        loss = self.nll(generator.decoder.output(states), targets, len(posts))
+        self.learners["generator"].descend(loss, self.settings.baseline.rate, step)
+        return {"self": loss.item()}
+
+
+class DeleteOnly(Deletion):
+    generator_class = DeleteOnlyGenerator
+
+
+class DeleteAndRetrieve(Deletion):
+    generator_class = DeleteAndRetrieveGenerator

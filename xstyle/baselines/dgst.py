@@ -1,0 +1,157 @@
+"""DGST (Li et al. 2020): each style's generator learns to undo the other's rewrites."""
+
+from collections.abc import Sequence
+from functools import partial
+from random import Random
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from xstyle.baselines.recurrent import RecurrentGenerator, RecurrentMethod
+from xstyle.corpus.examples import END, PAD, SPECIALS, START
+from xstyle.layers.recurrent import Decoder, Encoder, start_as_stack
+from xstyle.settings import Settings
+from xstyle.training.method import Losses, Phase, Step
+from xstyle.training.ngrams import Ids, joined
+from xstyle.training.profile import Profile
+from xstyle.training.spans import SpanNoise
+from xstyle.training.training_set import TrainingSet, leanings
+
+_COMMON_WORDS = 500  # in training, a rewrite chooses among these and its batch's words
+_SLACK = 3  # words by which it may outgrow the batch's longest post
+
+
+class DGSTGenerator(RecurrentGenerator):
+    """An encoder and a decoder for each style. They share only the word vectors."""
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        sizes = settings.baseline.embedding, settings.rival.dgst_state
+        encoders = [Encoder(*sizes) for _ in profile.styles]
+        decoders = [Decoder(*sizes) for _ in profile.styles]
+        super().__init__(profile, settings, encoders[0])
+        self.further_encoders, self.decoders = nn.ModuleList(encoders[1:]), nn.ModuleList(decoders)
+        if settings.baseline.stack_start:
+            for encoder, decoder in zip(encoders, decoders, strict=True):
+                start_as_stack(encoder, [decoder])
+
+    def codes(self, sources: Sequence[Ids], style: int) -> Tensor:
+        encoder = [self.encoder, *self.further_encoders][style]
+        return encoder(self.words, self.backwards(sources))[:, None]
+
+    def decoder_of(self, style: int) -> Decoder:
+        return cast(Decoder, self.decoders[style])
+
+    @torch.no_grad()
+    def argmax(self, sources: Sequence[Ids], style: int) -> list[Ids]:
+        """Greedy rewrites for training: `generate` without its guards, and far quicker."""
+        choices = torch.arange(END, len(self.is_free), device=self.device)
+        if self.settings.baseline.sampled_softmax:
+            choices = torch.cat([choices[:_COMMON_WORDS], self.table(sources).flatten()]).unique()
+            choices = choices[choices >= END]
+        decoder, logits_of = self.decoder_of(style), self.words.scorer(choices)
+        state, written = self.codes(sources, style)[:, 0], []
+        word = choices.new_full((len(sources),), START)
+        for _ in range(max(map(len, sources)) + _SLACK):
+            state = decoder.gru.step(decoder.gru.drive(self.words(word)), state)
+            word = choices[logits_of(decoder.output(state)).argmax(dim=-1)]
+            written.append(word)
+        rows = torch.stack(written, dim=1).tolist()
+        return [row[: [*row, END].index(END)] for row in rows]
+
+
+class DGST(RecurrentMethod):
+    """No discriminator: a generator that has only ever written one style drifts towards it."""
+
+    generator_class = DGSTGenerator
+    generator: DGSTGenerator
+
+    def __init__(
+        self, generator: DGSTGenerator, training_set: TrainingSet, settings: Settings
+    ) -> None:
+        super().__init__(generator, training_set, settings)
+        self._span_noise = SpanNoise(
+            generator.profile, training_set.sample, training_set.word_vectors
+        )
+        self._words = range(len(SPECIALS), len(generator.is_free))
+        size = len(generator.profile.vocabulary)
+        uses = np.stack([np.bincount(joined(own), minlength=size) for own in self.posts])
+        self._leanings = leanings(uses.T).T.tolist()  # by style, then word
+
+    def phases(self) -> list[Phase]:
+        rival = self.settings.rival
+        return [
+            # No dev check: a checkpoint from these two would not be DGST.
+            Phase("joint start", rival.dgst_joint_steps, self.joint_step, trains_generator=False),
+            Phase("warm start", rival.dgst_warm_steps, self.warm_step, trains_generator=False),
+            Phase("noisy", rival.dgst_noisy_steps, partial(self.dual_step, rival.dgst_noise)),
+            Phase("clean", rival.dgst_clean_steps, partial(self.dual_step, 0.0)),
+        ]
+
+    def joint_step(self, step: Step) -> Losses:
+        """Our addition: one generator undoes rough rewrites of all styles, so as to learn once."""
+        pairs = [pair for style in range(len(self.posts)) for pair in self.rough(style, step.rng)]
+        loss = self.losses(pairs, 0).mean()
+        self.learners["generator"].descend(loss, self.settings.rival.dgst_warm_rate, step)
+        return {"self": loss.item()}
+
+    def warm_step(self, step: Step) -> Losses:
+        """Our addition: copies of that generator carry on, each with its own style."""
+        generator = self.generator
+        if not step.progress and self.settings.rival.dgst_joint_steps:
+            for style, encoder in enumerate(generator.further_encoders, start=1):
+                encoder.load_state_dict(generator.encoder.state_dict())
+                generator.decoder_of(style).load_state_dict(generator.decoder_of(0).state_dict())
+        losses = [self.losses(self.rough(s, step.rng), s) for s in range(len(self.posts))]
+        loss = torch.cat(losses).mean()
+        self.learners["generator"].descend(loss, self.settings.rival.dgst_warm_rate / 2, step)
+        return {"self": loss.item()}
+
+    def rough(self, style: int, chance: Random) -> list[tuple[Ids, Ids]]:
+        """Posts after their rough rewrites: of twice as many, those that lean furthest away."""
+        training_set, encode = self.training_set, self.generator.profile.vocabulary.encode
+        pairs: list[tuple[Ids, Ids]] = [
+            (
+                encode(self._span_noise(post, training_set.other_style(post, chance), chance)),
+                encode(post.tokens),
+            )
+            for post in chance.choices(self.examples[style], k=2 * self.per_style)
+        ]
+        pairs.sort(key=lambda pair: sum(map(self._leanings[style].__getitem__, pair[0])))
+        return pairs[: self.per_style]
+
+    def dual_step(self, noise: float, step: Step) -> Losses:
+        """CE(f_s(N(x)), x) + CE(f_s(N(argmax f_t(x))), x), summed over the styles s."""
+        count, losses = len(self.posts), []
+        turn = step.rng.randrange(1, count)
+        for style, own in enumerate(self.posts):
+            posts = step.rng.choices(own, k=self.per_style)
+            rewrites = self.generator.argmax(posts, (style + turn) % count)
+            sources = [overwritten(p, noise, self._words, step.rng) for p in posts + rewrites]
+            pairs = list(zip(sources, posts + posts, strict=True))
+            losses.append(self.losses(pairs, style).view(2, -1).mean(dim=1))
+        rebuilt, restored = torch.stack(losses).sum(dim=0)
+        rate = self.settings.rival.dgst_rate
+        self.learners["generator"].descend(rebuilt + restored, rate, step)
+        return {"self": rebuilt.item(), "cycle": restored.item()}
+
+    def losses(self, pairs: Sequence[tuple[Ids, Ids]], style: int) -> Tensor:
+        """The cross-entropy of each answer given its source, under one style's generator: (B,)."""
+        generator, decoder = self.generator, self.generator.decoder_of(style)
+        sources, answers = zip(*pairs, strict=True)
+        states, targets, packing = generator.force(
+            decoder, generator.codes(sources, style)[:, 0], answers
+        )
+        # A softmax over the answers' words alone would never tell it off for copying a word of
+        # the other style. So the sources' words join in.
+        read, sampled = generator.table(sources), self.settings.baseline.sampled_softmax
+        scores = generator.words.log_probability(
+            decoder.output(states), targets, sampled=sampled, rivals=read[read != PAD]
+        )
+        return -packing.unpack(scores).sum(dim=1)
+
+
+def overwritten(post: Ids, share: float, words: Sequence[int], chance: Random) -> Ids:
+    """The noise N: about `share` of the places get one of `words`, drawn evenly."""
+    return [chance.choice(words) if chance.random() < share else word for word in post]

@@ -1,0 +1,367 @@
+"""A corpus's words in a pretrained model's subwords, so that its tokeniser is needed only once.
+
+GPT-2 and BART behind one face: vectors in, the states that predict the next subword out.
+
+The generator that DIRR and BARTM share: a pretrained backbone over the corpus's subwords.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from itertools import accumulate, chain, pairwise, product
+from typing import Any, ClassVar, NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from xstyle.corpus.examples import END, PAD, SPECIALS, START, UNKNOWN
+from xstyle.layers.decoding import WRITTEN
+from xstyle.layers.tensors import in_row_order, padded, rows_of, similar_lengths
+from xstyle.layers.transformer import Sequences
+from xstyle.settings import Settings
+from xstyle.text.surface import attach
+from xstyle.training.backbone import Kind, device_for, fetch, tune
+from xstyle.training.generator import Draft, Generator, Item, Script, Tokens
+from xstyle.training.profile import Profile
+
+Ids = Sequence[int]
+
+
+class Spellings:
+    """Each word of a vocabulary as subwords. The three marks keep their own numbers."""
+
+    def __init__(self, by_word: Sequence[Ids]) -> None:
+        self.by_word = [tuple(spelling) for spelling in by_word]
+        self._words = {spelling: word for word, spelling in enumerate(self.by_word)}
+        # A word's first subword holds the space before it, so it can be no other's second.
+        self._openers = {spelling[0] for spelling in self.by_word}
+
+    @classmethod
+    def renumbered(cls, marks: Ids, words: Sequence[Ids]) -> tuple["Spellings", list[int]]:
+        """Number the subwords in order of first use. Also gives each one's old number."""
+        old = [*marks, *dict.fromkeys(chain.from_iterable(words))]
+        new = {subword: number for number, subword in enumerate(old)}
+        spelt = [[new[subword] for subword in word] for word in words]
+        return cls([*([mark] for mark in range(len(marks))), *spelt]), old
+
+    def count(self, words: int | None = None) -> int:
+        """How many subwords it takes to spell the first `words`, or all."""
+        return 1 + max(chain.from_iterable(self.by_word[:words]))
+
+    def spell(self, words: Ids) -> list[int]:
+        return [subword for word in words for subword in self.by_word[word]]
+
+    def read(self, subwords: Ids, source: Ids = ()) -> list[int]:
+        """Back to words. A misspelt one is the `source` word that starts alike, or else unknown."""
+        starts = [n for n, subword in enumerate(subwords) if not n or subword in self._openers]
+        alike = {self.by_word[word][0]: word for word in source}
+        return [
+            self._words.get(tuple(subwords[start:stop]), alike.get(subwords[start], UNKNOWN))
+            for start, stop in pairwise([*starts, len(subwords)])
+        ]
+
+
+Reader = Callable[[Tensor], Tensor]  # takes the output's next vectors, and gives their states
+
+
+class Backbone(nn.Module, ABC):
+    """The layers of a pretrained model, without its table of subwords."""
+
+    kind: ClassVar[Kind]
+    setting: ClassVar[str]  # that names the model
+    opening: ClassVar[tuple[int, ...]]  # the marks before an output
+
+    def __init__(self, body: Any) -> None:
+        super().__init__()
+        self.body: Any = body
+        body.set_input_embeddings(nn.Identity())
+
+    def forget_fixed_weights(self) -> None:
+        """Make them buffers that no checkpoint or saved model holds."""
+        for module in self.modules():
+            for name, weight in list(module.named_parameters(recurse=False)):
+                if not weight.requires_grad:
+                    delattr(module, name)
+                    module.register_buffer(name, weight.data, persistent=False)
+
+    @property
+    def longest(self) -> int:
+        """The subwords that a source, and likewise an output, may have."""
+        return self.body.config.max_position_embeddings // 2 - 2
+
+    @staticmethod
+    @abstractmethod
+    def marks(tokeniser: Any) -> list[int]:
+        """The subwords that serve as padding, the start mark and the end mark."""
+
+    @abstractmethod
+    def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
+        """Start on a batch. A `stepwise` reader remembers its calls; another serves for one."""
+
+
+class GPT2Backbone(Backbone):
+    """One stack reads the source, then continues it with the output."""
+
+    kind, setting, opening = "decoder", "rival.dirr_model", (END,)
+
+    def __init__(self, body: Any) -> None:
+        super().__init__(body)
+        for layer in body.h:
+            layer.mlp.act = nn.GELU("tanh")  # GPT-2's own, as one operation
+            for owner, name in product((layer.attn, layer.mlp), ("c_attn", "c_fc", "c_proj")):
+                if stored := getattr(owner, name, None):  # a linear layer, kept transposed
+                    linear = nn.Linear(stored.nx, stored.nf, device="meta")
+                    is_trained = stored.weight.requires_grad
+                    linear.weight = nn.Parameter(stored.weight.T.contiguous(), is_trained)
+                    linear.bias = stored.bias
+                    setattr(owner, name, linear)
+
+    @staticmethod
+    def marks(tokeniser: Any) -> list[int]:
+        line_break = tokeniser.encode("\n", add_special_tokens=False)[0]
+        return [tokeniser.eos_token_id, tokeniser.eos_token_id, line_break]
+
+    def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
+        unread, is_real = source
+        memory: dict[str, Any] = {}
+
+        def read(vectors: Tensor) -> Tensor:
+            nonlocal unread, is_real
+            is_real = nn.functional.pad(is_real, (0, vectors.shape[1]), value=True)
+            inputs, unread = torch.cat([unread, vectors], dim=1), unread[:, :0]
+            places = is_real.cumsum(dim=1)[:, -inputs.shape[1] :] - 1  # padding takes no place
+            result = self.body(
+                inputs_embeds=inputs,
+                attention_mask=is_real,
+                position_ids=places,
+                use_cache=stepwise,
+                **memory,
+            )
+            memory.update(_cache(result))
+            return result.last_hidden_state[:, -vectors.shape[1] :]
+
+        return read
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        """As a plain language model."""
+        return self.body(inputs_embeds=vectors, use_cache=False).last_hidden_state
+
+
+class BartBackbone(Backbone):
+    """An encoder reads the source, and a decoder attends to it."""
+
+    kind, setting, opening = "encoder-decoder", "rival.bartm_model", (END, START)
+
+    @staticmethod
+    def marks(tokeniser: Any) -> list[int]:
+        return [tokeniser.pad_token_id, tokeniser.bos_token_id, tokeniser.eos_token_id]
+
+    def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
+        config, is_real = self.body.config, source.is_real
+        scale = config.d_model**0.5 if config.scale_embedding else 1.0
+        encoded = self.body.encoder(inputs_embeds=scale * source.vectors, attention_mask=is_real)
+        memory: dict[str, Any] = {}
+
+        def read(vectors: Tensor) -> Tensor:
+            result = self.body.decoder(
+                inputs_embeds=scale * vectors,
+                encoder_hidden_states=encoded.last_hidden_state,
+                encoder_attention_mask=is_real,
+                use_cache=stepwise,
+                **memory,
+            )
+            memory.update(_cache(result))
+            return result.last_hidden_state
+
+        return read
+
+
+def _cache(result: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys and values so far, under whichever name this release of transformers uses."""
+    for name in ("cache", "past_key_values"):
+        if name in result:
+            return {name: result[name]}
+    return {}
+
+
+_STYLE_GAIN = 5.0  # the style vectors are new, so they must learn faster than the rest
+_STYLE_SIZE = 0.25  # at first, against a subword's vector
+_GROUP, _GROUP_WASTE = 64, 50  # posts at once, and the padding that is worth another group
+
+
+class Forced(NamedTuple):
+    """What a model predicts along given outputs and their end marks."""
+
+    log_shares: Tensor  # (B, T, C), over the menu
+    log_chosen: Tensor  # (B, T), zero at padding
+    is_real: Tensor  # (B, T)
+    menu: Tensor  # (C,): the subwords that the softmax ran over
+
+    @classmethod
+    def of(cls, logits: Tensor, ids: Tensor, menu: Tensor) -> "Forced":
+        log_shares = logits.log_softmax(dim=-1)
+        chosen = log_shares.gather(2, torch.searchsorted(menu, ids)[..., None])[..., 0]
+        return cls(log_shares, chosen * (ids != PAD), ids != PAD, menu)
+
+    @property
+    def per_token(self) -> Tensor:
+        """Each output's mean log-probability: (B,)."""
+        return self.log_chosen.sum(dim=1) / self.is_real.sum(dim=1)
+
+    @property
+    def nll(self) -> Tensor:
+        """Averaged over the batch's tokens."""
+        return -self.log_chosen.sum() / self.is_real.sum()
+
+    def soft(self, table: Tensor) -> Sequences:
+        """Each place's expected vector under a table (V, D), through which gradients flow."""
+        return Sequences(self.log_shares.exp() @ table[self.menu].float(), self.is_real)
+
+
+class PretrainedGenerator(Generator):
+    """The backbone stays as it came. A change of low rank and the style vectors are trained."""
+
+    backbone_class: ClassVar[type[Backbone]]
+    table: Tensor  # (V, D): shared by every input and the softmax
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        super().__init__(profile, settings)
+        self.backbones = nn.ModuleList()  # one for all, or one for each target style
+        self.style_vectors = nn.Parameter(torch.empty(0))
+        self.fill()
+
+    @property
+    def is_shared(self) -> bool:
+        return True
+
+    def fill(self) -> None:
+        kind = self.backbone_class
+        tokeniser, network = fetch(kind.kind, kind.setting, self)
+        words = [f" {form}" for form in self.profile.vocabulary.forms[UNKNOWN:]]
+        spelt = tokeniser(words, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+        spellings, subwords = Spellings.renumbered(kind.marks(tokeniser), spelt)
+        table = network.get_input_embeddings().weight
+        self.register_buffer("table", table.detach()[subwords], persistent=table.requires_grad)
+        first = kind(network.base_model)
+        tune([first], self.settings.plus.rank)
+        first.forget_fixed_weights()
+        others = [deepcopy(first) for _ in self.profile.styles[1:] if not self.is_shared]
+        self.install([first, *others], spellings.by_word)
+
+    def install(self, backbones: list[Backbone], spellings: Sequence[Ids]) -> None:
+        self.backbones.extend(backbones)
+        spread = _STYLE_SIZE / _STYLE_GAIN * self.table.float().std().item()
+        shape = len(self.profile.styles), self.table.shape[1]
+        self.style_vectors = nn.Parameter(spread * torch.randn(shape))
+        self.spellings, words = Spellings(spellings), self.settings.rival.words
+        self._common = self.spellings.count(len(SPECIALS) + words if words else None)
+        self.to(device_for(self.settings))
+
+    def backbone(self, number: int = 0) -> Backbone:
+        return cast(Backbone, self.backbones[number])
+
+    def spell(self, post: Tokens) -> list[int]:
+        words = self.profile.vocabulary.encode(post)
+        return self.spellings.spell(words)[: self.backbone().longest]
+
+    def closed(self, posts: Sequence[Ids]) -> Tensor:
+        """Padded subwords, each row closed by the end mark: (B, T)."""
+        return padded([[*post, END] for post in posts], self.device)
+
+    def embed(self, posts: Sequence[Ids]) -> Sequences:
+        ids = self.closed(posts)
+        return Sequences(self.table[ids].float(), ids != PAD)
+
+    def menu(self, *posts: Ids) -> Tensor:
+        """The common subwords and those of the posts, in order. Training looks at no others."""
+        if not self.training:
+            return torch.arange(len(self.table), device=self.device)
+        return torch.tensor(sorted({*range(self._common), *chain(*posts)}), device=self.device)
+
+    def force(
+        self, source: Sequences, outputs: Sequence[Ids], styles: Tensor, menu: Tensor
+    ) -> Forced:
+        """Run along the outputs, from a source that may be soft."""
+        opening = self.backbone_class.opening
+        before = self.table[padded([[*opening, *output] for output in outputs], self.device)]
+        states = self._reader(source, styles, stepwise=False)(before.float())
+        logits = states[:, len(opening) - 1 :] @ self.table[menu].float().T
+        return Forced.of(logits, self.closed(outputs), menu)
+
+    def follow(self, sources: Sequence[Ids], outputs: Sequence[Ids], styles: Tensor) -> Forced:
+        return self.force(self.embed(sources), outputs, styles, self.menu(*sources, *outputs))
+
+    @torch.no_grad()
+    def write(
+        self, sources: Sequence[Ids], styles: Tensor, *, sample: bool = False
+    ) -> tuple[list[Ids], Tensor]:
+        """Greedy or sampled outputs, of common subwords and their source's, and their log p."""
+        menu, longest = self.menu(*sources), self.backbone().longest
+        vectors = self.table[menu].float()
+        allowed = (menu < self._common).repeat(len(sources), 1)
+        allowed.scatter_(1, torch.searchsorted(menu, self.closed(sources)), True)
+        allowed[:, [PAD, START]] = False
+        limits = menu.new_tensor([min(len(source) * 5 // 4 + 3, longest) for source in sources])
+        read = self._reader(self.embed(sources), styles, stepwise=True)
+        latest = menu.new_tensor(self.backbone_class.opening).expand(len(sources), -1)
+        scores, is_open, written = vectors.new_zeros(len(sources)), limits > 0, latest[:, :0]
+        while is_open.any():
+            log_shares = (read(vectors[latest])[:, -1] @ vectors.T).log_softmax(dim=-1)
+            offered = log_shares.masked_fill(~allowed, -torch.inf)
+            latest = offered.softmax(dim=-1).multinomial(1) if sample else offered.argmax(1, True)
+            latest[limits <= written.shape[1]] = END
+            scores += log_shares.gather(1, latest)[:, 0] * is_open
+            is_open &= latest[:, 0] != END
+            written = torch.cat([written, menu[latest]], dim=1)
+        return [row[: row.index(END)] for row in written.tolist()], scores
+
+    def generate(self, items: Sequence[Item]) -> list[Draft]:
+        drafts = {}
+        for rows, sources, styles in self._groups(items):
+            outputs, scores = self.write(sources, styles)
+            for row, output, score in zip(rows, outputs, scores.tolist(), strict=True):
+                words = self._words(output, items[row].source)
+                drafts[row] = Draft(Script(words, (WRITTEN,) * len(words)), score)
+        return [drafts[row] for row in range(len(items))]
+
+    def log_likelihood(self, items: Sequence[Item], outputs: Sequence[Tokens]) -> Tensor:
+        groups, scores = [], []
+        for rows, sources, styles in self._groups(items):
+            forced = self.follow(sources, [self.spell(outputs[row]) for row in rows], styles)
+            groups.append(rows)
+            scores.append(forced.log_chosen.sum(dim=1))
+        return in_row_order(groups, scores)
+
+    def _groups(self, items: Sequence[Item]) -> Iterator[tuple[list[int], list[Ids], Tensor]]:
+        sources = [self.spell(item.source) for item in items]
+        for rows in similar_lengths(list(map(len, sources)), _GROUP_WASTE, _GROUP):
+            styles = torch.tensor([items[row].style for row in rows], device=self.device)
+            yield rows, [sources[row] for row in rows], styles
+
+    def _words(self, output: Ids, source: Tokens) -> Tokens:
+        """An empty output becomes the source, and what was too long to be read stays as it was."""
+        vocabulary = self.profile.vocabulary
+        own = vocabulary.encode(source)
+        forms = [vocabulary.forms[word] for word in self.spellings.read(output, own)]
+        ends = accumulate(len(self.spellings.by_word[word]) for word in own)
+        seen = sum(end <= self.backbone().longest for end in ends)
+        words = tuple(token.form for token in attach(source, forms, known=vocabulary))
+        return words + source[seen:] if words else source
+
+    def _reader(self, source: Sequences, styles: Tensor, *, stepwise: bool) -> Reader:
+        """A backbone's reader, with the target style's vector added to all that it reads."""
+        steer = _STYLE_GAIN * self.style_vectors[styles, None]  # (B, 1, D)
+        start = self.table[START].float().expand_as(steer)
+        source = Sequences(
+            torch.cat([start, source.vectors], dim=1) + steer,
+            nn.functional.pad(source.is_real, (1, 0), value=True),
+        )
+        owners, parts = styles % len(self.backbones), []
+        for number in owners.unique().tolist():
+            rows = (owners == number).nonzero()[:, 0]
+            reader = self.backbone(number).reader(rows_of(source, rows), stepwise=stepwise)
+            parts.append((rows, reader))
+        order = torch.cat([rows for rows, _ in parts]).argsort()
+        return lambda vectors: torch.cat(
+            [reader(vectors[rows] + steer[rows]) for rows, reader in parts]
+        )[order]

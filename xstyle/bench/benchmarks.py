@@ -1,0 +1,436 @@
+"""Timing pieces of work against each other, and the ratio that comes of it.
+
+The backbone of a trained `persona+`, as other libraries run it.
+
+They cannot read a history, so they would write something else. Each is therefore held to a given
+number of steps.
+
+How fast trained models rewrite: in batches, one post at a time, and under ten histories.
+
+How fast a training step is: against plain PyTorch, and against the processor's limit.
+
+How long MSSRNet trains before it is good enough, with our aids and without them.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import repeat
+from pathlib import Path
+from random import Random
+from statistics import median
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from xstyle.corpus.dataset import Case, Dataset
+from xstyle.corpus.examples import Request
+from xstyle.layers.decoding import SLACK, Memory, TextDecoder
+from xstyle.layers.tensors import END, Soft, Texts, padded, until_end
+from xstyle.layers.transformer import MultiHeadAttention
+from xstyle.metrics.judges import Judges
+from xstyle.metrics.personalisation import CANDIDATES, Trial
+from xstyle.metrics.transfer import Rewrites
+from xstyle.plus.bart import Writer
+from xstyle.plus.history import Ids, is_within
+from xstyle.presets import UNAIDED
+from xstyle.settings import Settings
+from xstyle.systems.building import build
+from xstyle.systems.model import Model
+from xstyle.terminal import say
+from xstyle.training.backbone import LowRank
+from xstyle.training.generator import Item, TransformerGenerator
+from xstyle.training.method import Phase, Step
+from xstyle.training.profile import evenly_spaced
+
+_ROUNDS, _FEWEST_ROUNDS, _ENOUGH_SECONDS = 7, 3, 4.0
+
+
+class Ratio(NamedTuple):
+    """One line of the table. It has a target if it is the benchmark's own figure."""
+
+    work: str
+    against: str
+    ours: float | None  # None if it never finished
+    theirs: float
+    unit: str
+    ratio: float | None  # more is better
+    target: float | None = None
+    is_lower_bound: bool = False
+    note: str = ""
+
+    @classmethod
+    def of_times(
+        cls, work: str, against: str, ours: float, theirs: float, target: float | None = None
+    ) -> "Ratio":
+        return cls(work, against, 1000 * ours, 1000 * theirs, "ms", theirs / ours, target)
+
+
+def side_by_side(*works: Callable[[], object], fewest: int = _FEWEST_ROUNDS) -> list[float]:
+    """Each work's median CPU seconds. They take turns, so that a busy spell slows all alike."""
+    times: list[list[float]] = [[] for _ in works]
+    started = time.process_time()
+    for done in range(_ROUNDS):
+        if done >= fewest and time.process_time() - started > _ENOUGH_SECONDS:
+            break
+        for work, taken in zip(works, times, strict=True):
+            taken.append(_seconds(work))
+    return [median(taken) for taken in times]
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    """Repeat what is too brief for the clock, which on Windows ticks every 16 ms."""
+    started, repeats = time.process_time(), 0
+    while (taken := time.process_time() - started) < 0.05:
+        work()
+        repeats += 1
+    return taken / max(repeats, 1)
+
+
+# Given posts and a number of steps, the subwords that it writes for each.
+Rival = Callable[[Sequence[Ids], int], list[list[int]]]
+
+
+@torch.no_grad()
+def plain_backbone(writer: Writer) -> Any:
+    """transformers' own BART in float32, with the trained changes added to its weights."""
+    weights = {
+        name.replace(".fixed.", ".").replace(".learnt.", "."): value.float()
+        for name, value in writer.backbone.state_dict().items()
+        if not name.endswith((".up", ".down"))
+    }
+    for name, module in writer.backbone.named_modules():
+        if isinstance(module, LowRank):
+            weights[f"{name}.weight"] = weights[f"{name}.weight"] + module.up @ module.down
+    config = writer.backbone.config
+    network: nn.Module = type(writer.backbone)(type(config).from_dict(config.to_dict()))
+    network.load_state_dict(weights)
+    return network.eval()
+
+
+def transformers_rival(writer: Writer) -> Rival:
+    """Greedy `generate` with its cache. With no end mark to look for, it filters no scores."""
+    from transformers import GenerationConfig
+
+    network = plain_backbone(writer)
+    network.generation_config = GenerationConfig(
+        decoder_start_token_id=network.config.decoder_start_token_id,
+        pad_token_id=network.config.pad_token_id,
+    )
+
+    @torch.inference_mode()
+    def write(posts: Sequence[Ids], steps: int) -> list[list[int]]:
+        ids, is_real = padded(posts, writer.device), is_within(posts, writer.device)
+        written = network.generate(ids, attention_mask=is_real, max_new_tokens=steps)
+        return list(written[:, 1:].tolist())
+
+    return write
+
+
+def ctranslate2_rival(writer: Writer) -> Rival:
+    """A float32 `Translator` with a beam of one."""
+    import ctranslate2
+
+    with tempfile.TemporaryDirectory() as folder:
+        for part in (plain_backbone(writer), writer.subwords):
+            part.save_pretrained(folder)
+        converted = str(Path(folder, "converted"))
+        ctranslate2.converters.TransformersConverter(folder).convert(converted)
+        translator = ctranslate2.Translator(converted, compute_type="float32", intra_threads=1)
+
+    def write(posts: Sequence[Ids], steps: int) -> list[list[int]]:
+        results = translator.translate_batch(
+            [writer.subwords.convert_ids_to_tokens(list(post)) for post in posts],
+            beam_size=1,
+            min_decoding_length=steps,
+            max_decoding_length=steps,
+        )
+        return [writer.subwords.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+
+    return write
+
+
+_BATCH, _POSTS, _SINGLE_POSTS = 64, 1000, 8
+GENERATE = "transformers' generate, float32"
+
+
+def batches(writer: Writer, cases: Sequence[Case], rival: Rival) -> list[Ratio]:
+    """Both sides get the same batches, sorted by length. So long a piece of work is timed once."""
+    requests = sorted(_requests(cases, _POSTS), key=lambda each: writer.length(each.text))
+    groups = [requests[first : first + _BATCH] for first in range(0, len(requests), _BATCH)]
+    ours, theirs = _against(writer, groups, [rival], rounds=1)
+    return [Ratio.of_times(f"{len(requests):,} posts", GENERATE, ours, theirs, target=2)]
+
+
+def latency(writer: Writer, cases: Sequence[Case], rivals: dict[str, Rival]) -> list[Ratio]:
+    groups = [[request] for request in _requests(cases, _SINGLE_POSTS)]
+    for group in groups:
+        writer.rewrite(group, shorten=False)  # it keeps what it has read of a history
+    ours, *others = (taken / len(groups) for taken in _against(writer, groups, [*rivals.values()]))
+    work = "One post, history already read"
+    return [
+        Ratio.of_times(work, name, ours, theirs, target=3 if name == GENERATE else None)
+        for name, theirs in zip(rivals, others, strict=True)
+    ]
+
+
+def uma(model: Model, trials: Sequence[Trial]) -> list[Ratio]:
+    """Rewrite each trial's post under its ten histories. A separate pass takes one of each's."""
+    by_trial = [[model.item(request) for request in trial.requests] for trial in trials]
+    passes = [list(items) for items in zip(*by_trial, strict=True)]
+    together, generate = [item for items in by_trial for item in items], model.on_tokens.generate
+    seconds = side_by_side(lambda: generate(together), lambda: [*map(generate, passes)])
+    ours, theirs = (taken / len(trials) for taken in seconds)
+    work = f"UMA over {CANDIDATES} histories"
+    return [Ratio.of_times(work, "ten separate passes", ours, theirs, target=3)]
+
+
+def _against(
+    writer: Writer, groups: list[list[Request]], rivals: Sequence[Rival], rounds: int = 3
+) -> list[float]:
+    """A rival takes as many steps as each group's longest rewrite has subwords."""
+    steps: list[int] = []
+
+    def ours() -> None:
+        answers = (writer.rewrite(group, shorten=False) for group in groups)
+        steps[:] = [max(writer.length(each.text) for each in some) for some in answers]
+
+    posts = [[writer.ids(request.text) for request in group] for group in groups]
+    theirs = (lambda write=write: [*map(write, posts, steps)] for write in rivals)
+    return side_by_side(ours, *theirs, fewest=rounds)
+
+
+def _requests(cases: Sequence[Case], count: int) -> list[Request]:
+    return [case.request for case in evenly_spaced(cases, count)]
+
+
+_STEPS = 3  # batches in a round of timing
+_SQUARE = 1024  # the side of the matrices that find the peak
+_PASSES = 3  # a backward pass multiplies twice as much as the forward one
+
+
+def adversarial_step(dataset: Dataset, settings: Settings) -> Ratio:
+    """MSSRNet's step without aids, whose cost no weight changes."""
+    methods: list[Any] = [build("mssrnet", dataset, settings.updated(UNAIDED))[1] for _ in range(2)]
+    plain = methods[1]
+    plain.generator.decoder.soft = partial(soft_without_cache, plain.generator.decoder)
+    plain.training_set.draw_alike = plain.training_set.draw
+
+    def steps(method: Any) -> Callable[[], object]:
+        return lambda: [method.adversarial_step(Step(Random(n), 0.0)) for n in range(_STEPS)]
+
+    ours, theirs = (taken / _STEPS for taken in side_by_side(*map(steps, methods)))
+    work = f"One adversarial step, width {settings.model.width}"
+    return Ratio.of_times(work, "padded batches, no cache", ours, theirs, target=3)
+
+
+def soft_without_cache(decoder: TextDecoder, memory: Memory, source: Texts) -> Texts:
+    """`TextDecoder.soft` as it is written over `nn.TransformerDecoder`, which keeps no keys or
+    values and has no pointer. Even so, each word is embedded once, and one state is scored."""
+    state, stack = decoder.begin(memory, source, 1), decoder.decoder
+    bias = decoder.bias.index_fill(0, torch.arange(END), -torch.inf)  # no padding or start mark
+    inputs, choices = [state.start], []
+
+    def soft(written: torch.Tensor) -> Soft:
+        return Soft(written, written[..., :0], source.words)
+
+    for step in range(1, source.is_real.shape[1] + SLACK + 1):
+        states = stack(torch.cat(inputs, dim=1), stack.begin(memory.post, memory.history))
+        choices.append(nn.functional.linear(states[:, -1:], state.table, bias).softmax(dim=-1))
+        inputs.append(decoder.embedding.placed(soft(choices[-1]), step))
+    words = soft(torch.cat(choices, dim=1))
+    return Texts(words, until_end(words))
+
+
+def teacher_forcing(system: str, dataset: Dataset, settings: Settings) -> Ratio:
+    """Steps of reconstruction, from tokens to updated weights."""
+    model, method = build(system, dataset, settings.updated({"aids.count_embeddings": False}))
+    generator, data, rng = model.generator, method.training_set, Random(0)
+    assert isinstance(generator, TransformerGenerator)
+    draws = (data.draw_alike(settings.train.batch, rng) for _ in range(_STEPS))
+    batches = [list(map(data.in_own_style, posts)) for posts in draws]
+    useful = _PASSES * sum(forward_flops(generator, items) for items in batches)
+
+    def train() -> None:
+        for items in batches:
+            loss = -generator.log_likelihood(items, [item.source for item in items]).mean()
+            method.learners["generator"].descend(loss, settings.train.rate, Step(rng, 0.5))
+
+    square = torch.randn(_SQUARE, _SQUARE)
+    array = square.numpy()
+    seconds, *products = side_by_side(train, lambda: square @ square, lambda: array @ array)
+    ours, peak = useful / seconds / 1e9, 2 * _SQUARE**3 / min(products) / 1e9
+    work = f"Teacher-forced training, width {settings.model.width}"
+    return Ratio(work, "matrix multiply peak", ours, peak, "GFLOP/s", ours / peak, target=0.4)
+
+
+def tuning(dataset: Dataset, settings: Settings) -> Ratio:
+    """Steps of `persona+`, against the usual way to tune its backbone: every weight in float32,
+    one padded batch, and the whole vocabulary. Only our side also reads the histories."""
+    method: Any = build("persona+", dataset, settings)[1]
+    writer, rng = method.generator.train(), Random(0)
+    pairs = [method.examples.draw(rng) for _ in range(settings.train.batch)]
+    sources = [writer.ids(pair.request.text) for pair in pairs]
+    targets = [writer.ids(pair.target) for pair in pairs]
+    plain = plain_backbone(writer)
+    optimiser = torch.optim.AdamW(plain.parameters(), lr=1e-5)
+
+    def ours() -> None:
+        method.learners["generator"].descend(method.loss(pairs), 1e-5, Step(rng, 0.5))
+
+    def theirs() -> None:
+        device = writer.device
+        labels = padded(targets, device).masked_fill(~is_within(targets, device), -100)
+        plain(padded(sources, device), is_within(sources, device), labels=labels).loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    tokens = sum(map(len, sources + targets))
+    own, usual = (tokens / taken for taken in side_by_side(ours, theirs))
+    against = "the plain float32 loop, padded"
+    return Ratio("Training persona+", against, own, usual, "tokens/s", own / usual, target=2)
+
+
+@torch.no_grad()
+def forward_flops(generator: TransformerGenerator, items: Sequence[Item]) -> int:
+    """The matrix products that reconstruction needs. Each post goes alone, so none is padding."""
+    conditions, products = [generator.condition([item]) for item in items], []
+
+    def count(module: nn.Module, inputs: Any, output: Any) -> None:
+        if isinstance(module, nn.Linear):
+            products.append(output.numel() * module.in_features)
+        elif isinstance(module, TextDecoder):  # the scores of words and of source tokens
+            products.append(output.numel() * inputs[0].shape[-1])
+        elif isinstance(module, MultiHeadAttention):  # the scores, and then the mixing
+            products.append(2 * output.numel() * inputs[1].keys.shape[2])
+        elif isinstance(module, nn.LSTM):
+            products.append(4 * output[0].numel() * (module.input_size + module.hidden_size))
+
+    with ExitStack() as hooks:
+        for module in generator.modules():
+            hooks.enter_context(module.register_forward_hook(count))
+        for post in {post for item in items for post in item.history}:
+            generator.condition([items[0]._replace(history=(post,))])
+        for item, condition in zip(items, conditions, strict=True):
+            ids = generator.ids([item.source])
+            memory = generator.encode(Texts.of(ids), condition)
+            generator.decoder.log_likelihood(memory, Texts.of(ids), ids)
+    return 2 * sum(products)
+
+
+ACCURACY, SELF_BLEU, TARGET = 0.85, 55, 10
+# The preset's schedule aims at the best model, and this one at the soonest that will do.
+SHORT = {
+    "model.beam": 1,
+    "mssrnet.teacher_steps": 120,
+    "train.warm_steps": 70,
+    "train.critic_steps": 5,
+    "train.generator_updates": 1,
+    "train.rate": 2e-3,
+}
+# Without aids, teacher and decoder start from nothing, and the rates never decay.
+PATIENT = {
+    "mssrnet.teacher_steps": 600,
+    "train.warm_steps": 1200,
+    "train.warm_rate": 2e-3,
+    "train.rate": 5e-4,
+}
+# The unaided schedule is not tuned, and may pass the goal between two looks. So it counts as
+# having got there at this share of the goal: a near miss must not become a large lower bound.
+_NEAR = 0.9
+_SAMPLE = 400  # dev cases in a first look
+_FIRST_LOOK, _LOOK_AGAIN = 5.0, 1.12  # seconds; then whenever the time has grown by this factor
+
+
+class Standing(NamedTuple):
+    """A model's dev scores, after so many CPU seconds of training."""
+
+    seconds: float
+    accuracy: float
+    self_bleu: float
+
+    @property
+    def share(self) -> float:
+        """Of the goal: 1 or more once both its parts are met."""
+        return min(self.accuracy / ACCURACY, self.self_bleu / SELF_BLEU)
+
+    def __str__(self) -> str:
+        scores = f"accuracy {self.accuracy:.3f} at self-BLEU {self.self_bleu:.1f}"
+        return f"{scores} after {self.seconds:.0f} s"
+
+
+def time_to_goal(dataset: Dataset, settings: Settings, patience: float) -> Ratio:
+    """Each side may train for `patience` CPU seconds."""
+    judges, cases = Judges(dataset, settings.eval), dataset.cases("dev")
+    sample = Random(0).sample(cases, min(_SAMPLE, len(cases)))
+
+    def look(model: Model, seconds: float) -> Standing:
+        standing = Standing(seconds, *_scores(dataset, judges, sample, model))
+        if standing.share >= 0.99:
+            standing = Standing(seconds, *_scores(dataset, judges, cases, model))
+        say(f"  {standing}")
+        return standing
+
+    aided = settings.updated(SHORT)
+    ours = train_until(look, dataset, aided, patience, enough=1)
+    theirs = train_until(look, dataset, aided.updated(UNAIDED | PATIENT), patience, enough=_NEAR)
+    return verdict(ours, theirs, patience)
+
+
+def verdict(ours: Standing, theirs: Standing, patience: float) -> Ratio:
+    own_time = ours.seconds if ours.share >= 1 else None
+    their_time = theirs.seconds if theirs.share >= _NEAR else patience
+    return Ratio(
+        f"Time to accuracy {ACCURACY} at self-BLEU {SELF_BLEU}",
+        "the same model without aids",
+        own_time,
+        their_time,
+        "s",
+        own_time and their_time / own_time,
+        TARGET,
+        is_lower_bound=theirs.share < _NEAR,
+        note=f"Counted: with aids, {ours}; without, {theirs}.",
+    )
+
+
+def train_until(
+    look: Callable[[Model, float], Standing],
+    dataset: Dataset,
+    settings: Settings,
+    patience: float,
+    enough: float,
+) -> Standing:
+    """The first standing with `enough` of the goal, or else the nearest.
+
+    Building the model counts as training. Looking does not, and changes nothing of it.
+    """
+    torch.manual_seed(0)
+    started, due, seen = time.process_time(), _FIRST_LOOK, []
+    model, method = build("mssrnet", dataset, settings)
+    for number, (phase, progress) in enumerate(_schedule(method.phases())):
+        phase.take(model.generator, Random(number), progress)
+        seconds = time.process_time() - started
+        if seconds >= patience or (seconds >= due and phase.trains_generator):
+            model.generator.eval()
+            seen.append(look(model, seconds))
+            if seconds >= patience or seen[-1].share >= enough:
+                break
+            started, due = time.process_time() - seconds, seconds * _LOOK_AGAIN
+    return max(seen, key=lambda standing: standing.share)
+
+
+def _schedule(phases: Sequence[Phase]) -> Iterator[tuple[Phase, float]]:
+    """Each step's phase and progress. The last phase carries on for ever, at its full rate."""
+    for phase in phases[:-1]:
+        yield from ((phase, number / phase.steps) for number in range(phase.steps))
+    yield from repeat((phases[-1], 0.5))
+
+
+def _scores(dataset: Dataset, judges: Judges, cases: Sequence[Case], model: Model) -> list[float]:
+    outputs = [answer.text for answer in model.rewrite([case.request for case in cases])]
+    measures = Rewrites(dataset, judges, cases, outputs).measures(["accuracy", "self_bleu"])
+    chosen = measures["accuracy"], measures["self_bleu"]
+    return [float(each.scores(each.statistics.sum(axis=0, keepdims=True))[0]) for each in chosen]

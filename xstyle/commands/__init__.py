@@ -1,1 +1,0 @@
-"""The subcommands: each parses its flags and calls one public function."""

@@ -1,0 +1,1 @@
+"""What the notebooks show, and the exercises and widgets in them."""

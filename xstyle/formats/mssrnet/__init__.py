@@ -1,1 +1,0 @@
-"""Format-1 MSSRNet models. In `mssrnet+`, a referee reranks the network's rewrites."""

@@ -1,0 +1,309 @@
+"""A run against a reference: which rows compare, and the verdict on them.
+
+A run under `--against`: its verdict is red from the start, until a comparison says otherwise.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from xstyle.errors import InputError, RunError, Stopped, TrainingError, unknown_name
+from xstyle.files import not_ours, write_files
+from xstyle.metrics.catalogue import ALL, METRICS, Row, revision
+from xstyle.nightly.checks import Findings
+from xstyle.nightly.record import (
+    UNFINISHED,
+    Record,
+    headline_metrics,
+    headline_systems,
+    read_reference,
+)
+from xstyle.report.page import write_report
+from xstyle.report.references import differences, growth
+from xstyle.runs.experiments import UNTRAINED
+from xstyle.runs.folder import MANIFEST, REPORT, Manifest, RunFolder
+from xstyle.runs.plan import Names, parse_names
+from xstyle.runs.provenance import now
+from xstyle.runs.run import Run
+from xstyle.runs.verdict import (
+    RED,
+    UNCOUNTED,
+    WHOLE_RUN,
+    Check,
+    State,
+    Verdict,
+    foreign_files,
+    has_verdict,
+)
+
+_RENEW = "make a new reference with `xstyle accept --force`"
+
+
+def compare(
+    reference: Path | str,
+    run: Path | str,
+    *,
+    only: Names | None = None,
+    out: Path | str | None = None,
+    force: bool = False,
+) -> Verdict:
+    """Judge `run` against `reference`. With `out`, write the verdict's files to that folder.
+
+    `only` names the systems to judge besides the controls. By default the run must have them all.
+    `force` replaces files in `out` that xstyle did not write.
+    """
+    if out and Path(out).is_file():
+        raise InputError(f"{out} is a file: give --out a folder")
+    try:
+        for path in foreign_files(Path(out)) if out and not force else ():
+            raise not_ours(path)
+        old, new = read_reference(reference), Record.read(run)
+        named = None if only is None else parse_names(only)
+        for name in named or ():
+            if name not in (*old.systems, *new.systems, *UNTRAINED):
+                raise unknown_name("system", name, [*old.systems, *UNTRAINED])
+        verdict = judge(old, new, named)
+    except BaseException:
+        # An earlier green verdict must not stay there.
+        if out and (not foreign_files(Path(out)) or has_verdict(Path(out))):
+            broken("comparable", "the runs could not be compared").write(Path(out))
+        raise
+    if out:
+        write_files(verdict.files(Path(out)), force=True)
+    return verdict
+
+
+def check_only(reference: Record, only: Collection[str] | None) -> None:
+    """Refuse to judge the controls alone, unless they were asked for by name."""
+    if only is not None and not only and reference.systems:  # as from a script's unset variable
+        raise InputError("--only names no system: name some, or leave it out to judge them all")
+    trained = [name for name in only or () if name not in UNTRAINED]
+    if trained and not set(trained) & set(reference.systems):
+        raise unknown_name("system in the reference", trained[0], reference.systems or UNTRAINED)
+
+
+def check_data(reference: Record, manifest: Manifest) -> None:
+    """Refuse other data at once. A leak is other data too, but it earns a red verdict."""
+    is_same = reference.manifest["data"]["checksum"] == manifest["data"]["checksum"]
+    if not is_same and (reason := reference.manifest.get("results_only")):
+        raise InputError(
+            f"the reference is results only ({reason.rstrip('.')}): make one of your own run with "
+            "`xstyle accept RUN --out DIR`"
+        )
+    if not is_same and not manifest["data"].get("leaked"):
+        changes = differences(reference.manifest, manifest)
+        causes = [*changes["data"], *changes.get("settings", [])[:3], *changes.get("code", [])[-1:]]
+        raise InputError(
+            f"the data is not the reference's ({'; '.join(causes)}), so no score compares: "
+            f"use its corpus and settings, or {_RENEW}"
+        )
+
+
+def judge(
+    old: Record,
+    new: Record,
+    only: Collection[str] | None = None,
+    seeds: Collection[int] | None = None,
+) -> Verdict:
+    """`only` and `seeds` choose among the experiments that the new run's folder has gathered."""
+    check_only(old, only)
+    check_data(old, new.manifest)
+    old = old.named_as(new.manifest)
+    asked = {*(old.systems if only is None else only), *UNTRAINED}
+    wanted = old.keeping([row for row in old.rows if row.system in asked])
+    given = new.keeping([row for row in new.rows if _is_given(row, new, asked, seeds)])
+    found = Findings(wanted, given, list(_whole_run(new.manifest)))
+    if not new.manifest["data"].get("leaked"):
+        headline = {*headline_systems([*old.systems, *UNTRAINED]), *(only or ())}
+        _drop_unlike(found, headline)
+        _find_missing(found, headline)
+        found.judge_outputs()
+        found.judge_scores(headline)
+        found.judge_claims()
+        if not found.margins and all(check.state == "passed" for check in found.checks):
+            causes = "; ".join(found.warnings[:1]) or "none could fail"
+            raise InputError(f"no headline score can be judged ({causes}): {_RENEW}")
+    warnings = [*found.warnings, *growth(old.manifest, new.manifest), *_unjudged(old, new, only)]
+    earlier = {entry["system"] for entry in new.manifest["experiments"] if entry.get("stale")}
+    if lost := sorted(earlier & {c.system for c in found.checks if c.state == "missing"}):
+        warnings.append(f"stale or damaged, so counted as missing: {', '.join(lost)}")
+    return Verdict(
+        found.checks,
+        warnings,
+        differences(old.manifest, new.manifest),
+        new.manifest.get("models", {}),
+        new.manifest.get("timings", {}).get("started", ""),
+        [system for system in old.systems if system not in asked],
+        {title: lines for title, lines in found.notes.items() if lines},
+        found.margins,
+    )
+
+
+def broken(name: str, cause: str) -> Verdict:
+    return Verdict([Check(WHOLE_RUN, name, "broken", cause)])
+
+
+def _whole_run(manifest: Manifest) -> Iterator[Check]:
+    status, leaked = manifest["status"], manifest["data"].get("leaked", 0)
+    state: State = "broken" if status in UNFINISHED else "passed"
+    yield Check(WHOLE_RUN, "finished", state, f"the run's status is {status}")
+    detail = f"{leaked:,} test posts are in the training split"
+    yield Check(WHOLE_RUN, "no leak", "broken" if leaked else "passed", detail)
+
+
+def _is_given(
+    row: Row, run: Record, systems: Collection[str], seeds: Collection[int] | None
+) -> bool:
+    """A file of outputs has its own seeds, whichever the command trained."""
+    is_added = "added" in run.entries.get((row.system, row.seed), {})
+    return row.system in systems and (seeds is None or row.seed in (None, *seeds) or is_added)
+
+
+def _drop_unlike(found: Findings, headline: Collection[str]) -> None:
+    """Name and take out the reference's rows that earlier code measured in another way."""
+    old, new = found.old, found.new
+    kept: list[Row] = []
+    causes: dict[str, dict[str, None]] = defaultdict(dict)
+    for (system, metric, direction), rows in old.places.items():
+        later = new.places.get((system, metric, direction), ())
+        pairs = [
+            (one, other) for one in rows for other in later if one.signature != other.signature
+        ]
+        if not pairs:
+            kept += rows
+            continue
+        cause = _why_unlike(*pairs[0], old, new)
+        causes[cause][metric] = None
+        if system in headline and direction == ALL and metric in headline_metrics(system):
+            found.notes[UNCOUNTED].append(f"{system} {metric}, as the reference has {cause}")
+    found.old = old.keeping(kept)
+    found.warnings += [
+        f"the reference has {cause} of {', '.join(metrics)}, so those rows are not judged: "
+        "renew it with `xstyle accept`"
+        for cause, metrics in causes.items()
+    ]
+
+
+def _why_unlike(one: Row, other: Row, old: Record, new: Record) -> str:
+    """Where the code is the same or the run's is the older, it is the run that must change."""
+    age = revision(other.signature) - revision(one.signature)
+    if age > 0:
+        return "an older revision"
+    before, after = one.signature.split("|"), other.signature.split("|")
+    then, now = (
+        "|".join(part for part in a if part not in b) or "nothing"
+        for a, b in ((before, after), (after, before))
+    )
+    entry = old.entries.get((one.system, one.seed), {})
+    source = entry.get("source", old.manifest["code"]["source"])
+    if age < 0 or source == new.manifest["code"]["source"]:
+        raise InputError(
+            f"{one.metric} has another signature: {then} became {now}. Measure both runs alike, "
+            f"or {_RENEW}"
+        )
+    return f"another measurement ({then}, now {now})"
+
+
+def _find_missing(found: Findings, headline: Collection[str]) -> None:
+    """Every system must be there, and a headline score for each of the system's seeds."""
+    seeds = defaultdict(set)
+    for row in found.new.rows:
+        seeds[row.system].add(row.seed)
+    systems = dict.fromkeys(row.system for row in found.old.rows)
+    missing = [
+        Check(name, "experiment", "missing", "is missing") for name in systems - seeds.keys()
+    ]
+    minor: dict[str, None] = {}
+    for place in found.old.places:
+        system, metric, direction = place
+        there = {row.seed for row in found.new.places.get(place, ())}
+        if there == seeds.get(system, there):
+            continue
+        if system in headline and direction == ALL and metric in headline_metrics(system):
+            missing.append(
+                Check(system, metric, "missing", "is missing" + " for a seed" * bool(there))
+            )
+        else:
+            minor[metric] = None
+    detail = f"all {len(systems)} systems and controls have their scores"
+    found.checks += sorted(missing) or [Check(WHOLE_RUN, "nothing missing", "passed", detail)]
+    if minor and not missing:
+        found.warnings.append(f"in the reference, but not in the run: rows of {', '.join(minor)}")
+
+
+def _unjudged(old: Record, new: Record, only: Collection[str] | None) -> Iterator[str]:
+    if systems := [s for s in new.systems if s not in old.systems and (only is None or s in only)]:
+        yield f"not in the reference, so not judged: {', '.join(systems)}"
+    known = {row.metric for row in old.rows}
+    if added := {row.metric: None for row in new.rows if row.metric in METRICS.keys() - known}:
+        yield f"metrics not in the reference, so not judged: {', '.join(added)}"
+
+
+@contextmanager
+def red_if_refused(path: Path) -> Iterator[None]:
+    """Cover what comes before `watching`, so that the last night's verdict cannot stay green."""
+    folder = RunFolder(path)
+    _turn_red(folder, broken("started", "the run has not started"))
+    try:
+        yield
+    except BaseException as error:
+        if not any(note.startswith(RED) for note in getattr(error, "__notes__", ())):
+            verdict = broken("started", _cause(error, folder))
+            error.add_note(verdict.line)
+            if _turn_red(folder, verdict) and isinstance(error, Exception):
+                with suppress(Exception):
+                    write_report(Run(folder))
+        raise
+
+
+def _turn_red(folder: RunFolder, verdict: Verdict) -> bool:
+    """Where there is a verdict, and no other command is at work on the next."""
+    with suppress(InputError, OSError):
+        if has_verdict(folder.path):
+            with folder.alone():
+                verdict.write(folder.path)
+                if (folder.path / MANIFEST).exists():
+                    (folder.path / REPORT).unlink(missing_ok=True)
+                return True
+    return False
+
+
+@contextmanager
+def watching(
+    folder: RunFolder, reference: Record, only: Collection[str] | None, seeds: Collection[int]
+) -> Iterator[None]:
+    """Judge the work done inside. If it raises, the red line is added to the error as a note."""
+    unfinished = replace(
+        broken("finished", "the run has not finished"),
+        differences=differences(reference.manifest, folder.manifest),
+        started=now(),
+    )
+    unfinished.write(folder.path)
+    (folder.path / REPORT).unlink(missing_ok=True)
+    has_begun = False
+    try:
+        check_data(reference, folder.manifest)
+        has_begun = True
+        yield
+        judge(reference, Record.read(folder.path), only, seeds).write(folder.path)
+    except BaseException as error:
+        checks = broken("finished", _cause(error, folder)).checks
+        models = folder.manifest.get("models", {}) if has_begun else {}
+        verdict = replace(unfinished, checks=checks, models=models)
+        error.add_note(verdict.line)
+        with suppress(Exception):  # as on a full disk, where the first error is the one to tell
+            verdict.write(folder.path)
+            if isinstance(error, Exception):
+                write_report(Run(folder))
+        raise
+    write_report(Run(folder))
+
+
+def _cause(error: BaseException, folder: RunFolder) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "the run was interrupted"
+    if isinstance(error, InputError | RunError | Stopped | TrainingError):
+        return str(error).replace(str(folder.path.absolute()), "<run>")
+    return f"the run crashed: {getattr(error, 'strerror', None) or type(error).__name__}"

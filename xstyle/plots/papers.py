@@ -1,0 +1,424 @@
+"""Each paper's model as boxes and arrows, each box with its equations.
+
+Figures of the linguistic analysis, from the tables that `xstyle.analysis.analyse` returns.
+
+Reading a history: the persona model's attention and gate, and when attention pays.
+
+Our versions of the MSSRNet paper's figures, and the dial of `mssrnet+`.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import ArrayLike
+
+from xstyle.plots.scores import metric_panels
+from xstyle.plots.theme import (
+    INK,
+    PALETTE,
+    glosses,
+    label_points,
+    panel_grid,
+    plain,
+    score_crosses,
+    system_colour,
+    token_ticks,
+)
+from xstyle.text.tokens import HAN, has_link
+
+Box = tuple[float, float, str, str]  # x, y, label, colour
+_CONTENT, _STYLE, _BOTH, _TRAINING = PALETTE[:4]
+
+
+def persona_diagram() -> Figure:
+    boxes = {
+        "post": (0.6, 3, "post +\nstyle token", _CONTENT),
+        "encoder": (2.6, 3, "Transformer\nencoder, Eq. 2", _CONTENT),
+        "post route": (6.8, 3, "post route\nEq. 11", _CONTENT),
+        "history": (0.6, 1, "earlier\nposts", _STYLE),
+        "lstm": (2.6, 1, "BiLSTM\nEqs. 3-4", _STYLE),
+        "history route": (6.8, 1, "history route\nEq. 12", _STYLE),
+        "bi-attention": (4.7, 2, "bi-attention\nEqs. 5-9", _BOTH),
+        "gate": (8.6, 2, "gate\nEqs. 13-14", _BOTH),
+        "word": (10.4, 2, "next\nword", _BOTH),
+    }
+    arrows = (
+        ("post", "encoder", ""),
+        ("history", "lstm", ""),
+        ("encoder", "bi-attention", "$z^p$"),
+        ("lstm", "bi-attention", "$z^h$"),
+        ("bi-attention", "post route", "$v^p$"),
+        ("bi-attention", "history route", "$v^h$"),
+        ("post route", "gate", "$o^p$"),
+        ("history route", "gate", "$o^h$"),
+        ("gate", "word", ""),
+    )
+    return _diagram(boxes, arrows, bottom=0.4)
+
+
+def mssrnet_diagram() -> Figure:
+    """The lowest row is used in training only."""
+    boxes = {
+        "post": (0.6, 3, "post", _CONTENT),
+        "content": (3.2, 3, "content encoder\nEq. 2", _CONTENT),
+        "asked": (0.6, 1, "post +\nstyle token", _STYLE),
+        "style": (3.2, 1, "style generator\nEq. 1", _STYLE),
+        "fusion": (5.7, 2, "fusion\nEq. 3", _BOTH),
+        "decoder": (7.7, 2, "decoder\nEq. 4", _BOTH),
+        "rewrite": (9.7, 2, "rewrite", _BOTH),
+        "style critic": (2.0, -0.9, "style critic\nEqs. 9-10", _TRAINING),
+        "teacher": (5.7, -0.9, "teacher\nEqs. 6-8", _TRAINING),
+        "text critic": (9.7, -0.9, "text critic\nEq. 11", _TRAINING),
+    }
+    arrows = (
+        ("post", "content", ""),
+        ("asked", "style", ""),
+        ("content", "fusion", "$C$"),
+        ("style", "fusion", "$S_y$"),
+        ("fusion", "decoder", "$H$"),
+        ("decoder", "rewrite", ""),
+        ("style", "style critic", "Eq. 13"),
+        ("style", "teacher", "Eqs. 14-15"),
+        ("teacher", "style critic", "$S_x$"),
+        ("rewrite", "teacher", "Eq. 16"),
+        ("rewrite", "text critic", "Eq. 13"),
+    )
+    return _diagram(boxes, arrows, bottom=-1.5)
+
+
+def _diagram(
+    boxes: Mapping[str, Box], arrows: Sequence[tuple[str, str, str]], bottom: float
+) -> Figure:
+    figure = Figure(figsize=(8.5, 0.84 * (3.6 - bottom)), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlim=(-0.2, 11), ylim=(bottom, 3.6))
+    axes.axis("off")
+    drawn = {}
+    for name, (x, y, label, colour) in boxes.items():
+        look = {"boxstyle": "round,pad=0.45", "facecolor": f"{colour}30", "edgecolor": colour}
+        drawn[name] = axes.text(x, y, label, ha="center", va="center", bbox=look)
+    for start, end, label in arrows:
+        (x, y, *_), (to_x, to_y, *_) = boxes[start], boxes[end]
+        ends = {"patchA": drawn[start].get_bbox_patch(), "patchB": drawn[end].get_bbox_patch()}
+        axes.annotate("", (to_x, to_y), (x, y), arrowprops={"arrowstyle": "-|>", **ends})
+        # A label stands beside its arrow: above it, on the side that a slope leaves free.
+        side = "center" if y == to_y else "left" if (to_x - x) * (to_y - y) <= 0 else "right"
+        shift = {"center": 0, "left": 4, "right": -4}[side]
+        middle = ((x + to_x) / 2, (y + to_y) / 2)
+        axes.annotate(label, middle, (shift, 4), textcoords="offset points", ha=side)
+    return figure
+
+
+_FOUND, _NOT_FOUND = INK, "#9A9A9A"
+_MEASURES = {"posts": "per post", "words": "per word"}
+_HISTORIES = {"own": "own history", "shuffled": "another author's history"}
+
+
+def distribution_gap(rates: Mapping[str, ArrayLike], label: str) -> Figure:
+    """Two styles' cumulative distributions, and the widest gap, which is the KS statistic."""
+    figure = Figure(figsize=(6.5, 3.2), layout="constrained")
+    axes = figure.subplots()
+    samples = [np.sort(np.asarray(values)) for values in rates.values()]
+    for style, sample in zip(rates, samples, strict=True):
+        axes.ecdf(sample, linewidth=2, label=plain(style))
+    points = np.concatenate(samples)
+    heights = np.array([sample.searchsorted(points, "right") / len(sample) for sample in samples])
+    gaps = np.ptp(heights, axis=0)
+    ends, where = heights[:, gaps.argmax()], points[gaps.argmax()]
+    axes.plot([where] * 2, ends, "o:", color=_FOUND, label=f"widest gap, {gaps.max():.2f}")
+    axes.set(xlabel=plain(label), ylabel="share at or below", ylim=(-0.03, 1.03))
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+def effect_sizes(differences: pd.DataFrame) -> Figure:
+    """Cliff's delta and its interval by category, for one pair of styles, a panel per measure."""
+    first, second = (plain(differences[side].iloc[0]) for side in ("first", "second"))
+    categories = differences["category"].unique()
+    measures = differences.groupby("measure", sort=False)
+    figure = Figure(figsize=(8, 1.4 + 0.22 * len(categories)), layout="constrained")
+    panels = figure.subplots(1, len(measures), sharey=True, squeeze=False)[0]
+    for axes, (measure, rows) in zip(panels, measures, strict=True):
+        places = np.arange(len(rows))
+        edges = np.where(rows["differs"], _FOUND, _NOT_FOUND)
+        faces = np.where(rows["differs"], _FOUND, "white")
+        axes.axvline(0, color=_NOT_FOUND, linewidth=1)
+        axes.hlines(places, rows["low"], rows["high"], colors=list(edges))
+        axes.scatter(rows["delta"], places, c=list(faces), edgecolors=list(edges), zorder=3)
+        axes.set(xlim=(-1.06, 1.06), xlabel=f"← more on {second}      more on {first} →")
+        axes.set_title(f"Cliff's δ, {_MEASURES[str(measure)]}, with its interval")
+    panels[0].set_yticks(range(len(categories)), map(_label, categories))
+    panels[0].set_ylim(len(categories) - 0.4, -0.6)
+    keys = [
+        Line2D([], [], marker="o", color=_FOUND, label="differs (KS test, corrected)"),
+        Line2D([], [], marker="o", color=_NOT_FOUND, mfc="white", label="no difference shown"),
+    ]
+    figure.legend(handles=keys, loc="outside lower center", ncols=2)
+    return figure
+
+
+def emoticon_shares(emoticons: pd.DataFrame) -> Figure:
+    """The share of each style's posts that hold an emoticon."""
+    figure = Figure(figsize=(6.5, 1.1 + 0.4 * len(emoticons)), layout="constrained")
+    axes = figure.subplots()
+    shares, places = emoticons["share_of_posts"], range(len(emoticons))
+    axes.bar_label(axes.barh(places, shares, color=PALETTE), fmt="{:.1%}", padding=4)
+    axes.set_yticks(places, map(plain, emoticons["style"]))
+    axes.set(xlim=(0, max(0.05, 1.15 * shares.max())), title="Posts with an emoticon")
+    axes.set_xlabel("share of the training posts")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.invert_yaxis()
+    axes.grid(axis="y", visible=False)
+    return figure
+
+
+def coefficient_grids(coefficients: pd.DataFrame, title: str) -> Figure:
+    """A grid per style and kind of history, on one colour scale. A star marks significance."""
+    grids = coefficients.groupby(["style", "history"], sort=False)
+    figure, panels = panel_grid(len(grids), 2, panel=(4.75, 3.7), margins=(0, 0.4))
+    limit = max(0.2, coefficients["coefficient"].abs().max())
+    for axes, ((style, history), cells) in zip(panels, grids, strict=False):
+        _grid(axes, cells, limit)
+        axes.set_title(f"{plain(style)}: {_HISTORIES[str(history)]}")
+    figure.suptitle(plain(title), x=0.01, ha="left")
+    return figure
+
+
+def _grid(axes: Axes, cells: pd.DataFrame, limit: float) -> None:
+    names = cells["response"].unique()
+    texts = [
+        f"{value:z.2f}".replace("0.", ".", abs(value) < 9) + "*" * starred
+        for value, starred in zip(cells["coefficient"], cells["significant"], strict=True)
+    ]
+    wide = cells.assign(text=texts).pivot(index="response", columns="predictor")
+    labels = list(map(_label, names))
+    sns.heatmap(
+        wide["coefficient"].loc[names, names].astype(float),
+        annot=wide["text"].loc[names, names],
+        fmt="",
+        annot_kws={"fontsize": 8},
+        cmap="RdBu",
+        vmin=-limit,
+        vmax=limit,
+        cbar=False,
+        xticklabels=labels,
+        yticklabels=labels,
+        ax=axes,
+    )
+    axes.set_xticks(axes.get_xticks(), labels, rotation=35, ha="right", rotation_mode="anchor")
+    axes.tick_params(axis="y", rotation=0)
+    axes.set(xlabel="mean in the history", ylabel="count in the new post")
+    axes.grid(False)
+
+
+def _label(category: str) -> str:
+    return plain(category.replace("_", " "))
+
+
+_POST, _HISTORY = PALETTE[:2]
+_POST_LABEL = 52  # Latin letters, or half as many Chinese characters
+_LONGEST_LABEL = _POST_LABEL + 8  # once emoji that no font has are spelt out
+
+
+def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:
+    """The most attended history posts (columns of `weights`) against the output's tokens."""
+    shown = weights.iloc[:, (-weights.mean().to_numpy()).argsort()[:posts]].T
+    size = (5.2 + 0.24 * max(12, shown.shape[1]), 2 + 0.36 * max(4, len(shown)))
+    figure = Figure(figsize=size, layout="constrained")
+    axes = figure.subplots()
+    image = axes.imshow(shown.to_numpy(), aspect="auto", vmin=0, vmax=_brightest(shown))
+    pairs = zip(shown.index, glosses(shown.index), strict=True)
+    labels = [f"{_shortened(post)}\n{_shortened(english)}".strip() for post, english in pairs]
+    axes.set_yticks(range(len(shown)), labels, fontsize="small")
+    token_ticks(axes, list(shown.columns))
+    axes.set(xlabel="token being written", ylabel="earlier post")
+    count = weights.shape[1]
+    which = f"The {posts} most attended of {count} posts" if count > posts else "The whole history"
+    axes.set_title(f"{which} (even: {1 / count:.2f})")
+    axes.grid(visible=False)
+    figure.colorbar(image, label="attention", extend="max")
+    return figure
+
+
+def gate_bars(steps: pd.DataFrame) -> Figure:
+    """The history route's share at each output token."""
+    figure = Figure(figsize=(max(5, 1.5 + 0.26 * len(steps)), 3.7), layout="constrained")
+    axes = figure.subplots()
+    colours = [_POST if is_copied else _HISTORY for is_copied in steps["is_copied"]]
+    axes.bar(range(len(steps)), steps["history_share"], color=colours)
+    token_ticks(axes, list(steps["token"]))
+    axes.set(xlabel="token being written", ylabel="history's share, 1 − α", ylim=(0, 1))
+    axes.set_title("The routing gate")
+    kinds = [Patch(color=_POST, label="copied"), Patch(color=_HISTORY, label="newly written")]
+    figure.legend(handles=kinds, loc="outside lower center", ncols=2)
+    axes.grid(axis="x", visible=False)
+    return figure
+
+
+def reader_curves(sweep: pd.DataFrame) -> Figure:
+    """A panel for each knob and a line for each reader. `sweep` is indexed by knob and level."""
+    knobs = list(sweep.index.unique("knob"))
+    figure, panels = panel_grid(len(knobs), len(knobs), (2.1, 2.4), (0.6, 0.5), sharey=True)
+    for axes, knob in zip(panels, knobs, strict=True):
+        scores = sweep.loc[knob]
+        for reader, look in zip(scores, ("s--", "o-"), strict=True):
+            axes.plot(scores.index, scores[reader], look, markersize=4, label=reader)
+        axes.set(xlabel=f"data.{knob}", xticks=scores.index)
+    panels[0].set(ylabel="share of slots filled rightly", ylim=(None, 1))
+    figure.suptitle("Two readers of a history, with one knob turned at a time", size="medium")
+    figure.legend(handles=panels[0].get_lines(), loc="outside lower center", ncols=2)
+    return figure
+
+
+def _brightest(weights: pd.DataFrame) -> float:
+    """The top of the colour scale, which one stray cell must not set."""
+    return float(np.quantile(weights.to_numpy(), 0.99))
+
+
+def _shortened(text: str) -> str:
+    """A post's two ends, where most of an author's habits are."""
+    text = " ".join(word for word in text.split() if not has_link(word))
+    half = _POST_LABEL // (4 if HAN.search(text) else 2)
+    if len(text) <= 2 * half:
+        return plain(text, _LONGEST_LABEL)
+    start, end = text[:half], text[-half:]
+    if not HAN.search(text):  # whole words only
+        start, end = start.rsplit(" ", 1)[0], end.split(" ", 1)[-1]
+    return plain(f"{start} … {end}", _LONGEST_LABEL)
+
+
+GAPS = ("text gap", "style gap")
+
+
+def token_strengths(tables: Sequence[pd.DataFrame], titles: Sequence[str] = ()) -> Figure:
+    """Figure 1. Each table has a post's tokens down, and shares that sum to 1 in each column."""
+    width = max(5, 1 + 0.42 * max(map(len, tables)))
+    figure = Figure(figsize=(min(width, 12), 0.5 + 2.6 * len(tables)), layout="constrained")
+    for axes, table in zip(figure.subplots(len(tables), squeeze=False)[:, 0], tables, strict=True):
+        places, step = np.arange(len(table)), 0.8 / table.shape[1]
+        for number, name in enumerate(table):
+            axes.bar(places - 0.4 + (number + 0.5) * step, table[name], step, label=name)
+        axes.axhline(1 / len(table), color=INK, linestyle=":", label="one vector for all")
+        token_ticks(axes, list(table.index))
+        axes.set(ylabel="share of the post")
+        axes.grid(axis="x", visible=False)
+    for panel, title in zip(figure.axes, titles, strict=False):
+        panel.set_title(plain(title))
+    axes.set_xlabel("token of the source")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    return figure
+
+
+def embedding_views(views: pd.DataFrame) -> Figure:
+    """Figure 4 (a) to (c). `views` has view, group, x and y. A group is "kind" or "kind, style"."""
+    figure = Figure(figsize=(10, 4.3), layout="constrained")
+    styles = sorted({group.partition(",")[2] for group in views["group"]} - {""})
+    panels = views.groupby("view", sort=False)
+    for axes, (view, points) in zip(figure.subplots(1, panels.ngroups), panels, strict=True):
+        kinds = list(points["group"].str.split(",").str[0].unique())
+        for group, own in points.groupby("group"):
+            kind, _, style = group.partition(",")
+            # A colour means one style in every panel. Where there is none, it follows the kind.
+            shade = styles.index(style) if style else len(styles) + kinds.index(kind)
+            colour = PALETTE[shade % len(PALETTE)]
+            look = {"marker": "ox"[kinds.index(kind)], "color": colour, "linewidths": 0.9}
+            axes.scatter(own["x"], own["y"], 14, alpha=0.75, label=plain(group), **look)
+        axes.set(title=view, xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.07), ncols=2, fontsize="small")
+    return figure
+
+
+def critic_gaps(curves: Mapping[str, pd.DataFrame]) -> Figure:
+    """Figure 4 (d). A line is the mean of a system's seeds, and a band their range."""
+    figure = Figure(figsize=(8, 3.3), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(GAPS)), GAPS, strict=True):
+        for (system, curve), line in zip(curves.items(), cycle(("-", "--", ":"))):
+            gaps = gaps_by_round(curve, name)
+            colour = system_colour(system)
+            label = plain(f"{system} ({gaps.shape[1]} seed{'s' * (gaps.shape[1] > 1)})")
+            axes.plot(gaps.mean(axis=1), line, color=colour, label=label)
+            low, high = gaps.min(axis=1), gaps.max(axis=1)
+            axes.fill_between(gaps.index, low, high, color=colour, alpha=0.2, linewidth=0)
+        axes.axhline(0, color=INK, linewidth=0.8)
+        axes.set(title=name, xlabel="round of Algorithm 1", ylabel="D(real) \u2212 D(fake)")
+        axes.locator_params(axis="x", integer=True)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure
+
+
+def gaps_by_round(curve: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Rounds down, seeds across."""
+    is_round = curve["phase"] == "adversarial"
+    points = curve[is_round & (curve["name"] == name)]
+    rounds = points["step"] - max(curve["step"][~is_round], default=0)
+    return points.assign(round=rounds).pivot(index="round", columns="seed", values="value")
+
+
+def steadiness(curves: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The figure in numbers: how far a gap moves between points, and how far seeds lie apart."""
+    rows = [
+        {
+            "gap": name,
+            "system": system,
+            "mean": gaps.mean().mean(),
+            "mean jump": gaps.diff().abs().mean().mean(),
+            "deviation over seeds": gaps.std(axis=1).mean(),
+        }
+        for name in GAPS
+        for system, curve in curves.items()
+        if len(gaps := gaps_by_round(curve, name))
+    ]
+    return pd.DataFrame(rows)
+
+
+def share_violins(shares: Mapping[str, pd.Series], title: str = "") -> Figure:
+    """Figure 5: over posts, the share of stylistic tokens that each system transferred."""
+    figure = Figure(figsize=(6.4, 1.1 + 0.5 * len(shares)), layout="constrained")
+    axes, names = figure.subplots(), list(map(plain, shares))
+    points = pd.concat(dict(zip(names, shares.values(), strict=True)), names=["system", "post"])
+    colours = dict(zip(names, map(system_colour, shares), strict=True))
+    look = {"cut": 0, "inner": None, "density_norm": "width", "linewidth": 0.6, "bw_method": 0.15}
+    table = points.rename("share").reset_index()
+    sns.violinplot(
+        table, x="share", y="system", hue="system", palette=colours, saturation=1, ax=axes, **look
+    )
+    means = [values.mean() for values in shares.values()]
+    axes.plot(means, range(len(means)), "D", color="white", markeredgecolor="black")
+    axes.set(xlabel="share of a post's stylistic tokens transferred (\u25c7 mean)", ylabel="")
+    axes.set(xlim=(-0.03, 1.03), title=plain(title))
+    return figure
+
+
+def rating_bars(means: pd.DataFrame) -> Figure:
+    """Figure 6. `means` has system, metric, value, low and high, on a scale of 0 to 5."""
+    figure = metric_panels(means, list(means["metric"].unique()))
+    for axes in figure.axes:
+        axes.set(xlim=(0, 6.1), xticks=range(6), xlabel="mean rating")
+    return figure
+
+
+def dial_over_published(dial: pd.DataFrame, published: pd.DataFrame) -> Figure:
+    """`dial` is indexed by strength, and has accuracy and self_bleu, with any intervals."""
+    figure = Figure(figsize=(7.4, 4.8), layout="constrained")
+    axes = figure.subplots()
+    points = score_crosses(axes, published, "self_bleu", "accuracy")
+    colour, label = system_colour("mssrnet+"), "mssrnet+, by strength"
+    axes.plot(dial["self_bleu"], dial["accuracy"], "s-", color=colour, markersize=5, label=label)
+    if "accuracy low" in dial:
+        look: dict[str, Any] = {"color": colour, "linewidth": 1}
+        axes.hlines(dial["accuracy"], dial["self_bleu low"], dial["self_bleu high"], **look)
+        axes.vlines(dial["self_bleu"], dial["accuracy low"], dial["accuracy high"], **look)
+    curve = dial[["self_bleu", "accuracy"]].assign(colour=colour)
+    axes.set_title("Yelp test: our dial, and published outputs rescored, with 95% intervals")
+    axes.legend(loc="lower left")
+    label_points(axes, [*curve.rename(index="{:g}".format).itertuples(), *points.itertuples()])
+    return figure

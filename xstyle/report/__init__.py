@@ -1,0 +1,1 @@
+"""What a person reads of a run: its page, tables, exports and claims."""

@@ -1,0 +1,280 @@
+"""A run's one-page report: offline, without scripts, and readable on a phone."""
+
+import base64
+import random
+import re
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import matplotlib as mpl
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from xstyle.corpus.planted.glosses import gloss
+from xstyle.files import encode, write_atomically
+from xstyle.metrics.catalogue import ALL, METRICS, REAL_TEXT
+from xstyle.plots.scores import figure_bytes, history_figure, ranking, trade_off
+from xstyle.plots.theme import method_of, use_theme
+from xstyle.report.claims import (
+    FAILS,
+    HOLDS,
+    NOT_TESTED,
+    TOPICS,
+    UNCLEAR,
+    untested,
+    verdicts_for,
+)
+from xstyle.report.markup import edits_html, font_face, format_number, gloss_edits_html, table_html
+from xstyle.report.references import past_scores, reference_folder, reference_run
+from xstyle.report.tables import (
+    PERSONALISATION,
+    TRANSFER,
+    compared,
+    leaderboard,
+    pooled,
+    shared_out,
+    with_interval,
+)
+from xstyle.runs.folder import REPORT
+from xstyle.runs.run import Run
+from xstyle.systems.table import CONTROLS, SYSTEMS
+
+_CHANCE = {"joint": None, "uma_real": 0.1, "steer": 0.5, "habit_recovery": None}
+_PAPERS = ("persona", "mssrnet")
+_PRESSING = ("the results of", "warning")  # notices that stand above the scores
+_MOST_COLUMNS = 7  # of scores in one table: more would scroll sideways
+_EXAMPLES = 6
+_EXTREMES = 2  # of a system's best outputs, and of its worst
+_SYSTEMS_PER_EXAMPLE = 4
+_SIGNS = {HOLDS: "✓", FAILS: "✗", UNCLEAR: "?", NOT_TESTED: "\u2013"}  # for the colour-blind
+# Shown beside scores on generated data: each corpus, what it is, its systems and its metrics.
+_REAL_CORPORA = {
+    "senate": (
+        "US senators' posts, between Facebook and Twitter",
+        ("persona", "persona+", "style-transformer", "copy"),
+        ("joint", "faithful", "stock", "accuracy", "uma_real"),
+    ),
+    "yelp": (
+        "review sentences, between negative and positive",
+        ("mssrnet", "mssrnet+", "style-transformer", "copy"),
+        ("accuracy", "self_bleu", "perplexity"),
+    ),
+}
+
+
+def write_report(run: Run) -> None:
+    write_atomically(run.path / REPORT, encode(render_report(run)))
+
+
+def render_report(run: Run, examples: bool = True) -> str:
+    """Without `examples`, the page is made from the manifest and the scores alone."""
+    results = run.results()
+    claims = verdicts_for(run)
+    past = past_scores(run)
+    with mpl.rc_context():
+        use_theme()
+        pictures = {name: _encoded(figure) for name, figure in report_figures(results).items()}
+        history = _encoded(history_figure(past)) if past["started"].nunique() > 1 else None
+    directions = sorted(set(results["direction"]) - {ALL})
+    return render_page(
+        "report.html.jinja",
+        manifest=run.manifest,
+        seeds=run.seeds,
+        notices=run.notices,
+        pressing=[notice for notice in run.notices if notice.startswith(_PRESSING)],
+        transfer=_scores_html(results, TRANSFER),
+        personalisation=_scores_html(results, PERSONALISATION),
+        directions={name: _scores_html(results, TRANSFER, name) for name in directions},
+        pictures=pictures,
+        verdict=run.verdict,
+        history=history,
+        claims=claims,
+        is_borrowed=claims.run is not run,
+        claim_groups=_claim_groups(claims.table),
+        untested=untested(claims.table),
+        definitions=_definitions(claims.table, run),
+        signs=_SIGNS,
+        references=_references() if run.manifest["data"]["generated"] else [],
+        examples=_examples(run) if examples else [],
+        extremes=_extremes(run) if examples else {},
+        real_text=_table(_real_text(results)),
+        metrics=_table(_glossary(results)),
+    )
+
+
+def render_page(template: str, **values: Any) -> str:
+    """Fill one of this package's templates, and embed the Chinese characters that it needs."""
+    source = files("xstyle.report").joinpath(template).read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    page = environment.from_string(source).render(**values)
+    return page.replace("</style>", f"{font_face(page)}</style>", 1)
+
+
+def report_figures(results: pd.DataFrame) -> dict[str, Figure]:
+    """The headline figures that these results allow, by name."""
+    scores = pooled(results)
+    scores = scores[scores["system"] != REAL_TEXT]
+    figures = {"trade-off": trade_off(scores)} if len(scores) else {}
+    for metric, chance in _CHANCE.items():
+        if (scores["metric"] == metric).any():
+            figures[metric] = ranking(scores, metric, chance)
+    return figures
+
+
+def _encoded(figure: Figure) -> str:
+    return base64.b64encode(figure_bytes(figure)).decode()
+
+
+def _table(frame: pd.DataFrame) -> Markup | None:
+    return None if frame.empty else table_html(frame)
+
+
+def _scores_html(
+    results: pd.DataFrame, metrics: tuple[str, ...], direction: str = ALL
+) -> Markup | None:
+    cell = Markup("{}<small>{}\u2013{}</small>")
+    cells = {
+        (row["system"], row["column"]): cell.format(
+            *(format_number(row[name]) for name in ("value", "low", "high"))
+        )
+        for row in compared(results, metrics, direction).to_dict("records")
+    }
+    order = leaderboard(results, metrics, direction)
+    if order.empty:
+        return None
+    parts = shared_out(list(order.columns), _MOST_COLUMNS)
+    return Markup("").join(_scores_table(list(order.index), part, cells) for part in parts)
+
+
+def _scores_table(
+    systems: Sequence[str], columns: Sequence[str], cells: Mapping[tuple[str, str], Markup]
+) -> Markup:
+    rows = [
+        [
+            Markup("{}<small>control</small>").format(system) if system in CONTROLS else system,
+            *(cells.get((system, metric)) for metric in columns),
+        ]
+        for system in systems
+    ]
+    header = [Markup("<wbr>").join(re.split("(?<=[_>])", name)) for name in ("system", *columns)]
+    return table_html(pd.DataFrame(rows, columns=pd.Index(header, dtype=object), dtype=object))
+
+
+def _claim_groups(claims: pd.DataFrame) -> list[dict[str, Any]]:
+    """The claims that have a verdict or figures, by the table of the paper that makes them."""
+    shown = claims[(claims["verdict"] != NOT_TESTED) | (claims["this run"] != "")]
+    return [
+        {
+            "source": source,
+            "topic": TOPICS[str(source)],
+            "counts": rows["verdict"].value_counts().to_dict(),
+            "rows": rows.to_dict("records"),
+        }
+        for source, rows in shown.groupby("source", sort=False)
+    ]
+
+
+def _definitions(claims: pd.DataFrame, run: Run) -> dict[str, str]:
+    """What each system is that the run has, or that a verdict names."""
+    tested = claims[claims["verdict"] != NOT_TESTED]
+    names = {*run.systems, *tested["system"], *tested["rival"]}
+    added = {e["system"]: e["summary"] for e in run.manifest["experiments"] if "summary" in e}
+    return {name: system.summary for name, system in SYSTEMS.items() if name in names} | added
+
+
+def _references() -> list[dict[str, Any]]:
+    """The main systems' stored scores on real text."""
+    references = []
+    for corpus, (about, systems, metrics) in _REAL_CORPORA.items():
+        if reference_folder(corpus).is_dir():
+            stored = reference_run(corpus)
+            results = stored.results()
+            table = _scores_html(results[results["system"].isin(systems)], metrics)
+            references.append(
+                {"corpus": corpus, "about": about, "preset": stored.preset, "table": table}
+            )
+    return [reference for reference in references if reference["table"]]
+
+
+def _examples(run: Run) -> list[dict[str, Any]]:
+    """Test posts drawn at random, so that nobody picks the flattering ones."""
+    ranked = [name for name in leaderboard(run.results()).index if name in run.systems]
+    # The papers' own methods come first, and variants last: they mostly repeat their method.
+    ranked.sort(key=lambda name: (name not in _PAPERS, method_of(name) != name))
+    outputs = {name: run.outputs(name) for name in ranked[:_SYSTEMS_PER_EXAMPLE]}
+    outputs = {name: frame for name, frame in outputs.items() if len(frame)}
+    if not outputs:
+        return []
+    posts = next(iter(outputs.values()))
+    # Results from earlier code can be of other test posts.
+    outputs = {
+        name: each for name, each in outputs.items() if each["source"].equals(posts["source"])
+    }
+    examples = []
+    for place in sorted(random.Random(0).sample(range(len(posts)), min(_EXAMPLES, len(posts)))):
+        post = posts.iloc[place].to_dict()
+        # A real post may use the glossary's words in other senses.
+        english = gloss(post["source"]) if run.manifest["data"]["generated"] else None
+        rewrites = {
+            name: _rewrite(post["source"], english, frame["output"].iloc[place])
+            for name, frame in outputs.items()
+        }
+        examples.append({**post, "gloss": english, "rewrites": rewrites})
+    return examples
+
+
+def _extremes(run: Run) -> dict[str, list[dict[str, Any]]]:
+    """Each system's best and worst outputs by `joint`. Among zeros, a lie is worse than a copy."""
+    extremes = {}
+    for system in leaderboard(run.results()).index.intersection(run.stored, sort=False):
+        outputs = run.outputs(system)
+        if "reason" not in outputs:
+            continue
+        ranked = outputs.dropna(subset="reason").assign(
+            sound=lambda frame: frame["meaning"] * frame["grammar"] - frame["stock"]
+        )
+        records = ranked.sort_values(["joint", "faithful", "sound"], kind="stable").to_dict(
+            "records"
+        )
+        count = min(_EXTREMES, len(records) // 2)
+        ends = (("best", records[::-1][:count]), ("worst", records[:count]))
+        extremes[system] = [
+            {**record, "end": end, "edits": edits_html(record["source"], record["output"])}
+            for end, some in ends
+            for record in some
+        ]
+    return extremes
+
+
+def _rewrite(source: str, english: str | None, output: str) -> tuple[Markup, Markup | None]:
+    """An output as changes to its source, and its gloss as changes to the source's."""
+    after = gloss(output)
+    return edits_html(source, output), gloss_edits_html(
+        english, after
+    ) if english and after else None
+
+
+def _real_text(results: pd.DataFrame) -> pd.DataFrame:
+    rows = results[(results["system"] == REAL_TEXT) & (results["direction"] == ALL)]
+    return pd.DataFrame(
+        {
+            "metric": row["metric"],
+            "score": with_interval(row["value"], row["low"], row["high"]),
+            "over": f"{row['n']:,} {row['split']} posts",
+        }
+        for row in rows.to_dict("records")
+    )
+
+
+def _glossary(results: pd.DataFrame) -> pd.DataFrame:
+    signatures = dict(zip(results["metric"], results["signature"], strict=True))
+    return pd.DataFrame(
+        {"metric": name, "meaning": metric.summary, "better": metric.better}
+        | {"signature": signatures[name]}
+        for name, metric in METRICS.items()
+        if name in signatures
+    )

@@ -1,1 +1,0 @@
-"""The four recurrent baselines of the persona paper's Table 4."""

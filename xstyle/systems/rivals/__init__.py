@@ -1,1 +1,0 @@
-"""The rivals in the MSSRNet paper's Table 1 that have networks of their own."""

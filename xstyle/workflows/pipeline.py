@@ -1,0 +1,190 @@
+"""`xstyle run` and `xstyle train`: from a corpus to a finished run folder."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xstyle.cache import fresh_cache, in_use
+from xstyle.corpus.sources import Sources
+from xstyle.errors import InputError
+from xstyle.formats.runs import implied_overrides
+from xstyle.nightly.comparison import check_only, red_if_refused, watching
+from xstyle.nightly.record import Record, read_reference
+from xstyle.report.page import write_report
+from xstyle.report.references import remember
+from xstyle.runs.folder import RunFolder
+from xstyle.runs.plan import Names, Plan, Seeds, default_folder, parse_names
+from xstyle.runs.run import Run, compute
+from xstyle.runs.workers import Workers, deadline
+from xstyle.systems.own import name_of
+from xstyle.systems.table import find_system
+from xstyle.terminal import say
+
+if TYPE_CHECKING:
+    from xstyle.systems.model import Model
+
+
+def run(
+    corpus: Sources = "planted",
+    preset: str = "laptop",
+    *,
+    only: Names | None = None,
+    out: Path | str | None = None,
+    seeds: Seeds = 0,
+    settings: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    fresh: bool = False,
+    max_seconds: float | None = None,
+    cell_seconds: int = 3600,
+    notebooks: Path | None = None,
+    against: Path | str | None = None,
+    whole_course: bool = False,
+    solutions: bool = False,
+) -> Run:
+    """Compute the missing experiments, write the report, and execute the notebooks.
+
+    `notebooks` is a folder of numbered notebooks to execute instead of xstyle's own.
+    `against` is a reference to judge the run by; the returned run's `verdict` has the outcome.
+    `whole_course` executes the playground too. So does `solutions`, which also runs each
+    exercise's solution, and fails unless it passes its check.
+    """
+    folder = RunFolder(out or default_folder(corpus, preset))
+    if against is not None and Path(against).resolve() == folder.path.resolve():
+        raise InputError(
+            f"{against} is this run's own folder, so a red run would become the next one's "
+            "reference: give --against the copy that `xstyle accept` makes"
+        )
+    with nullcontext() if against is None else red_if_refused(folder.path):
+        workers = Workers(jobs, cluster, deadline(max_seconds))
+        reference = None if against is None else read_reference(against)
+        named = None if only is None else parse_names(only)
+        also = reference.systems if reference and named is None else ()
+        plan = Plan(corpus, preset, seeds=seeds, only=named, overrides=settings, also=also)
+        if reference:
+            check_only(reference, named)
+            if earlier := _earlier_corpus(reference, plan):
+                given = earlier | dict(settings or {})
+                plan = Plan(corpus, preset, seeds=seeds, only=named, overrides=given, also=also)
+        _check_device(plan, workers)
+
+        from xstyle.workflows.chain import chain_notebooks, run_chain
+
+        chain = chain_notebooks(notebooks, whole_course or solutions)
+        with (
+            in_use(),
+            fresh_cache(folder.path, is_judged=bool(reference)) if fresh else nullcontext(),
+            folder.held(plan),
+            watching(folder, reference, named, plan.seeds) if reference else nullcontext(),
+            folder.timed(),
+        ):
+            _compute_and_report(folder, plan, workers, fresh)
+            run_chain(chain, folder, plan, workers, cell_seconds, again=fresh, solutions=solutions)
+    return Run(folder)
+
+
+def train(
+    system: str,
+    corpus: Sources,
+    preset: str = "laptop",
+    *,
+    out: Path | str | None = None,
+    seeds: Seeds = 0,
+    settings: Mapping[str, Any] | None = None,
+    start_from: Path | str | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    fresh: bool = False,
+    max_seconds: float | None = None,
+) -> Run:
+    """Train and score one system without notebooks. `start_from` is a model folder to adapt."""
+    workers = Workers(jobs, cluster, deadline(max_seconds))
+    system = find_system(name_of(system)).name
+    original = _starting_model(start_from, system) if start_from else None
+    start = original.to_files() if original else None
+    plan = Plan(corpus, preset, seeds=seeds, only=[system], overrides=settings, start_from=start)
+    _check_device(plan, workers)
+    folder = RunFolder(out or default_folder(corpus, preset))
+    folder.check(plan)
+    with in_use(), fresh_cache(folder.path) if fresh else nullcontext():
+        _check_trainable(plan, original)
+        with folder.held(plan), folder.timed():
+            _compute_and_report(folder, plan, workers, fresh)
+    return Run(folder)
+
+
+def _earlier_corpus(reference: Record, plan: Plan) -> dict[str, Any]:
+    """The settings that give the planted corpus of a reference from an earlier release."""
+    if plan.corpus != reference.manifest["data"]["name"]:
+        return {}
+    implied = implied_overrides(reference.manifest)
+    if unset := {name: value for name, value in implied.items() if name not in plan.overrides}:
+        changes = ", ".join(f"{name}={value}" for name, value in unset.items())
+        say(f"The reference has an earlier version of this corpus, so the run sets {changes}.")
+    return unset
+
+
+def _check_trainable(plan: Plan, original: "Model | None") -> None:
+    if original:
+        from xstyle.training.loop import check_adaptable
+
+        check_adaptable(original.generator.profile, plan.dataset)
+    for system in plan.skipped:
+        raise InputError(
+            f"{system} reads authors' histories, and {plan.dataset.name} names no authors: add a "
+            "`user` column or --set data.user=NAME, or train style-transformer"
+        )
+
+
+def _check_device(plan: Plan, workers: Workers) -> None:
+    if plan.settings().device in ("cuda", "mps") and not workers.cluster:
+        from xstyle.training.loop import resolve_device
+
+        resolve_device(plan.settings())
+
+
+def _starting_model(folder: Path | str, system: str) -> "Model":
+    from xstyle.runs.additions import load_model
+
+    model = load_model(folder)
+    if model.system != system:
+        raise InputError(
+            f"{folder} is a {model.system} model, not {system}: run `xstyle train {model.system}`"
+        )
+    return model
+
+
+def _compute_and_report(folder: RunFolder, plan: Plan, workers: Workers, fresh: bool) -> None:
+    _introduce(folder, plan)
+    trained = compute(folder, plan.experiments(plan.systems), workers, again=fresh)
+    reused = len(plan.systems) * len(plan.seeds) - trained
+    folder.update(models={"trained": trained, "reused": reused})
+    finished = Run(folder)
+    for notice in finished.notices:
+        if notice not in plan.dataset.notices:  # those were said at the start
+            say(f"Note: {notice}")
+    remember(finished, plan.systems, plan.seeds)
+    write_report(finished)
+
+
+def _introduce(folder: RunFolder, plan: Plan) -> None:
+    data = folder.manifest["data"]
+    sizes = ", ".join(f"{count:,} {split}" for split, count in data["posts"].items() if count)
+    kind = "generated posts" if data["generated"] else "posts"
+    say(f"{data['name']}: {sizes} {kind}. Preset {plan.preset}, into {folder.path}")
+    for notice in plan.dataset.notices:
+        say(notice)
+    if data["leaked"]:
+        say(f"Warning: {data['leaked']:,} test posts are in the training split.")
+    if not data["generated"]:
+        from xstyle.corpus.summary import shortages
+
+        for warning in shortages(plan.dataset, adapting=bool(plan.start_from)):
+            say(f"Warning: {warning}")
+    for system in plan.systems:
+        for name, value in find_system(system).variant.items():
+            if plan.overrides.get(name, value) != value:
+                say(f"Warning: {system} means {name}={value}. With yours, its row is misnamed.")
+    if plan.skipped:
+        say(f"Skipping {', '.join(plan.skipped)}: {data['name']} names no authors.")
