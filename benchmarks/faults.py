@@ -37,21 +37,21 @@ PersonaGenerator.histories = histories
 """,
     ),
     "labels-swapped": (
-        "systems/building.py",
+        "systems/model.py",
         """
 from dataclasses import replace
-def train_model(system, dataset, *rest, train=train_model, **options):
+def build(system, dataset, *rest, build=build, **options):
     other = dict(zip(dataset.styles, reversed(dataset.styles)))
     posts = [replace(post, style=other[post.style]) for post in dataset.train]
-    return train(system, replace(dataset, load_train=lambda: posts), *rest, **options)
+    return build(system, replace(dataset, load_train=lambda: posts), *rest, **options)
 """,
     ),
     # The loss is still computed and logged, and the manifest shows the usual weight.
     "style-loss-dropped": (
-        "systems/building.py",
+        "systems/model.py",
         """
-def train_model(system, dataset, settings, *rest, train=train_model, **options):
-    return train(system, dataset, settings.updated({"train.style_weight": 0}), *rest, **options)
+def build(system, dataset, settings, *rest, build=build, **options):
+    return build(system, dataset, settings.updated({"train.style_weight": 0}), *rest, **options)
 """,
     ),
     "test-posts-leaked": (

@@ -56,7 +56,7 @@ def untrained(planted):
     import torch
 
     from xstyle.presets import resolve_settings
-    from xstyle.systems.building import build
+    from xstyle.systems.model import build
 
     def make(system="persona", preset="smoke", **settings):
         torch.manual_seed(0)

@@ -11,6 +11,7 @@ import pytest
 import torch
 from torch import nn
 
+from tests.trained import train_model
 from xstyle.baselines.cross_alignment import gumbel_softmax, shuffled
 from xstyle.baselines.deletion import MarkerBank, MarkerTable, StyleModels, as_grams
 from xstyle.corpus.dataset import Dataset
@@ -19,8 +20,7 @@ from xstyle.errors import InputError
 from xstyle.layers.convolutions import ConvolutionalScorer
 from xstyle.layers.recurrent import GRU, Decoder, Packing, WordTable, beam_search
 from xstyle.presets import resolve_settings
-from xstyle.systems.building import build, train_model
-from xstyle.systems.model import Model
+from xstyle.systems.model import Model, build
 from xstyle.training.method import Step
 from xstyle.training.ngrams import count_ngrams, look_up, ngrams
 

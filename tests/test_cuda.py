@@ -3,9 +3,9 @@
 import pytest
 import torch
 
+from tests.trained import train_model
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import load_dataset
-from xstyle.systems.building import train_model
 from xstyle.systems.model import Model
 from xstyle.systems.table import SYSTEMS
 

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 import torch
 
+from tests.trained import train_model
 from xstyle.baselines.bartm import sentence_bleu
 from xstyle.baselines.dgst import overwritten
 from xstyle.baselines.dirr import length_penalty
@@ -14,8 +15,7 @@ from xstyle.baselines.pretrained import Spellings
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import UNKNOWN, Example, Request
 from xstyle.presets import resolve_settings
-from xstyle.systems.building import build, train_model
-from xstyle.systems.model import Model
+from xstyle.systems.model import Model, build
 from xstyle.training.generator import Item
 from xstyle.training.method import Step
 

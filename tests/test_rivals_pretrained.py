@@ -9,14 +9,14 @@ import tokenizers
 import torch
 import transformers
 
+from tests.trained import train_model
 from xstyle.baselines.dirr import length_penalty
 from xstyle.baselines.finetuning import Pair
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example, Request
 from xstyle.errors import InputError
 from xstyle.presets import resolve_settings
-from xstyle.systems.building import build, train_model
-from xstyle.systems.model import Model
+from xstyle.systems.model import Model, build
 from xstyle.training.generator import Item
 from xstyle.training.loop import TrainingState
 from xstyle.training.method import Step

@@ -8,7 +8,7 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
 from xstyle.layers.transformer import Sequences
 from xstyle.presets import UNAIDED, resolve_settings
-from xstyle.systems.building import build
+from xstyle.systems.model import build
 
 TINY = {
     "model.width": 8,

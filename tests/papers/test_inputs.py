@@ -9,7 +9,7 @@ import torch
 
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import END, PAD, UNKNOWN
-from xstyle.systems.building import build
+from xstyle.systems.model import build
 from xstyle.training.ngrams import joined
 from xstyle.training.training_set import WordNoise
 

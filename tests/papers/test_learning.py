@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
+from tests.trained import train_model
 from xstyle.corpus.examples import Request
-from xstyle.systems.building import train_model
 from xstyle.training import loop
 
 BRIEF = {"train.warm_steps": 3, "train.critic_steps": 2, "train.steps": 3}

@@ -6,12 +6,12 @@ from random import Random
 import pytest
 import torch
 
+from tests.trained import train_model
 from xstyle.errors import InputError
 from xstyle.layers.tensors import Texts
 from xstyle.papers.mssrnet import Game
 from xstyle.presets import PRESETS
 from xstyle.systems import table
-from xstyle.systems.building import train_model
 from xstyle.systems.own import method_class, name_of
 from xstyle.training.method import Step
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.trained import train_model
 from xstyle.corpus.examples import Request
 from xstyle.plus.marks import LAST, MarkVoice, parse, usage
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import load_dataset
-from xstyle.systems.building import train_model
 from xstyle.systems.model import Model
 
 PIECES = [

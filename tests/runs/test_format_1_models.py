@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import xstyle
+from tests.trained import train_model
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example, Request
 from xstyle.presets import resolve_settings
-from xstyle.systems.building import train_model
 from xstyle.systems.model import Model
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1-models"

@@ -7,6 +7,7 @@ import pytest
 import regex
 import torch
 
+from tests.trained import train_model
 from xstyle.analysis.probes import probe, probes, style_strengths
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError
@@ -16,8 +17,7 @@ from xstyle.plus.mssrnet import Blanked, templates
 from xstyle.plus.ranking import neighbours, untouched
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import load_dataset
-from xstyle.systems.building import build, train_model
-from xstyle.systems.model import Model
+from xstyle.systems.model import Model, build
 from xstyle.training.generator import Item, Script
 from xstyle.training.method import Step
 from xstyle.training.spans import SpanNoise

@@ -5,13 +5,13 @@ from random import Random
 import pytest
 import torch
 
+from tests.trained import train_model
 from xstyle.analysis.probes import trace
 from xstyle.corpus.blemishes import blemishes
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError, TrainingError
 from xstyle.papers.persona import Persona
 from xstyle.presets import UNAIDED, resolve_settings
-from xstyle.systems.building import train_model
 from xstyle.systems.model import Model
 from xstyle.training import loop
 from xstyle.training.method import Step

@@ -38,8 +38,7 @@ from xstyle.plus.bart import Writer
 from xstyle.plus.history import Ids, is_within
 from xstyle.presets import UNAIDED
 from xstyle.settings import Settings
-from xstyle.systems.building import build
-from xstyle.systems.model import Model
+from xstyle.systems.model import Model, build
 from xstyle.terminal import say
 from xstyle.training.backbone import LowRank
 from xstyle.training.generator import Item, TransformerGenerator

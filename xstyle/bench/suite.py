@@ -24,9 +24,9 @@ from xstyle.plus.bart import Writer
 from xstyle.runs.plan import Names, Plan, parse_names
 from xstyle.runs.provenance import provenance
 from xstyle.settings import Settings
-from xstyle.systems.building import train_model
-from xstyle.systems.model import Model
+from xstyle.systems.model import Model, build
 from xstyle.terminal import aligned, say
+from xstyle.training.loop import train
 
 FORMAT = 1
 
@@ -220,8 +220,9 @@ class _Suite:
         if folder := find_folder("model", key):
             return Model.load(folder)
 
-        def train() -> dict[str, bytes]:
+        def make() -> dict[str, bytes]:
             say(f"Training {system}, once")
-            return train_model(system, self.dataset, settings, 0).model.to_files()
+            model, method = build(system, self.dataset, settings, seed=0)
+            return train(model, method, self.dataset, 0).model.to_files()
 
-        return Model.from_files(cached_files("bench-model", key, train))
+        return Model.from_files(cached_files("bench-model", key, make))

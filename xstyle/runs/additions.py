@@ -77,7 +77,7 @@ class Addition:
         if lost := lost_overrides(run.manifest):
             say(f"{name} is trained without this run's removed settings: {', '.join(lost)}.")
         seeds = run.seeds or run.manifest["seeds"]
-        if one.is_prompted and own and not self.settings.prompted.temperature:
+        if one.is_external and own and not self.settings.prompted.temperature:
             seeds = seeds[:1]  # the others would give the same replies
         return [replace(one, seed=seed) for seed in seeds]
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -27,13 +27,12 @@ from xstyle.metrics.submissions import Submission, case_record
 from xstyle.runs.provenance import machine_digest
 from xstyle.settings import EvalSettings, PromptedSettings, Settings
 from xstyle.systems.own import enter
-from xstyle.systems.table import CONTROLS, HUMAN, PROMPTED, PUBLISHING, System, find_system
+from xstyle.systems.table import CONTROLS, HUMAN, PUBLISHING, System, find_system
 
 if TYPE_CHECKING:
     from xstyle.metrics.evaluator import Evaluator
     from xstyle.metrics.personalisation import Rewriter
     from xstyle.systems.model import Model
-    from xstyle.systems.prompted import Asker
 
 UNTRAINED = (REAL_TEXT, *CONTROLS)
 REVISION = 3  # raise it when this module changes what a stage holds
@@ -91,14 +90,15 @@ class Experiment:
         return self.system not in UNTRAINED and not self.given
 
     @property
-    def is_prompted(self) -> bool:
-        return self.method == PROMPTED
+    def is_external(self) -> bool:
+        return self.has_model and find_system(self.method).is_external
 
     @property
     def is_guarded(self) -> bool:
-        if self.is_prompted:
-            return self.settings.prompted.guarded
-        return self.has_model and find_system(self.method).is_guarded
+        if not self.has_model:
+            return False
+        row = find_system(self.method)
+        return self.settings.flat()[row.guard_setting] if row.guard_setting else row.is_guarded
 
     @property
     def _pretrained(self) -> list[str | None]:
@@ -121,10 +121,10 @@ class Experiment:
         elif self.system in UNTRAINED:
             modules = ["xstyle.systems.controls"]
         else:
-            modules = ["xstyle.systems.building", find_system(self.method).method.partition(":")[0]]
+            modules = ["xstyle.systems.model", find_system(self.method).method.partition(":")[0]]
             inputs.update(settings, seed=self.seed, device=device)
             inputs["start_from"] = self.start_from and digest_files(self.start_from)
-        if self.is_prompted:
+        if self.is_external:
             inputs["weights"] = _folder_checksum(self.settings.prompted)
         else:
             inputs = {k: value for k, value in inputs.items() if not k.startswith("prompted.")}
@@ -281,7 +281,7 @@ class _Stages:
             scored, remarks = self._json_stage("scores", lambda: self._score(texts))
             records |= scored
             notices += remarks
-        if self.experiment.given or self.experiment.is_prompted:
+        if self.experiment.given or self.experiment.is_external:
             del facts["machine"]  # it promises the same outputs from the same key
         if (own := self.experiment.own) and own.base:
             facts.update(added=own.base, summary=own.summary)
@@ -294,7 +294,7 @@ class _Stages:
         from xstyle.systems.model import Model
 
         model, settings = Model.from_files(self.model_files), self.experiment.settings
-        return model.served_at(settings.prompted.address) if self.experiment.is_prompted else model
+        return model.served_at(settings.prompted.address) if self.experiment.is_external else model
 
     def _stage(self, stage: str, make: Callable[[], Files]) -> dict[str, bytes]:
         def timed() -> Files:
@@ -311,18 +311,14 @@ class _Stages:
         return json.loads(self._stage(stage, lambda: {name: json.dumps(make()).encode()})[name])
 
     def _train(self, checkpoint: Path) -> Files:
-        from xstyle.systems.building import train_model
-        from xstyle.systems.model import Model
+        from xstyle.systems.model import Model, build
+        from xstyle.training.loop import train
 
-        settings, start_from = self.experiment.settings, self.experiment.start_from
-        trained = train_model(
-            self.experiment.method,
-            replace(self.dataset, test=[]),  # so that no method can learn from it, even by mistake
-            settings,
-            self.seed or 0,
-            checkpoint=checkpoint,
-            start_from=Model.from_files(start_from) if start_from else None,
-        )
+        experiment, seed = self.experiment, self.seed or 0
+        dataset = replace(self.dataset, test=[])  # so that no method can learn from it by mistake
+        original = Model.from_files(experiment.start_from) if experiment.start_from else None
+        model, method = build(experiment.method, dataset, experiment.settings, original, seed=seed)
+        trained = train(model, method, dataset, seed, checkpoint=checkpoint)
         log = {name: getattr(trained, name) for name in ("curves", "snapshots", "chosen_step")}
         log["machine"] = machine_digest()
         return {**trained.model.to_files(), _LOG: json.dumps(log).encode()}
@@ -340,10 +336,12 @@ class _Stages:
         return control_outputs(self.system, self.dataset, cases), []
 
     def _failures(self) -> list[str]:
-        """Of a prompted model's latest replies. The guard gives the source in their place."""
-        if not self.experiment.is_prompted or self.experiment.is_guarded:
-            return []
-        return cast("Asker", self.model.generator).notices()
+        """Of the model's latest rewrites. The guard gives the source in their place."""
+        return (
+            self.model.generator.notices()
+            if self.is_trained and not self.experiment.is_guarded
+            else []
+        )
 
     def _score(self, texts: list[str]) -> tuple[dict[str, Records], list[str]]:
         from xstyle.metrics.evaluator import Evaluator

@@ -15,16 +15,19 @@ from typing import Any, cast
 import safetensors.torch
 import torch
 
+from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Answer, Request
 from xstyle.corpus.rewrite import Rewrite
 from xstyle.errors import InputError
 from xstyle.files import read_folder
 from xstyle.settings import ADDRESS, REMOVED, Settings, without_address
 from xstyle.systems.own import code_checksum, method_class
-from xstyle.systems.table import OWN, PROMPTED, PUBLISHING, SYSTEMS
+from xstyle.systems.table import OWN, PROMPTED, PUBLISHING, SYSTEMS, find_system
 from xstyle.text.surface import OutputToken, attach, restore
 from xstyle.text.tokens import Tokeniser, has_link
 from xstyle.training.generator import Draft, Generator, Item, Rewriter, TextGenerator, Tokens
+from xstyle.training.loop import Adaptation, check_adaptable, resolve_device
+from xstyle.training.method import Method
 from xstyle.training.profile import Profile
 
 FORMAT = 3
@@ -124,7 +127,7 @@ class Model:
     def served_at(self, address: str | None) -> "Model":
         """Let a prompted model ask this server. Its files never hold an address."""
         if address:
-            if self.system != PROMPTED:
+            if not find_system(self.system).is_external:
                 raise InputError(f"{self.system} runs on this machine: leave out the address")
             self.generator.settings = self.settings.updated({ADDRESS: address}).checked()
         return self
@@ -167,6 +170,10 @@ class Model:
             Answer(readable(request.text, *drafts[item].script), drafts[item].log_probability)
             for request, item in zip(requests, items, strict=True)
         ]
+
+    def failure(self, request: Request) -> str | None:
+        """Why the latest call of `rewrite` gave no text for a request, if it gave none."""
+        return self.generator.failure(self._as_read(request))
 
     def beams(
         self, requests: Sequence[Request], width: int, strength: float | None = None
@@ -277,6 +284,42 @@ class Model:
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Model":
         return cls.from_files(read_folder(Path(folder)), str(folder))
+
+
+def build(
+    system: str,
+    dataset: Dataset,
+    settings: Settings,
+    start_from: Model | None = None,
+    *,
+    seed: int | None = None,
+) -> tuple[Model, Method]:
+    """A model, untrained or a copy of `start_from`, and the method that will train it.
+
+    Give both to `xstyle.training.loop.train`. `seed` fixes the initial weights.
+    """
+    if seed is not None:
+        torch.manual_seed(seed)
+    method = method_class(system)
+    if start_from is None:
+        profile = Profile.of(dataset, settings.model.vocabulary)
+        model = Model(system, method.generator_for(profile)(profile, settings))
+    else:
+        model = _copy_to_adapt(start_from, system, dataset)
+        is_text = isinstance(model.generator, TextGenerator)  # a format-1 model is not
+        method = (method.adaptation() if is_text else None) or Adaptation
+    generator = model.generator.to(resolve_device(settings))
+    posts = method.training_set_class(dataset, generator.profile, settings, generator.history_posts)
+    return model, method(generator, posts, settings)
+
+
+def _copy_to_adapt(original: Model, system: str, dataset: Dataset) -> Model:
+    if original.system != system:
+        raise InputError(f"--from names a {original.system} model: train {original.system}")
+    if find_system(system).is_external:
+        raise InputError(f"{system} learns nothing, so it cannot be adapted: leave out --from")
+    check_adaptable(original.generator.profile, dataset)
+    return Model.from_files(original.to_files())
 
 
 def _tokenise(tokeniser: Tokeniser, text: str) -> Tokens:

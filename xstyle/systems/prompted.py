@@ -78,7 +78,7 @@ class Asker(TextGenerator):
     def __init__(self, profile: Profile, settings: Settings) -> None:
         super().__init__(profile, settings)
         self.register_buffer("seed", torch.tensor(torch.initial_seed() % 2**31))
-        self.failures: dict[Request, str | None] = {}  # of the latest call of `rewrite`
+        self._failures: dict[Request, str | None] = {}  # of the latest call of `rewrite`
 
     @property
     def history_posts(self) -> int:
@@ -102,7 +102,9 @@ class Asker(TextGenerator):
     def rewrite(self, requests: Sequence[Request], shorten: bool) -> list[Answer]:
         """Only `log_likelihood` gives probabilities, as they double the cost."""
         replies = self._replies(requests, shorten, self.settings.prompted.temperature)
-        self.failures = {each: reply.failure for each, reply in zip(requests, replies, strict=True)}
+        self._failures = {
+            each: reply.failure for each, reply in zip(requests, replies, strict=True)
+        }
         return [Answer(reply.text, math.nan) for reply in replies]
 
     def candidates(self, requests: Sequence[Request], width: int) -> list[list[str]]:
@@ -143,11 +145,22 @@ class Asker(TextGenerator):
         # In one pass, so that a post which holds "{history}" stays as it is.
         return _encodable(PLACEHOLDER.sub(lambda name: values[name[1]], "\n\n".join(paragraphs)))
 
+    @property
+    def reads_any_length(self) -> bool:
+        return True
+
+    @property
+    def fallback_candidates(self) -> int:
+        return 2  # a server may charge for each
+
+    def failure(self, request: Request) -> str | None:
+        return self._failures.get(request)
+
     def notices(self) -> list[str]:
         """How many of the latest replies failed, by cause."""
-        counts = Counter(filter(None, self.failures.values()))
+        counts = Counter(filter(None, self._failures.values()))
         return [
-            f"for {count:,} of {len(self.failures):,} prompts the reply {failure}, and is scored "
+            f"for {count:,} of {len(self._failures):,} prompts the reply {failure}, and is scored "
             f"as empty{_ADVICE.get(failure, '')}"
             for failure, count in sorted(counts.items())
         ]

@@ -18,7 +18,6 @@ from xstyle.hub import Source, load, on_hand
 from xstyle.systems.guard import Guard
 from xstyle.systems.guard.excerpts import Sentences, shortened
 from xstyle.systems.model import Model
-from xstyle.systems.prompted import Asker
 from xstyle.text.platforms import find_links, find_platform, replace_spans
 from xstyle.text.punctuation import join_parts, split_long, split_thread
 from xstyle.training.generator import USUAL_STRENGTH, TextGenerator
@@ -95,7 +94,6 @@ _LONGEST_PART = 128  # tokens that the model reads at once
 _LONGEST_PASSAGE = 1500  # characters that the guard reads at once, where sentences allow
 _STRENGTH_STEP = 0.15
 _BEAMS = 4
-_SAMPLES = 2  # of a prompted model, which may charge for each
 
 
 @dataclass
@@ -128,7 +126,7 @@ class Publisher:
         generator = model.generator
         self._profile = generator.profile
         self._writer = generator if isinstance(generator, TextGenerator) else None
-        self._asker = generator if isinstance(generator, Asker) else None
+        self._fallbacks = generator.fallback_candidates
         self._failures: dict[str, str | None] = {}  # why a text got no rewrite at all
         # It ranks many rewrites, and its next best is better than half of its best.
         self._has_many = bool(generator.opinions)
@@ -202,7 +200,7 @@ class Publisher:
         return passages, notices
 
     def _later_rounds(self) -> Iterator[Callable[[Sequence[Request]], Sequence[Sequence[str]]]]:
-        if self._has_many or self._asker:
+        if self._has_many or self._fallbacks:
             yield self._beams
             return
         by_sentence = not self._writer  # one that writes text would sign off every sentence
@@ -219,7 +217,7 @@ class Publisher:
 
     def _beams(self, requests: Sequence[Request]) -> list[list[str]]:
         whole = [request for request in requests if len(self._parts(request.text)) == 1]
-        width = max(_SAMPLES if self._asker else _BEAMS, 2 * self._alternatives)
+        width = max(self._fallbacks or _BEAMS, 2 * self._alternatives)
         found = dict(zip(whole, self._model.beams(whole, width, self._strength), strict=True))
         return [found.get(request, []) for request in requests]
 
@@ -240,15 +238,17 @@ class Publisher:
             for request, parts in zip(requests, split, strict=True)
             for part in parts
         ]
-        answers = iter(self._model.rewrite(asked, strength=self._strength, shorten=shorten))
-        drafts = [[next(answers).text for _ in parts] for parts in split]
-        if self._asker:
-            self._failures |= {each.text: why for each, why in self._asker.failures.items()}
-            drafts = [[text or each.text] for (text,), each in zip(drafts, requests, strict=True)]
+        answers = self._model.rewrite(asked, strength=self._strength, shorten=shorten)
+        self._failures |= {each.text: self._model.failure(each) for each in asked}
+        outputs = (
+            each.text if self._model.failure(each) else answer.text
+            for each, answer in zip(asked, answers, strict=True)
+        )
+        drafts = [[next(outputs) for _ in parts] for parts in split]
         return [join_parts(texts, self._profile.tokeniser) for texts in drafts]
 
     def _parts(self, text: str) -> list[str]:
-        if self._asker:
+        if self._model.generator.reads_any_length:
             return [text]
         return split_long(text, self._profile.tokeniser, min(self._profile.longest, _LONGEST_PART))
 

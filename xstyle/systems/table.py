@@ -30,6 +30,10 @@ class System:
     in_chain: bool = True  # trained on a planted corpus, and at `smoke`, when none is named
     family: Family = "persona"
     is_guarded: bool = False  # scored as users get it from `transfer --shorten`
+    guard_setting: str | None = None  # a setting that decides that instead
+    # Whether it calls a model that xstyle neither trains nor stores, and which may be on a server.
+    # Such a system reads the settings under `prompted.`, and may not repeat its outputs exactly.
+    is_external: bool = False
     source: str | None = field(default=None, repr=False)  # of a user's own file
     # Of a row that a user named: the system that it is a variant of, or its kind in OUTSIDE.
     base: str | None = None
@@ -158,6 +162,8 @@ _ROWS = (
         "xstyle.systems.prompted:Prompted",
         in_chain=False,
         family="own",
+        guard_setting="prompted.guarded",
+        is_external=True,
     ),
 )
 SYSTEMS = {system.name: system for system in _ROWS}

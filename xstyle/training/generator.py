@@ -86,6 +86,24 @@ class Rewriter(nn.Module, ABC):
         """Words that it has learnt to carry sentiment, which the guard lets change."""
         return frozenset()
 
+    @property
+    def reads_any_length(self) -> bool:
+        """Whether it takes a long post whole. Other generators are given it in parts."""
+        return False
+
+    @property
+    def fallback_candidates(self) -> int:
+        """How many `candidates` to try if the guard refuses a rewrite. With 0, other strengths."""
+        return 0
+
+    def failure(self, request: Request) -> str | None:
+        """Why the latest batch held no rewrite of a request, such as "was cut off"."""
+        return None
+
+    def notices(self) -> list[str]:
+        """Warnings about the latest batch of rewrites."""
+        return []
+
 
 class TextGenerator(Rewriter):
     """Reads and writes posts as they are typed, with their capitals, spacing and links."""

@@ -149,6 +149,8 @@ def train(
     progress: bool = True,
 ) -> Trained:
     """Take all of a method's steps, resuming from `checkpoint` if it is there."""
+    if not method.learners:
+        return Trained(model, [], [], 0)
     trainer = Trainer(model, method, dataset, seed, checkpoint, progress)
     phases = _within_budget(method, dataset)
     if sum(phase.steps for phase in phases) >= _LONG_RUN_STEPS:
