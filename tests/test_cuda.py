@@ -22,7 +22,7 @@ def test_a_model_trained_on_a_gpu_gives_the_same_likelihoods_without_one(
     model = train_model(system, dataset, settings, 0, progress=False).model
     assert model.generator.device.type == "cuda"
     requests = [case.request for case in dataset.cases("dev")[:8]]
-    assert len(model.publish(requests, shorten=True, alternatives=1)) == len(requests)
+    assert len(model.transfer_requests(requests, shorten=True, alternatives=1)) == len(requests)
     outputs = [answer.text for answer in model.rewrite(requests)]
     there = model.log_likelihood(requests, outputs)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)

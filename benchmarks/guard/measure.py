@@ -21,7 +21,7 @@ import xstyle
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import load_dataset
 from xstyle.systems.guard import Guard
-from xstyle.systems.publishing import entailment
+from xstyle.systems.transfer import entailment
 from xstyle.text.platforms import find_links, replace_spans
 
 HERE = Path(__file__).parent

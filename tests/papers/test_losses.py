@@ -12,7 +12,7 @@ from xstyle.layers.tensors import Texts
 from xstyle.papers.mssrnet import Game
 from xstyle.presets import PRESETS
 from xstyle.systems import table
-from xstyle.systems.own import method_class, name_of
+from xstyle.systems.table import method_class, name_of
 from xstyle.training.method import Step
 
 PERSONA = {"embedding", "style_tokens", "post_encoder", "history_encoder", "bi_attention"}

@@ -14,7 +14,7 @@ from xstyle.hub import on_hand
 from xstyle.metrics.meaning import MODELS
 from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model
-from xstyle.systems.publishing import _DEFAULT as GUARD
+from xstyle.systems.transfer import _DEFAULT as GUARD
 from xstyle.training.backbone import _CHINESE, _DEFAULTS, LowRank
 
 KINDS = {"persona+": "encoder-decoder", "mssrnet+": "masked"}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.trained import train_model
 from xstyle.corpus.examples import Request
-from xstyle.plus.marks import LAST, MarkVoice, parse, usage
+from xstyle.plus.chinese import LAST, MarkVoice, parse, usage
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import load_dataset
 from xstyle.systems.model import Model

@@ -20,7 +20,7 @@ from xstyle.errors import InputError, RunError
 from xstyle.layers.transformer import Sequences
 from xstyle.plots.theme import use_theme
 from xstyle.systems import table
-from xstyle.systems.own import method_class, name_of
+from xstyle.systems.table import method_class, name_of
 from xstyle.terminal import Progress
 from xstyle.workflows.chain import NotebookJob, execute_notebook
 from xstyle.workflows.notebooks import code_cells, course_folder, read_notebook

@@ -13,8 +13,7 @@ from xstyle.corpus.examples import Request
 from xstyle.errors import InputError
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.studies import transferred_shares
-from xstyle.plus.mssrnet import Blanked, templates
-from xstyle.plus.ranking import neighbours, untouched
+from xstyle.plus.mssrnet import Blanked, neighbours, templates, untouched
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import load_dataset
 from xstyle.systems.model import Model, build

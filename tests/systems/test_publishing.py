@@ -19,7 +19,7 @@ from xstyle.course.widgets import show_rewrite
 from xstyle.errors import InputError
 from xstyle.systems import table
 from xstyle.systems.model import Model
-from xstyle.systems.own import code_checksum, name_of
+from xstyle.systems.table import code_checksum, name_of
 from xstyle.text.punctuation import split_thread
 from xstyle.text.tokens import Tokeniser
 
@@ -112,7 +112,7 @@ def test_a_stored_model_keeps_the_facts(name):
     model = xstyle.load_model(MODELS / name)
     text = f"I did not pay @ann the 12 euros on Friday. Sorry! {LINK}"
     requests = [Request(text, style, ("An earlier post.",)) for style in model.styles]
-    for rewrite in model.publish(requests, alternatives=2):
+    for rewrite in model.transfer_requests(requests, alternatives=2):
         for each in (rewrite, *rewrite.alternatives):
             assert regex.search(rf"(?i)(not|n't) pay @ann .*12 euros .*Friday.*{LINK}", each)
 
@@ -230,7 +230,7 @@ def test_the_command_reads_private_history_only_when_asked(writing, monkeypatch,
     file.write_text("text,visibility\nFor all to see,public\nFor me alone,private\n")
     monkeypatch.setattr(xstyle, "load_model", lambda *_, **__: model)
     monkeypatch.setattr(
-        model, "publish", lambda asked, **_: histories.append(asked[0].history) or []
+        model, "transfer_requests", lambda asked, **_: histories.append(asked[0].history) or []
     )
     for flags in ([], ["--keep-private"]):
         command("model", "--to", "twitter", "--history", file, *flags, "Hi")

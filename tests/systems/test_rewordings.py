@@ -3,7 +3,7 @@
 import pytest
 
 from xstyle.systems.guard import Guard
-from xstyle.systems.publishing import entailment
+from xstyle.systems.transfer import entailment
 
 SOURCE = "Ann handed 12 parcels to the couriers on Friday, and they may not arrive."
 SIGNED = [f"{post} >> Walt" for post in ("Fixed the roof.", "Beans are up.", "Rain again.")]

@@ -29,13 +29,13 @@ from torch import nn
 from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.examples import Request
 from xstyle.layers.decoding import SLACK, Memory, TextDecoder
-from xstyle.layers.tensors import END, Soft, Texts, padded, until_end
+from xstyle.layers.tensors import END, Soft, Texts, length_mask, padded, until_end
 from xstyle.layers.transformer import MultiHeadAttention
 from xstyle.metrics.judges import Judges
 from xstyle.metrics.personalisation import CANDIDATES, Trial
 from xstyle.metrics.transfer import Rewrites
-from xstyle.plus.bart import Writer
-from xstyle.plus.history import Ids, is_within
+from xstyle.plus.bart import BartRewriter
+from xstyle.plus.history import Ids
 from xstyle.presets import UNAIDED
 from xstyle.settings import Settings
 from xstyle.systems.model import Model, build
@@ -94,7 +94,7 @@ Rival = Callable[[Sequence[Ids], int], list[list[int]]]
 
 
 @torch.no_grad()
-def plain_backbone(writer: Writer) -> Any:
+def plain_backbone(writer: BartRewriter) -> Any:
     """transformers' own BART in float32, with the trained changes added to its weights."""
     weights = {
         name.replace(".fixed.", ".").replace(".learnt.", "."): value.float()
@@ -110,7 +110,7 @@ def plain_backbone(writer: Writer) -> Any:
     return network.eval()
 
 
-def transformers_rival(writer: Writer) -> Rival:
+def transformers_rival(writer: BartRewriter) -> Rival:
     """Greedy `generate` with its cache. With no end mark to look for, it filters no scores."""
     from transformers import GenerationConfig
 
@@ -122,14 +122,14 @@ def transformers_rival(writer: Writer) -> Rival:
 
     @torch.inference_mode()
     def write(posts: Sequence[Ids], steps: int) -> list[list[int]]:
-        ids, is_real = padded(posts, writer.device), is_within(posts, writer.device)
+        ids, is_real = padded(posts, writer.device), length_mask(posts, writer.device)
         written = network.generate(ids, attention_mask=is_real, max_new_tokens=steps)
         return list(written[:, 1:].tolist())
 
     return write
 
 
-def ctranslate2_rival(writer: Writer) -> Rival:
+def ctranslate2_rival(writer: BartRewriter) -> Rival:
     """A float32 `Translator` with a beam of one."""
     import ctranslate2
 
@@ -156,7 +156,7 @@ _BATCH, _POSTS, _SINGLE_POSTS = 64, 1000, 8
 GENERATE = "transformers' generate, float32"
 
 
-def batches(writer: Writer, cases: Sequence[Case], rival: Rival) -> list[Ratio]:
+def batches(writer: BartRewriter, cases: Sequence[Case], rival: Rival) -> list[Ratio]:
     """Both sides get the same batches, sorted by length. So long a piece of work is timed once."""
     requests = sorted(_requests(cases, _POSTS), key=lambda each: writer.length(each.text))
     groups = [requests[first : first + _BATCH] for first in range(0, len(requests), _BATCH)]
@@ -164,7 +164,7 @@ def batches(writer: Writer, cases: Sequence[Case], rival: Rival) -> list[Ratio]:
     return [Ratio.of_times(f"{len(requests):,} posts", GENERATE, ours, theirs, target=2)]
 
 
-def latency(writer: Writer, cases: Sequence[Case], rivals: dict[str, Rival]) -> list[Ratio]:
+def latency(writer: BartRewriter, cases: Sequence[Case], rivals: dict[str, Rival]) -> list[Ratio]:
     groups = [[request] for request in _requests(cases, _SINGLE_POSTS)]
     for group in groups:
         writer.rewrite(group, shorten=False)  # it keeps what it has read of a history
@@ -188,7 +188,7 @@ def uma(model: Model, trials: Sequence[Trial]) -> list[Ratio]:
 
 
 def _against(
-    writer: Writer, groups: list[list[Request]], rivals: Sequence[Rival], rounds: int = 3
+    writer: BartRewriter, groups: list[list[Request]], rivals: Sequence[Rival], rounds: int = 3
 ) -> list[float]:
     """A rival takes as many steps as each group's longest rewrite has subwords."""
     steps: list[int] = []
@@ -282,8 +282,8 @@ def tuning(dataset: Dataset, settings: Settings) -> Ratio:
 
     def theirs() -> None:
         device = writer.device
-        labels = padded(targets, device).masked_fill(~is_within(targets, device), -100)
-        plain(padded(sources, device), is_within(sources, device), labels=labels).loss.backward()
+        labels = padded(targets, device).masked_fill(~length_mask(targets, device), -100)
+        plain(padded(sources, device), length_mask(sources, device), labels=labels).loss.backward()
         optimiser.step()
         optimiser.zero_grad()
 

@@ -20,7 +20,7 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.sources import Sources, corpus_kind
 from xstyle.errors import InputError, needs_extra, unknown_name
 from xstyle.metrics.personalisation import Trial, draw_trials
-from xstyle.plus.bart import Writer
+from xstyle.plus.bart import BartRewriter
 from xstyle.runs.plan import Names, Plan, parse_names
 from xstyle.runs.provenance import provenance
 from xstyle.settings import Settings
@@ -197,14 +197,14 @@ class _Suite:
         return ratios
 
     @cached_property
-    def _writer(self) -> Writer | None:
+    def _writer(self) -> BartRewriter | None:
         """Above `smoke`, it takes too long to be trained in passing."""
         if not self.dataset.has_authors or not (
             self._plan.preset == "smoke" or find_folder("model", self._key("persona+"))
         ):
             return None
         generator = self._trained("persona+").generator
-        return generator if isinstance(generator, Writer) else None
+        return generator if isinstance(generator, BartRewriter) else None
 
     def _key(self, system: str) -> str:
         return self._plan.experiment(system, 0).keys("cpu").model

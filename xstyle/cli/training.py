@@ -94,7 +94,7 @@ def train(
     max_time: options.MaxTime = None,
 ) -> None:
     """Train and score one system, without notebooks."""
-    from xstyle.systems.own import name_of
+    from xstyle.systems.table import name_of
 
     finished = xstyle.train(
         system,

@@ -20,7 +20,7 @@ from xstyle.layers.transformer import Sequences
 from xstyle.papers.persona import PersonaGenerator
 from xstyle.report.markup import note_html
 from xstyle.runs.run import Run
-from xstyle.systems.own import method_class, name_of
+from xstyle.systems.table import method_class, name_of
 from xstyle.training.generator import Item
 from xstyle.training.profile import Profile
 

@@ -33,8 +33,8 @@ from xstyle.layers.tensors import Texts, in_groups
 from xstyle.layers.transformer import Encoder, Sequences
 from xstyle.papers.mssrnet import Fusion, MSSRNetGenerator, PooledTransformer, StyleGenerator
 from xstyle.papers.persona import PersonaGenerator
-from xstyle.plus.bart import Writer
-from xstyle.plus.marks import MarkEditor
+from xstyle.plus.bart import BartRewriter
+from xstyle.plus.chinese import PunctuationEditor
 from xstyle.plus.mssrnet import SpanFiller
 from xstyle.settings import Settings
 from xstyle.training.generator import (
@@ -203,8 +203,8 @@ def _empty(kind: Any, record: Mapping[str, Any], stored: Mapping[str, Any]) -> n
 _THEN: dict[type[Rewriter], type[Rewriter]] = {
     PersonaGenerator: PersonaNetwork,
     MSSRNetGenerator: MSSRNetNetwork,
-    Writer: PersonaPlusGenerator,
-    MarkEditor: PersonaPlusGenerator,
+    BartRewriter: PersonaPlusGenerator,
+    PunctuationEditor: PersonaPlusGenerator,
     SpanFiller: RefereedGenerator,
 }
 

@@ -25,6 +25,12 @@ def padded(rows: Sequence[Sequence[int] | np.ndarray], device: torch.device) -> 
     return torch.from_numpy(table).to(device)
 
 
+def length_mask(rows: Sequence[Sequence[object]], device: torch.device) -> Tensor:
+    """False where rows of these lengths are padded: (B, T)."""
+    lengths = torch.tensor(list(map(len, rows)), device=device)
+    return torch.arange(int(lengths.max()), device=device) < lengths[:, None]
+
+
 def rows_of(batch: Batch, rows: Tensor) -> Batch:
     """Those rows of a tensor, or of every tensor in a named tuple, however nested."""
     if isinstance(batch, tuple):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.corpus.examples import Answer, Request
-from xstyle.layers.tensors import in_row_order, padded, rows_of, similar_lengths
+from xstyle.layers.tensors import in_row_order, length_mask, padded, rows_of, similar_lengths
 from xstyle.layers.transformer import KeysValues, Sequences
 from xstyle.plus.examples import Pair
 from xstyle.plus.history import (
@@ -24,7 +24,6 @@ from xstyle.plus.history import (
     Lexicon,
     Pieces,
     Recurring,
-    is_within,
 )
 from xstyle.plus.voices import spelt_out
 from xstyle.settings import Settings
@@ -120,7 +119,7 @@ class Output:
         return len(self.written) > 2 * len(self.source) + 24
 
 
-class Writer(Tuned, TextGenerator):
+class BartRewriter(Tuned, TextGenerator):
     """Rewrites a post subword by subword, for a style, in the voice of a history."""
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
@@ -162,7 +161,7 @@ class Writer(Tuned, TextGenerator):
         if self.settings.plus.wiring == "pasted":
             pasted = (sum(history[-_PASTED_POSTS:], ()) for history in histories)
             sources = [before + source for before, source in zip(pasted, sources, strict=True)]
-        is_real, table = is_within(sources, self.device), self.table
+        is_real, table = length_mask(sources, self.device), self.table
         post = self.backbone.model.encoder(padded(sources, self.device), is_real).last_hidden_state
         styles = [self.profile.style_number(request.target) for request in requests]
         cutting = torch.tensor(cuts, device=self.device)[:, None] * self.conditions[-1]
@@ -227,7 +226,7 @@ class Writer(Tuned, TextGenerator):
         ids = padded([self._opening[:1] + target for target in targets], self.device)
         places = torch.arange(ids.shape[1] - 1, device=self.device)[None]
         states = self.decode(encoded, ids[:, :-1], places).last_hidden_state[:, 1:]
-        latest, wanted, is_real = ids[:, 1:-1], ids[:, 2:], is_within(targets, self.device)[:, 1:]
+        latest, wanted, is_real = ids[:, 1:-1], ids[:, 2:], length_mask(targets, self.device)[:, 1:]
         table, columns = self.table, wanted[is_real]
         if self.training:  # the whole vocabulary would be a third of the work
             read = [token for pair in pairs for token in self.ids(pair.request.text)]

@@ -20,7 +20,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from xstyle.layers.tensors import padded
+from xstyle.layers.tensors import length_mask, padded
 from xstyle.layers.transformer import KeysValues, MultiHeadAttention, Sequences
 from xstyle.papers.persona import BiAttention, HistoryEncoder, RoutingGate
 from xstyle.settings import Settings
@@ -104,22 +104,16 @@ class HistoryPath(nn.Module):
         if new := [post for post in posts if post not in read]:
             distinct, places = padded(new, table.device).unique(return_inverse=True)
             words = nn.functional.embedding(places, self.words(table[distinct].float()))
-            found = self.encoder(Sequences(words, is_within(new, table.device)))
+            found = self.encoder(Sequences(words, length_mask(new, table.device)))
             read.update(zip(new, found.unbind(), strict=True))
         vectors = torch.stack([self.no_history[0], *(read[post] for post in posts)])
         numbers = {post: number for number, post in enumerate(posts, 1)}
         rows = [[numbers[post] for post in history] or [0] for history in histories]
         chosen = nn.functional.embedding(padded(rows, table.device), vectors)
-        return Sequences(chosen, is_within(rows, table.device))
+        return Sequences(chosen, length_mask(rows, table.device))
 
     def _forget(self, *_: object) -> None:
         self._read = {}
-
-
-def is_within(rows: Sequence[Sequence[object]], device: torch.device) -> Tensor:
-    """False where rows of these lengths are padded: (B, T)."""
-    lengths = torch.tensor(list(map(len, rows)), device=device)
-    return torch.arange(int(lengths.max()), device=device) < lengths[:, None]
 
 
 class Recurring(NamedTuple):

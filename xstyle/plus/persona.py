@@ -9,9 +9,9 @@ import torch
 
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
-from xstyle.plus.bart import Writer
+from xstyle.plus.bart import BartRewriter
+from xstyle.plus.chinese import MarkExamples, PunctuationEditor
 from xstyle.plus.examples import Examples, Pair, strangers
-from xstyle.plus.marks import MarkEditor, MarkExamples
 from xstyle.settings import Settings
 from xstyle.training.generator import Rewriter
 from xstyle.training.method import MERIT, DevCheck, Figures, Losses, Method, Phase, Step
@@ -25,11 +25,14 @@ if TYPE_CHECKING:
 class PersonaPlus(Method):
     """For Chinese, no pretrained encoder-decoder is needed: it edits a post's marks alone."""
 
-    generator_class = Writer
+    generator_class = BartRewriter
     warm_phases = 0
 
     def __init__(
-        self, generator: Writer | MarkEditor, training_set: TrainingSet, settings: Settings
+        self,
+        generator: BartRewriter | PunctuationEditor,
+        training_set: TrainingSet,
+        settings: Settings,
     ) -> None:
         super().__init__(generator, training_set, settings)
         self.generator = generator
@@ -38,14 +41,14 @@ class PersonaPlus(Method):
 
     @classmethod
     def generator_for(cls, profile: Profile) -> type[Rewriter]:
-        return MarkEditor if profile.segmentation == "jieba" else cls.generator_class
+        return PunctuationEditor if profile.segmentation == "jieba" else cls.generator_class
 
     @classmethod
     def adaptation(cls) -> type[Method]:
         return Adapting
 
     def examples_of(self, posts: Sequence[Example]) -> Examples | MarkExamples:
-        kind = MarkExamples if isinstance(self.generator, MarkEditor) else Examples
+        kind = MarkExamples if isinstance(self.generator, PunctuationEditor) else Examples
         return kind(posts, self.training_set.histories, self.generator.profile, self.settings)
 
     def guide(self, dataset: Dataset, model: "Model") -> DevCheck:
@@ -73,7 +76,10 @@ class Adapting(PersonaPlus):
     is_adapting = True
 
     def __init__(
-        self, generator: Writer | MarkEditor, training_set: TrainingSet, settings: Settings
+        self,
+        generator: BartRewriter | PunctuationEditor,
+        training_set: TrainingSet,
+        settings: Settings,
     ) -> None:
         own = replace(settings.plus, strangers=0, generated_voices=0.3)
         train = replace(settings.train, steps=settings.train.adapt_steps)
@@ -93,7 +99,7 @@ class LikelihoodCheck:
     """Merit is the geometric mean of the probability of each choice in some dev targets."""
 
     def __init__(
-        self, generator: Writer | MarkEditor, pairs: Sequence[Pair], dataset: Dataset
+        self, generator: BartRewriter | PunctuationEditor, pairs: Sequence[Pair], dataset: Dataset
     ) -> None:
         self._generator, self._pairs = generator, pairs
         cases = dataset.cases("dev")

@@ -24,8 +24,7 @@ from xstyle.runs.folder import kit_judges
 from xstyle.runs.scoring import Likelihood, Outputs, misalignments, submissions_of
 from xstyle.settings import ADDRESS, PromptedSettings, Settings, check_limits, without_address
 from xstyle.systems.model import Model
-from xstyle.systems.own import name_of
-from xstyle.systems.table import OWN, PROMPTED, SYSTEMS, System, find_system
+from xstyle.systems.table import OWN, PROMPTED, SYSTEMS, System, find_system, name_of
 from xstyle.terminal import say
 
 if TYPE_CHECKING:

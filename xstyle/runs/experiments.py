@@ -26,8 +26,7 @@ from xstyle.metrics.catalogue import REAL_TEXT
 from xstyle.metrics.submissions import Submission, case_record
 from xstyle.runs.provenance import machine_digest
 from xstyle.settings import EvalSettings, PromptedSettings, Settings
-from xstyle.systems.own import enter
-from xstyle.systems.table import CONTROLS, HUMAN, PUBLISHING, System, find_system
+from xstyle.systems.table import CONTROLS, GUARD_MODULE, HUMAN, System, find_system, register
 
 if TYPE_CHECKING:
     from xstyle.metrics.evaluator import Evaluator
@@ -129,7 +128,7 @@ class Experiment:
         else:
             inputs = {k: value for k, value in inputs.items() if not k.startswith("prompted.")}
         model = stage_key(inputs, modules, _TRAINING_PACKAGES)
-        writers = ["xstyle.corpus.dataset", *[PUBLISHING] * self.is_guarded]
+        writers = ["xstyle.corpus.dataset", *[GUARD_MODULE] * self.is_guarded]
         outputs = stage_key({"model": model, "split": self.split}, writers)
         # Scores made offline lack some metrics, and must not pass for whole ones later.
         scoring.update(outputs=outputs, threads=self.settings.threads, judges=self._pretrained)
@@ -157,7 +156,7 @@ def run_experiment(experiment: Experiment) -> Outcome:
     import sklearn  # noqa: F401
 
     if experiment.own and experiment.own.source:
-        enter(replace(experiment.own, name=experiment.method))
+        register(replace(experiment.own, name=experiment.method))
     # Threads change the order of sums, and a cluster's worker may have any number of them.
     with threadpool_limits(experiment.settings.threads):
         return _Stages(experiment).outcome()
@@ -203,7 +202,7 @@ class Published:
         self._model, self.log_likelihood = model, model.log_likelihood
 
     def texts(self, requests: Sequence[Request]) -> list[str]:
-        return list(map(str, self._model.publish(requests, shorten=True)))
+        return list(map(str, self._model.transfer_requests(requests, shorten=True)))
 
     def rewrite(self, requests: Sequence[Request]) -> list[Answer]:
         texts = self.texts(requests)

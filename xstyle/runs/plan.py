@@ -24,8 +24,7 @@ from xstyle.errors import InputError
 from xstyle.presets import resolve_settings
 from xstyle.runs.experiments import UNTRAINED, Experiment, Files, Records, digest_files, untrained
 from xstyle.settings import ADDRESS, DataSettings, Settings
-from xstyle.systems.own import name_of
-from xstyle.systems.table import CONTROLS, OWN, SYSTEMS, find_system
+from xstyle.systems.table import CONTROLS, OWN, SYSTEMS, find_system, name_of
 from xstyle.text.platforms import find_platform
 
 STAGE = "data"

@@ -21,8 +21,15 @@ from xstyle.corpus.rewrite import Rewrite
 from xstyle.errors import InputError
 from xstyle.files import read_folder
 from xstyle.settings import ADDRESS, REMOVED, Settings, without_address
-from xstyle.systems.own import code_checksum, method_class
-from xstyle.systems.table import OWN, PROMPTED, PUBLISHING, SYSTEMS, find_system
+from xstyle.systems.table import (
+    GUARD_MODULE,
+    OWN,
+    PROMPTED,
+    SYSTEMS,
+    code_checksum,
+    find_system,
+    method_class,
+)
 from xstyle.text.surface import OutputToken, attach, restore
 from xstyle.text.tokens import Tokeniser, has_link
 from xstyle.training.generator import Draft, Generator, Item, Rewriter, TextGenerator, Tokens
@@ -78,7 +85,9 @@ class Model:
         in place of a thread, and `alternatives` for at most so many other rewrites.
         """
         asked = [Request(_text(text), to, self._recent(history))]
-        return self.publish(asked, strength=strength, shorten=shorten, alternatives=alternatives)[0]
+        return self.transfer_requests(
+            asked, strength=strength, shorten=shorten, alternatives=alternatives
+        )[0]
 
     def transfer_lines(
         self,
@@ -95,11 +104,11 @@ class Model:
         self.check_strength(strength)
         posts, lines = self._recent(history), iter(lines)
         while chunk := [Request(_text(line), to, posts) for line in islice(lines, _CHUNK)]:
-            yield from self.publish(
+            yield from self.transfer_requests(
                 chunk, strength=strength, shorten=shorten, alternatives=alternatives
             )
 
-    def publish(
+    def transfer_requests(
         self,
         requests: Sequence[Request],
         *,
@@ -114,7 +123,7 @@ class Model:
                 f"alternatives={alternatives!r}: choose a whole number from 0 to "
                 f"{_MOST_ALTERNATIVES}"
             )
-        return resolve_name(f"{PUBLISHING}:Publisher")(self, strength, alternatives)(
+        return resolve_name(f"{GUARD_MODULE}:Publisher")(self, strength, alternatives)(
             requests, shorten
         )
 

@@ -210,8 +210,8 @@ class AnyStyle(Model):
         if not (isinstance(style, str) and style.strip()):
             raise InputError(f"{style!r} is no style: name one, such as twitter or formal")
 
-    def publish(self, requests: Sequence[Request], **options: Any) -> list[Rewrite]:
-        return self._by_kind(requests, lambda model, some: model.publish(some, **options))
+    def transfer_requests(self, requests: Sequence[Request], **options: Any) -> list[Rewrite]:
+        return self._by_kind(requests, lambda model, some: model.transfer_requests(some, **options))
 
     def rewrite(self, requests: Sequence[Request], **options: Any) -> list[Answer]:
         return self._by_kind(requests, lambda model, some: model.rewrite(some, **options))

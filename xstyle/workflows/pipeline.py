@@ -17,8 +17,7 @@ from xstyle.runs.folder import RunFolder
 from xstyle.runs.plan import Names, Plan, Seeds, default_folder, parse_names
 from xstyle.runs.run import Run, compute
 from xstyle.runs.workers import Workers, deadline
-from xstyle.systems.own import name_of
-from xstyle.systems.table import find_system
+from xstyle.systems.table import find_system, name_of
 from xstyle.terminal import say
 
 if TYPE_CHECKING:

@@ -17,10 +17,10 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.corpus.examples import Answer, Example, Histories, Request
-from xstyle.layers.tensors import in_groups, padded
+from xstyle.layers.tensors import in_groups, length_mask, padded
 from xstyle.layers.transformer import Sequences
 from xstyle.plus.examples import Pair
-from xstyle.plus.history import HistoryPath, Ids, is_within
+from xstyle.plus.history import HistoryPath, Ids
 from xstyle.plus.voices import EMOJI, entries, is_grave
 from xstyle.settings import Settings
 from xstyle.text.platforms import find_links
@@ -180,7 +180,7 @@ def gaps_of(post: Post, known: Usage) -> list[Gap]:
     return found
 
 
-class MarkEditor(Tuned, TextGenerator):
+class PunctuationEditor(Tuned, TextGenerator):
     """Scores each gap's options, from the encoder's states beside it and from the history."""
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
@@ -221,7 +221,7 @@ class MarkEditor(Tuned, TextGenerator):
             texts, truncation=True, max_length=_LONGEST, return_offsets_mapping=True
         )
         ids, rows = read["input_ids"], [texts.index(request.text) for request in requests]
-        is_real = is_within(ids, self.device)
+        is_real = length_mask(ids, self.device)
         states = self.backbone(padded(ids, self.device), is_real).last_hidden_state.float()
         post = Sequences(states[rows], is_real[rows])
         if self.path:
@@ -242,7 +242,7 @@ class MarkEditor(Tuned, TextGenerator):
         state = self.context(torch.cat(around, dim=1)) + 5 * options[:, 0]
         query = self.query(state + self.labels(torch.tensor(labels, device=self.device)))
         scores = (torch.cat([options, features], dim=2) @ query[..., None])[..., 0]
-        is_option = is_within([gap.options for gap in every], self.device)
+        is_option = length_mask([gap.options for gap in every], self.device)
         return scores.masked_fill(~is_option, -torch.inf).log_softmax(dim=1)
 
     def _options(self, gaps: Sequence[Gap]) -> tuple[Tensor, Tensor]:
