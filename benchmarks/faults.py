@@ -20,8 +20,8 @@ import xstyle
 from xstyle.metrics.intervals import Measure
 from xstyle.nightly.checks import FALL, sign
 from xstyle.nightly.comparison import judge
-from xstyle.nightly.record import Record
-from xstyle.report.references import reference_folder
+from xstyle.nightly.snapshot import Snapshot
+from xstyle.report.tables import reference_folder
 from xstyle.workflows.chain import PARAMETERS
 
 MAIN = "persona,style-transformer,mssrnet"
@@ -105,9 +105,9 @@ def write_quitter(path: Path) -> None:
     nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
 
 
-def lowered(run: Record, system: str, metric: str) -> Record:
+def lowered(run: Snapshot, system: str, metric: str) -> Snapshot:
     """The run with a share worse by 0.1, as cases drawn at random get the worst score."""
-    [row] = run.places[system, metric, "all"]
+    [row] = run.scores[system, metric, "all"]
     [cases] = run.cases_of([row])
     scores, worst = cases.per_case(), float(sign(metric) < 0)
     order = np.random.default_rng(0).permutation(len(scores))
@@ -115,10 +115,10 @@ def lowered(run: Record, system: str, metric: str) -> Record:
     scores[order[: np.searchsorted(lost, FALL) + 1]] = worst
     rows = [row._replace(value=float(scores.mean())) if each is row else each for each in run.rows]
     worse = replace(cases, measure=Measure.mean(scores, ""))
-    return Record(run.manifest, rows, run.cases | {(system, row.seed, metric): worse})
+    return Snapshot(run.manifest, rows, run.cases | {(system, row.seed, metric): worse})
 
 
-def falls_seen(reference: Record, run: Record) -> dict[str, bool]:
+def falls_seen(reference: Snapshot, run: Snapshot) -> dict[str, bool]:
     """Whether each headline share, lowered alone, turns its own check red."""
     seen = {}
     for name in judge(reference, run).margins:
@@ -129,14 +129,14 @@ def falls_seen(reference: Record, run: Record) -> dict[str, bool]:
     return seen
 
 
-def of_seeds(run: Record, seeds: set[int]) -> Record:
-    return run.keeping([row for row in run.rows if row.seed in (None, *seeds)])
+def of_seeds(run: Snapshot, seeds: set[int]) -> Snapshot:
+    return run.with_rows([row for row in run.rows if row.seed in (None, *seeds)])
 
 
-def false_alarms(reference: Record, run: Record) -> dict[str, bool]:
+def false_alarms(reference: Snapshot, run: Snapshot) -> dict[str, bool]:
     """Whether a sound run is red in two harder settings."""
     entries = [e | {"seed": e["seed"] and 0, "key": ""} for e in run.manifest["experiments"]]
-    reseeded = Record(
+    reseeded = Snapshot(
         run.manifest | {"experiments": entries},
         [row._replace(seed=row.seed and 0) for row in run.rows],
         {(s, seed and 0, m): replace(c, seed=seed and 0) for (s, seed, m), c in run.cases.items()},
@@ -150,7 +150,7 @@ def false_alarms(reference: Record, run: Record) -> dict[str, bool]:
 def main(work: Path, chosen: list[str]) -> bool:
     if run(work, "reference-run", "--seeds", 5)[0]:
         sys.exit("the reference run failed")
-    reference = Record.read(xstyle.accept(work / "reference-run", work / "reference", force=True))
+    reference = Snapshot.read(xstyle.accept(work / "reference-run", work / "reference", force=True))
     cases = dict.fromkeys(FAULTS, (1, "RED", 0)) | {EARLY_EXIT: (3, "RED", 0)}
     cases |= {f"seed-{seed}": (0, "GREEN", seed) for seed in (0, *SEEDS)}
     is_right, seen, tried = [], Counter(), Counter()
@@ -159,7 +159,7 @@ def main(work: Path, chosen: list[str]) -> bool:
         status, line = run(work, case, "--against", work / "reference", "--seed", seed)
         is_right.append(status == wanted and line.startswith(colour))
         print(f"{'ok' if is_right[-1] else 'WRONG'}: {case}, status {status}, {line}", flush=True)
-        done = Record.read(work / case)
+        done = Snapshot.read(work / case)
         if case in FAULTS and done.systems:
             verdict = judge(of_seeds(reference, {1, 2, 3, 4}), done, done.systems)
             is_right.append(not verdict.is_green)

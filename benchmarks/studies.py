@@ -19,7 +19,7 @@ from xstyle.metrics.submissions import read_submissions
 from xstyle.plots.papers import dial_over_published
 from xstyle.plots.scores import figure_bytes
 from xstyle.plots.theme import use_theme
-from xstyle.report.references import STUDIES, STUDIES_FORMAT, reference_folder
+from xstyle.report.tables import STUDIES, STUDIES_FORMAT, reference_folder
 from xstyle.runs import Run
 from xstyle.runs.rescoring import dial
 

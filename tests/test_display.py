@@ -12,9 +12,8 @@ from matplotlib.figure import Figure
 
 from xstyle.course import display
 from xstyle.plots.scores import figure_bytes
-from xstyle.plots.theme import plain, system_colour, use_theme
-from xstyle.report.markup import table_html
-from xstyle.report.tables import csv_bytes
+from xstyle.plots.theme import safe_label, system_colour, use_theme
+from xstyle.report.tables import csv_bytes, table_html
 
 HOSTILE = r'<script>alert("x")</script> costs $5 or $\frac{ & 今天天气 🤪'
 
@@ -59,9 +58,9 @@ def test_every_glyph_of_a_label_is_drawn(kind):
         warnings.filterwarnings("error", "Glyph")
         use_theme()
         figure = Figure(figsize=(2, 1), layout="none")
-        figure.subplots().set(xlim=(-2, 2), title=plain(HOSTILE))
+        figure.subplots().set(xlim=(-2, 2), title=safe_label(HOSTILE))
         assert figure_bytes(figure, kind)[1:4].decode().lower() == kind
-    assert plain("今天天气 $1") == r"今天天气 \$1"
+    assert safe_label("今天天气 $1") == r"今天天气 \$1"
 
 
 def test_the_main_systems_differ_in_colour():

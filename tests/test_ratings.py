@@ -6,7 +6,7 @@ import pytest
 import xstyle
 from xstyle.errors import InputError
 from xstyle.metrics.intervals import krippendorff_alpha
-from xstyle.report.ratings import ASPECTS, read_sheets, write_sheet
+from xstyle.report.review import ASPECTS, read_sheets, write_sheet
 
 
 @pytest.fixture(scope="module")

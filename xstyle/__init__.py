@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from xstyle.corpus.sources import read_history as read_history
     from xstyle.corpus.summary import describe as describe
     from xstyle.nightly.comparison import compare as compare
-    from xstyle.report.browser import browse as browse
     from xstyle.report.exports import export as export
+    from xstyle.report.review import browse as browse
     from xstyle.runs.additions import load_model as load_model
     from xstyle.runs.additions import prompted as prompted
     from xstyle.runs.rescoring import rescore as rescore
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 _HOMES = {
     "accept": "xstyle.workflows.sharing",
-    "browse": "xstyle.report.browser",
+    "browse": "xstyle.report.review",
     "cases_to_rewrite": "xstyle.runs.scoring",
     "compare": "xstyle.nightly.comparison",
     "describe": "xstyle.corpus.summary",

@@ -11,7 +11,7 @@ import xstyle
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Request
 from xstyle.corpus.sources import load_corpus
-from xstyle.report.ratings import read_sheets
+from xstyle.report.review import read_sheets
 from xstyle.runs.verdict import Verdict
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"

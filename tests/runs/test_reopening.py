@@ -12,7 +12,7 @@ import xstyle
 from xstyle.cache import stage_folder
 from xstyle.errors import InputError
 from xstyle.files import write_atomically
-from xstyle.report.ratings import write_sheet
+from xstyle.report.review import write_sheet
 from xstyle.report.tables import leaderboard
 from xstyle.runs.experiments import Outcome
 from xstyle.runs.folder import RunFolder

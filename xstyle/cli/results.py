@@ -154,7 +154,7 @@ def rate(
     force: Force = False,
 ) -> None:
     """Write a blind sheet for people to rate rewrites on, or sum up the filled sheets."""
-    from xstyle.report.ratings import read_sheets, write_sheet
+    from xstyle.report.review import read_sheets, write_sheet
 
     if not sheets:
         count = {} if posts is None else {"posts": posts}

@@ -6,14 +6,17 @@ from typing import Any
 
 import pandas as pd
 from IPython.display import Image, display
+from markupsafe import Markup
 
-from xstyle.report.markup import PLAIN, glossed_edits_html, note_html, table_html
+from xstyle.report.tables import glossed_edits_html, glossed_html, table_html
 from xstyle.terminal import counted, is_live, waiting
 
 __all__ = ["counted", "figure", "note", "rewrites", "source", "table", "waiting"]
 
 # Keys of an output's metadata: whose source it shows, and what an exercise's check found.
 SOURCE_OF, CHECKED = "xstyle_source", "xstyle_check"
+# Without these classes Jupyter would typeset whatever lies between two dollar signs.
+_NO_MATHJAX = "tex2jax_ignore mathjax_ignore"
 
 
 def source(*objects: Any) -> None:
@@ -31,6 +34,12 @@ def source_markdown(obj: Any) -> str:
 def note(text: str) -> None:
     """Show a remark or a verdict, as plain text."""
     show(note_html(text), text)
+
+
+def note_html(text: str, colour: str = "#0072B2") -> Markup:
+    style = f"border-left:4px solid {colour};padding:.3em .8em;white-space:pre-wrap"
+    lines = Markup("\n").join(map(glossed_html, text.split("\n")))
+    return Markup('<div style="{}">{}</div>').format(style, lines)
 
 
 def table(frame: pd.DataFrame | pd.Series) -> None:
@@ -58,5 +67,5 @@ def figure(drawn: Any) -> None:
 
 def show(html: str, text: str, **metadata: str) -> None:
     """Show HTML that is safe already, or `text` where HTML cannot be shown."""
-    wrapped = f'<div class="{PLAIN}" style="overflow-x:auto">{html}</div>'
+    wrapped = f'<div class="{_NO_MATHJAX}" style="overflow-x:auto">{html}</div>'
     display({"text/html": wrapped, "text/plain": text}, metadata=metadata, raw=True)

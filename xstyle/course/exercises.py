@@ -14,11 +14,11 @@ from typing import Any
 import torch
 
 from xstyle.course import display
+from xstyle.course.display import note_html
 from xstyle.course.tasks import TASKS, Answer, Mark, agree
 from xstyle.errors import InputError, unknown_name
 from xstyle.layers.transformer import Sequences
 from xstyle.papers.persona import PersonaGenerator
-from xstyle.report.markup import note_html
 from xstyle.runs.run import Run
 from xstyle.systems.table import method_class, name_of
 from xstyle.training.generator import Item

@@ -20,10 +20,10 @@ import pandas as pd
 
 from xstyle.metrics.catalogue import ALL, COLUMNS, METRICS, Row
 from xstyle.metrics.paired import Gap, SeedSpread, can_pair, case_gap, paired_gap
-from xstyle.nightly.record import MAIN_SYSTEMS, Record, headline_metrics
+from xstyle.nightly.snapshot import MAIN_SYSTEMS, Snapshot, headline_metrics
 from xstyle.report import claims
-from xstyle.report.references import reference_folder
 from xstyle.report.significance import CHANCE
+from xstyle.report.tables import reference_folder
 from xstyle.runs.experiments import UNTRAINED
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.verdict import COARSE, UNCOUNTED, WHOLE_RUN, Check, State
@@ -50,7 +50,7 @@ class Basis(Enum):
 class Side(NamedTuple):
     """One score of a run: a row for each seed."""
 
-    run: Record
+    run: Snapshot
     rows: Sequence[Row]
 
     @property
@@ -192,8 +192,8 @@ def measured_spreads(is_generated: bool) -> dict[tuple[str, bool], list[tuple[st
     spreads = defaultdict(list)
     for corpus in ("planted",) if is_generated else ("senate", "yelp"):
         folder = RunFolder(reference_folder(corpus))
-        run = Record(folder.manifest, list(map(Row.from_record, folder.rows())), {})
-        for (system, metric, direction), rows in run.places.items():
+        run = Snapshot(folder.manifest, list(map(Row.from_record, folder.rows())), {})
+        for (system, metric, direction), rows in run.scores.items():
             if len(rows) >= FEWEST_SEEDS:
                 spreads[metric, direction == ALL].append((system, _spread(rows)))
     return dict(spreads)
@@ -206,8 +206,8 @@ COMPARED, REVERSED = "How the systems were compared", "Claims that the reference
 class Findings:
     """What goes into a verdict. `old` holds only rows that were measured as those of `new` were."""
 
-    old: Record
-    new: Record
+    old: Snapshot
+    new: Snapshot
     checks: list[Check] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -217,8 +217,8 @@ class Findings:
         """Headline systems' pooled scores are checks. Any other large move is a warning."""
         moved: list[Check] = []
         bases: dict[Basis, dict[str, None]] = defaultdict(dict)
-        for (system, metric, direction), rows in self.old.places.items():
-            later = self.new.places.get((system, metric, direction))
+        for (system, metric, direction), rows in self.old.scores.items():
+            later = self.new.scores.get((system, metric, direction))
             if not later or metric not in headline_metrics(system):
                 continue
             ways = changes(Side(self.old, rows), Side(self.new, later))
@@ -297,9 +297,9 @@ class Findings:
     def _reversal(self, claim: claims.Claim, metric: str, level: float) -> str | None:
         """How a claim was reversed. Empty if it was not, and None if that cannot be found out."""
         places = [(system, metric, ALL) for system in (claim.system, claim.rival)]
-        if not all(place in run.places for run in (self.old, self.new) for place in places):
+        if not all(place in run.scores for run in (self.old, self.new) for place in places):
             return None
-        old, new = ([Side(run, run.places[p]) for p in places] for run in (self.old, self.new))
+        old, new = ([Side(run, run.scores[p]) for p in places] for run in (self.old, self.new))
         if metric in CHANCE and fmean(row.low for row in old[0].rows) <= CHANCE[metric]:
             return None
         before, gap = gap_between(*old), gap_between(*new)

@@ -13,15 +13,16 @@ from xstyle.errors import InputError, RunError, Stopped, TrainingError, unknown_
 from xstyle.files import not_ours, write_files
 from xstyle.metrics.catalogue import ALL, METRICS, Row, revision
 from xstyle.nightly.checks import Findings
-from xstyle.nightly.record import (
+from xstyle.nightly.snapshot import (
     UNFINISHED,
-    Record,
+    Snapshot,
+    differences,
     headline_metrics,
     headline_systems,
     read_reference,
+    resource_warnings,
 )
 from xstyle.report.page import write_report
-from xstyle.report.references import differences, growth
 from xstyle.runs.experiments import UNTRAINED
 from xstyle.runs.folder import MANIFEST, REPORT, Manifest, RunFolder
 from xstyle.runs.plan import Names, parse_names
@@ -59,7 +60,7 @@ def compare(
     try:
         for path in foreign_files(Path(out)) if out and not force else ():
             raise not_ours(path)
-        old, new = read_reference(reference), Record.read(run)
+        old, new = read_reference(reference), Snapshot.read(run)
         named = None if only is None else parse_names(only)
         for name in named or ():
             if name not in (*old.systems, *new.systems, *UNTRAINED):
@@ -75,7 +76,7 @@ def compare(
     return verdict
 
 
-def check_only(reference: Record, only: Collection[str] | None) -> None:
+def check_only(reference: Snapshot, only: Collection[str] | None) -> None:
     """Refuse to judge the controls alone, unless they were asked for by name."""
     if only is not None and not only and reference.systems:  # as from a script's unset variable
         raise InputError("--only names no system: name some, or leave it out to judge them all")
@@ -84,7 +85,7 @@ def check_only(reference: Record, only: Collection[str] | None) -> None:
         raise unknown_name("system in the reference", trained[0], reference.systems or UNTRAINED)
 
 
-def check_data(reference: Record, manifest: Manifest) -> None:
+def check_data(reference: Snapshot, manifest: Manifest) -> None:
     """Refuse other data at once. A leak is other data too, but it earns a red verdict."""
     is_same = reference.manifest["data"]["checksum"] == manifest["data"]["checksum"]
     if not is_same and (reason := reference.manifest.get("results_only")):
@@ -102,18 +103,18 @@ def check_data(reference: Record, manifest: Manifest) -> None:
 
 
 def judge(
-    old: Record,
-    new: Record,
+    old: Snapshot,
+    new: Snapshot,
     only: Collection[str] | None = None,
     seeds: Collection[int] | None = None,
 ) -> Verdict:
     """`only` and `seeds` choose among the experiments that the new run's folder has gathered."""
     check_only(old, only)
     check_data(old, new.manifest)
-    old = old.named_as(new.manifest)
+    old = old.with_names_of(new.manifest)
     asked = {*(old.systems if only is None else only), *UNTRAINED}
-    wanted = old.keeping([row for row in old.rows if row.system in asked])
-    given = new.keeping([row for row in new.rows if _is_given(row, new, asked, seeds)])
+    wanted = old.with_rows([row for row in old.rows if row.system in asked])
+    given = new.with_rows([row for row in new.rows if _is_given(row, new, asked, seeds)])
     found = Findings(wanted, given, list(_whole_run(new.manifest)))
     if not new.manifest["data"].get("leaked"):
         headline = {*headline_systems([*old.systems, *UNTRAINED]), *(only or ())}
@@ -125,7 +126,11 @@ def judge(
         if not found.margins and all(check.state == "passed" for check in found.checks):
             causes = "; ".join(found.warnings[:1]) or "none could fail"
             raise InputError(f"no headline score can be judged ({causes}): {_RENEW}")
-    warnings = [*found.warnings, *growth(old.manifest, new.manifest), *_unjudged(old, new, only)]
+    warnings = [
+        *found.warnings,
+        *resource_warnings(old.manifest, new.manifest),
+        *_unjudged(old, new, only),
+    ]
     earlier = {entry["system"] for entry in new.manifest["experiments"] if entry.get("stale")}
     if lost := sorted(earlier & {c.system for c in found.checks if c.state == "missing"}):
         warnings.append(f"stale or damaged, so counted as missing: {', '.join(lost)}")
@@ -154,7 +159,7 @@ def _whole_run(manifest: Manifest) -> Iterator[Check]:
 
 
 def _is_given(
-    row: Row, run: Record, systems: Collection[str], seeds: Collection[int] | None
+    row: Row, run: Snapshot, systems: Collection[str], seeds: Collection[int] | None
 ) -> bool:
     """A file of outputs has its own seeds, whichever the command trained."""
     is_added = "added" in run.entries.get((row.system, row.seed), {})
@@ -166,8 +171,8 @@ def _drop_unlike(found: Findings, headline: Collection[str]) -> None:
     old, new = found.old, found.new
     kept: list[Row] = []
     causes: dict[str, dict[str, None]] = defaultdict(dict)
-    for (system, metric, direction), rows in old.places.items():
-        later = new.places.get((system, metric, direction), ())
+    for (system, metric, direction), rows in old.scores.items():
+        later = new.scores.get((system, metric, direction), ())
         pairs = [
             (one, other) for one in rows for other in later if one.signature != other.signature
         ]
@@ -178,7 +183,7 @@ def _drop_unlike(found: Findings, headline: Collection[str]) -> None:
         causes[cause][metric] = None
         if system in headline and direction == ALL and metric in headline_metrics(system):
             found.notes[UNCOUNTED].append(f"{system} {metric}, as the reference has {cause}")
-    found.old = old.keeping(kept)
+    found.old = old.with_rows(kept)
     found.warnings += [
         f"the reference has {cause} of {', '.join(metrics)}, so those rows are not judged: "
         "renew it with `xstyle accept`"
@@ -186,7 +191,7 @@ def _drop_unlike(found: Findings, headline: Collection[str]) -> None:
     ]
 
 
-def _why_unlike(one: Row, other: Row, old: Record, new: Record) -> str:
+def _why_unlike(one: Row, other: Row, old: Snapshot, new: Snapshot) -> str:
     """Where the code is the same or the run's is the older, it is the run that must change."""
     age = revision(other.signature) - revision(one.signature)
     if age > 0:
@@ -216,9 +221,9 @@ def _find_missing(found: Findings, headline: Collection[str]) -> None:
         Check(name, "experiment", "missing", "is missing") for name in systems - seeds.keys()
     ]
     minor: dict[str, None] = {}
-    for place in found.old.places:
+    for place in found.old.scores:
         system, metric, direction = place
-        there = {row.seed for row in found.new.places.get(place, ())}
+        there = {row.seed for row in found.new.scores.get(place, ())}
         if there == seeds.get(system, there):
             continue
         if system in headline and direction == ALL and metric in headline_metrics(system):
@@ -233,7 +238,7 @@ def _find_missing(found: Findings, headline: Collection[str]) -> None:
         found.warnings.append(f"in the reference, but not in the run: rows of {', '.join(minor)}")
 
 
-def _unjudged(old: Record, new: Record, only: Collection[str] | None) -> Iterator[str]:
+def _unjudged(old: Snapshot, new: Snapshot, only: Collection[str] | None) -> Iterator[str]:
     if systems := [s for s in new.systems if s not in old.systems and (only is None or s in only)]:
         yield f"not in the reference, so not judged: {', '.join(systems)}"
     known = {row.metric for row in old.rows}
@@ -243,7 +248,7 @@ def _unjudged(old: Record, new: Record, only: Collection[str] | None) -> Iterato
 
 @contextmanager
 def red_if_refused(path: Path) -> Iterator[None]:
-    """Cover what comes before `watching`, so that the last night's verdict cannot stay green."""
+    """Cover what comes before `judging`, so that the last night's verdict cannot stay green."""
     folder = RunFolder(path)
     _turn_red(folder, broken("started", "the run has not started"))
     try:
@@ -271,8 +276,8 @@ def _turn_red(folder: RunFolder, verdict: Verdict) -> bool:
 
 
 @contextmanager
-def watching(
-    folder: RunFolder, reference: Record, only: Collection[str] | None, seeds: Collection[int]
+def judging(
+    folder: RunFolder, reference: Snapshot, only: Collection[str] | None, seeds: Collection[int]
 ) -> Iterator[None]:
     """Judge the work done inside. If it raises, the red line is added to the error as a note."""
     unfinished = replace(
@@ -287,7 +292,7 @@ def watching(
         check_data(reference, folder.manifest)
         has_begun = True
         yield
-        judge(reference, Record.read(folder.path), only, seeds).write(folder.path)
+        judge(reference, Snapshot.read(folder.path), only, seeds).write(folder.path)
     except BaseException as error:
         checks = broken("finished", _cause(error, folder)).checks
         models = folder.manifest.get("models", {}) if has_begun else {}

@@ -28,7 +28,7 @@ from xstyle.plots.theme import (
     glosses,
     label_points,
     panel_grid,
-    plain,
+    safe_label,
     score_crosses,
     system_colour,
     token_ticks,
@@ -129,20 +129,20 @@ def distribution_gap(rates: Mapping[str, ArrayLike], label: str) -> Figure:
     axes = figure.subplots()
     samples = [np.sort(np.asarray(values)) for values in rates.values()]
     for style, sample in zip(rates, samples, strict=True):
-        axes.ecdf(sample, linewidth=2, label=plain(style))
+        axes.ecdf(sample, linewidth=2, label=safe_label(style))
     points = np.concatenate(samples)
     heights = np.array([sample.searchsorted(points, "right") / len(sample) for sample in samples])
     gaps = np.ptp(heights, axis=0)
     ends, where = heights[:, gaps.argmax()], points[gaps.argmax()]
     axes.plot([where] * 2, ends, "o:", color=_FOUND, label=f"widest gap, {gaps.max():.2f}")
-    axes.set(xlabel=plain(label), ylabel="share at or below", ylim=(-0.03, 1.03))
+    axes.set(xlabel=safe_label(label), ylabel="share at or below", ylim=(-0.03, 1.03))
     figure.legend(loc="outside upper center", ncols=3)
     return figure
 
 
 def effect_sizes(differences: pd.DataFrame) -> Figure:
     """Cliff's delta and its interval by category, for one pair of styles, a panel per measure."""
-    first, second = (plain(differences[side].iloc[0]) for side in ("first", "second"))
+    first, second = (safe_label(differences[side].iloc[0]) for side in ("first", "second"))
     categories = differences["category"].unique()
     measures = differences.groupby("measure", sort=False)
     figure = Figure(figsize=(8, 1.4 + 0.22 * len(categories)), layout="constrained")
@@ -172,7 +172,7 @@ def emoticon_shares(emoticons: pd.DataFrame) -> Figure:
     axes = figure.subplots()
     shares, places = emoticons["share_of_posts"], range(len(emoticons))
     axes.bar_label(axes.barh(places, shares, color=PALETTE), fmt="{:.1%}", padding=4)
-    axes.set_yticks(places, map(plain, emoticons["style"]))
+    axes.set_yticks(places, map(safe_label, emoticons["style"]))
     axes.set(xlim=(0, max(0.05, 1.15 * shares.max())), title="Posts with an emoticon")
     axes.set_xlabel("share of the training posts")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -188,8 +188,8 @@ def coefficient_grids(coefficients: pd.DataFrame, title: str) -> Figure:
     limit = max(0.2, coefficients["coefficient"].abs().max())
     for axes, ((style, history), cells) in zip(panels, grids, strict=False):
         _grid(axes, cells, limit)
-        axes.set_title(f"{plain(style)}: {_HISTORIES[str(history)]}")
-    figure.suptitle(plain(title), x=0.01, ha="left")
+        axes.set_title(f"{safe_label(style)}: {_HISTORIES[str(history)]}")
+    figure.suptitle(safe_label(title), x=0.01, ha="left")
     return figure
 
 
@@ -221,7 +221,7 @@ def _grid(axes: Axes, cells: pd.DataFrame, limit: float) -> None:
 
 
 def _label(category: str) -> str:
-    return plain(category.replace("_", " "))
+    return safe_label(category.replace("_", " "))
 
 
 _POST, _HISTORY = PALETTE[:2]
@@ -289,11 +289,11 @@ def _shortened(text: str) -> str:
     text = " ".join(word for word in text.split() if not has_link(word))
     half = _POST_LABEL // (4 if HAN.search(text) else 2)
     if len(text) <= 2 * half:
-        return plain(text, _LONGEST_LABEL)
+        return safe_label(text, _LONGEST_LABEL)
     start, end = text[:half], text[-half:]
     if not HAN.search(text):  # whole words only
         start, end = start.rsplit(" ", 1)[0], end.split(" ", 1)[-1]
-    return plain(f"{start} … {end}", _LONGEST_LABEL)
+    return safe_label(f"{start} … {end}", _LONGEST_LABEL)
 
 
 GAPS = ("text gap", "style gap")
@@ -312,7 +312,7 @@ def token_strengths(tables: Sequence[pd.DataFrame], titles: Sequence[str] = ()) 
         axes.set(ylabel="share of the post")
         axes.grid(axis="x", visible=False)
     for panel, title in zip(figure.axes, titles, strict=False):
-        panel.set_title(plain(title))
+        panel.set_title(safe_label(title))
     axes.set_xlabel("token of the source")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
@@ -331,7 +331,7 @@ def embedding_views(views: pd.DataFrame) -> Figure:
             shade = styles.index(style) if style else len(styles) + kinds.index(kind)
             colour = PALETTE[shade % len(PALETTE)]
             look = {"marker": "ox"[kinds.index(kind)], "color": colour, "linewidths": 0.9}
-            axes.scatter(own["x"], own["y"], 14, alpha=0.75, label=plain(group), **look)
+            axes.scatter(own["x"], own["y"], 14, alpha=0.75, label=safe_label(group), **look)
         axes.set(title=view, xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.07), ncols=2, fontsize="small")
     return figure
@@ -344,7 +344,7 @@ def critic_gaps(curves: Mapping[str, pd.DataFrame]) -> Figure:
         for (system, curve), line in zip(curves.items(), cycle(("-", "--", ":"))):
             gaps = gaps_by_round(curve, name)
             colour = system_colour(system)
-            label = plain(f"{system} ({gaps.shape[1]} seed{'s' * (gaps.shape[1] > 1)})")
+            label = safe_label(f"{system} ({gaps.shape[1]} seed{'s' * (gaps.shape[1] > 1)})")
             axes.plot(gaps.mean(axis=1), line, color=colour, label=label)
             low, high = gaps.min(axis=1), gaps.max(axis=1)
             axes.fill_between(gaps.index, low, high, color=colour, alpha=0.2, linewidth=0)
@@ -383,7 +383,7 @@ def steadiness(curves: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 def share_violins(shares: Mapping[str, pd.Series], title: str = "") -> Figure:
     """Figure 5: over posts, the share of stylistic tokens that each system transferred."""
     figure = Figure(figsize=(6.4, 1.1 + 0.5 * len(shares)), layout="constrained")
-    axes, names = figure.subplots(), list(map(plain, shares))
+    axes, names = figure.subplots(), list(map(safe_label, shares))
     points = pd.concat(dict(zip(names, shares.values(), strict=True)), names=["system", "post"])
     colours = dict(zip(names, map(system_colour, shares), strict=True))
     look = {"cut": 0, "inner": None, "density_norm": "width", "linewidth": 0.6, "bw_method": 0.15}
@@ -394,7 +394,7 @@ def share_violins(shares: Mapping[str, pd.Series], title: str = "") -> Figure:
     means = [values.mean() for values in shares.values()]
     axes.plot(means, range(len(means)), "D", color="white", markeredgecolor="black")
     axes.set(xlabel="share of a post's stylistic tokens transferred (\u25c7 mean)", ylabel="")
-    axes.set(xlim=(-0.03, 1.03), title=plain(title))
+    axes.set(xlim=(-0.03, 1.03), title=safe_label(title))
     return figure
 
 

@@ -29,7 +29,7 @@ from xstyle.plots.theme import (
     label_points,
     method_of,
     panel_grid,
-    plain,
+    safe_label,
     score_bars,
     score_crosses,
     system_colour,
@@ -54,11 +54,11 @@ def metric_panels(
         score_bars(axes, rows, systems, chance.get(metric))
         if metric.startswith("perplexity"):
             axes.set(xscale="log", xlim=(1, 2 * rows["high"].max() ** 1.25))
-            axes.set(title=plain(metric), xlabel="lower is better")
+            axes.set(title=safe_label(metric), xlabel="lower is better")
         else:
             top, unit = (100, "BLEU") if "bleu" in metric else (1, "score")
             axes.set(xlim=(0, 1.22 * top), xticks=[0, top / 2, top])
-            axes.set(title=plain(metric), xlabel=unit)
+            axes.set(title=safe_label(metric), xlabel=unit)
     key = "Black lines: 95% intervals." + " Dotted: chance." * bool(set(chance) & set(shown))
     figure.supxlabel(key, fontsize="small")
     return figure
@@ -76,7 +76,7 @@ def length_curves(verdicts: pd.DataFrame) -> Figure:
             axes.plot(curves.index, curves[judge], marker=marker, markersize=4, label=judge)
             share, margin = curves[judge], margins.loc[direction][judge]
             axes.fill_between(curves.index, share - margin, share + margin, alpha=0.2, linewidth=0)
-        axes.set(xscale="log", ylim=(-0.03, 1.03), title=plain(direction))
+        axes.set(xscale="log", ylim=(-0.03, 1.03), title=safe_label(direction))
         axes.set_xticks(curves.index, list(map(str, curves.index)))
         axes.set_xlabel("tokens after cutting or repeating")
         axes.minorticks_off()
@@ -115,7 +115,7 @@ def correlation_maps(correlations: pd.DataFrame) -> Figure:
                 axes.text(column, line, label, ha="center", va="center", **look)
         axes.set_xticks(range(len(aspects)), aspects)
         axes.set_yticks(range(len(metrics)), metrics)
-        axes.set(title=plain(study), xlabel="what people rated")
+        axes.set(title=safe_label(study), xlabel="what people rated")
         axes.grid(visible=False)
     figure.colorbar(image, ax=panels, label="Spearman's correlation")
     return figure
@@ -196,7 +196,7 @@ def history_figure(past: pd.DataFrame) -> Figure:
     width = 9 / min(len(metrics), _HISTORY_COLUMNS)
     figure, panels = panel_grid(len(metrics), _HISTORY_COLUMNS, (width, 1.7), (1, 0.9 + legend))
     ticks = sorted({0, (len(starts) - 1) // 2, len(starts) - 1})
-    labels = [plain(f"{starts[tick][5:10]}\n{starts[tick][11:16]}") for tick in ticks]
+    labels = [safe_label(f"{starts[tick][5:10]}\n{starts[tick][11:16]}") for tick in ticks]
     lines = {}
     for axes, metric in zip(panels, metrics, strict=True):
         for system, points in past[past["metric"] == metric].groupby("system"):
@@ -209,12 +209,12 @@ def history_figure(past: pd.DataFrame) -> Figure:
                 linewidth=1,
                 color=system_colour(name),
             )
-        axes.set_title(plain(metric))
+        axes.set_title(safe_label(metric))
         axes.set_xlim(-0.3, len(starts) - 0.7)
         axes.set_xticks(ticks, labels)
         axes.tick_params(labelsize="small")
         axes.ticklabel_format(axis="y", useOffset=False)
-    names = list(map(plain, lines))
+    names = list(map(safe_label, lines))
     figure.legend(lines.values(), names, loc="outside upper center", ncols=_HISTORY_COLUMNS)
     figure.supxlabel("runs in order, by their start (month-day, UTC)", fontsize="medium")
     figure.supylabel("test score, mean over seeds", fontsize="medium")
@@ -231,14 +231,14 @@ def sweep_figure(scores: pd.DataFrame, setting: str, metric: str) -> Figure:
     ticks, lines = list(dict.fromkeys(scores["x"])), list(dict.fromkeys(scores["line"]))
     margins = (0.6, 1.0 + 0.2 * (len(lines) // 2))
     figure, panels = panel_grid(2, 2, (max(2.9, 0.35 * len(ticks)), 2.3), margins, sharey=True)
-    labels = [plain(tick, _LONGEST_TICK) for tick in ticks]
+    labels = [safe_label(tick, _LONGEST_TICK) for tick in ticks]
     is_crowded = max(map(len, labels)) * len(labels) > 32
     keys = []
     for number, line in enumerate(lines):
         colour, marker = PALETTE[number % len(PALETTE)], _MARKERS[number % len(_MARKERS)]
         shift = (number - (len(lines) - 1) / 2) * min(0.08, 0.5 / len(lines))
         if len(lines) > 1:
-            keys.append(Line2D([], [], color=colour, marker=marker, label=plain(line, 60)))
+            keys.append(Line2D([], [], color=colour, marker=marker, label=safe_label(line, 60)))
         for axes, split in zip(panels, _TITLES, strict=True):
             own = scores[(scores["line"] == line) & (scores["split"] == split)]
             xs = own["x"].map(ticks.index) + shift
@@ -313,7 +313,7 @@ def _draw(axes: Axes, curves: Mapping[str, pd.DataFrame], name: str, at: int | N
                 marker * (len(shown) < 12) + line,
                 color=system_colour(system),
                 markersize=4,
-                label=plain(system),
+                label=safe_label(system),
             )
             spans.add(_adversarial_span(curves[system]))
     axes.set_xlim(axes.get_xlim())  # neither shading nor marker may move the view
@@ -322,7 +322,7 @@ def _draw(axes: Axes, curves: Mapping[str, pd.DataFrame], name: str, at: int | N
     if at is not None:
         _mark(axes, place(next(iter(curves.values())), [at])[0], "this checkpoint")
     unit = "score" if name.startswith("dev") else "gap" if name.endswith("gap") else "loss"
-    axes.set(title=plain(name), ylabel=unit, xlabel="step" if is_aside else "generator step")
+    axes.set(title=safe_label(name), ylabel=unit, xlabel="step" if is_aside else "generator step")
     axes.locator_params(axis="x", integer=True, nbins=4)
 
 

@@ -155,10 +155,10 @@ def glosses(texts: Iterable[str]) -> list[str]:
 def glossed(tokens: Sequence[str]) -> list[str]:
     """Tokens as labels, each followed by its gloss."""
     pairs = zip(tokens, glosses(tokens), strict=True)
-    return [plain(f"{token} {english}".rstrip(), _TOKEN_LABEL) for token, english in pairs]
+    return [safe_label(f"{token} {english}".rstrip(), _TOKEN_LABEL) for token, english in pairs]
 
 
-def plain(text: object, longest: int | None = None) -> str:
+def safe_label(text: object, longest: int | None = None) -> str:
     """Make anyone's text safe as a label: no mathematics, and a name for each missing glyph."""
     label = "".join(map(_drawable, str(text)))
     if longest and len(label) > longest:
@@ -232,7 +232,7 @@ def score_bars(
         )
     if chance is not None:
         axes.axvline(chance, color=INK, linestyle=":", linewidth=1)
-    axes.set_yticks(range(len(systems)), list(map(plain, systems)))
+    axes.set_yticks(range(len(systems)), list(map(safe_label, systems)))
     axes.set_ylim(len(systems) - 0.4, -0.6)
     axes.grid(axis="y", visible=False)
 
@@ -273,7 +273,7 @@ def label_points(axes: Axes, labels: Iterable[Label]) -> None:
     for number in np.argsort(-crowding, kind="stable"):  # those with least room choose first
         (text, x, y, colour), point = labels[number], points[number]
         shade = tuple(0.65 * np.array(to_rgb(colour)))  # dark enough to read
-        note = axes.annotate(plain(text), (x, y), (0, 0), textcoords="offset points")
+        note = axes.annotate(safe_label(text), (x, y), (0, 0), textcoords="offset points")
         note.set(ha="center", va="center", fontsize="small", color=shade, in_layout=False)
         note.set(bbox=_BACKING, zorder=1.5)
         size = np.array(note.get_window_extent().size)

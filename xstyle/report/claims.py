@@ -13,9 +13,8 @@ import pandas as pd
 from xstyle.metrics.catalogue import METRICS
 from xstyle.metrics.intervals import Estimate
 from xstyle.metrics.paired import Gap
-from xstyle.report.markup import format_number
-from xstyle.report.references import reference_for
-from xstyle.report.significance import CHANCE, Evidence
+from xstyle.report.significance import CHANCE, RunScores
+from xstyle.report.tables import format_number, reference_for
 from xstyle.runs.run import Run, open_run
 
 HOLDS, FAILS, UNCLEAR, NOT_TESTED = "holds", "does not hold", "cannot tell", "not tested"
@@ -256,7 +255,7 @@ def judge_claims(run: Run) -> pd.DataFrame:
     `literal` and `real` are the two readings of a claim on UMA or MRR. `seeds needed` is a
     forecast, for a claim that more seeds would decide.
     """
-    evidence = Evidence(run)
+    evidence = RunScores(run)
     claims = claims_for(run.results(), run.manifest["data"]["name"])
     sizes = Counter(claim.family for claim in claims)
     rows = []
@@ -340,7 +339,7 @@ def untested(claims: pd.DataFrame) -> dict[str, list[str]]:
     return found
 
 
-def _why_untested(claim: Claim, claims: Sequence[Claim], evidence: Evidence, run: Run) -> str:
+def _why_untested(claim: Claim, claims: Sequence[Claim], evidence: RunScores, run: Run) -> str:
     pair = (claim.system, claim.rival)
     if absent := {*pair} - evidence.systems:
         if absent <= {
@@ -360,7 +359,7 @@ def _why_untested(claim: Claim, claims: Sequence[Claim], evidence: Evidence, run
     return ""
 
 
-def _measured(claim: Claim, evidence: Evidence) -> list[str]:
+def _measured(claim: Claim, evidence: RunScores) -> list[str]:
     return [
         metric
         for metric in claim.measures
@@ -368,7 +367,7 @@ def _measured(claim: Claim, evidence: Evidence) -> list[str]:
     ]
 
 
-def _figures(claim: Claim, evidence: Evidence) -> str:
+def _figures(claim: Claim, evidence: RunScores) -> str:
     return "; ".join(
         f"{metric} " * (len(claim.measures) > 1)
         + " vs ".join(_figure(evidence.mean(name, metric)) for name in (claim.system, claim.rival))
@@ -380,7 +379,7 @@ def _figure(value: float) -> str:
     return format_number(round(value, 3) + 0.0).replace("-", "\u2212")  # + 0.0 turns -0.0 into 0.0
 
 
-def _judged(claim: Claim, evidence: Evidence, level: float) -> dict[str, Any]:
+def _judged(claim: Claim, evidence: RunScores, level: float) -> dict[str, Any]:
     readings = []
     for metric in _measured(claim, evidence):
         gap = evidence.gap(claim.system, claim.rival, metric)

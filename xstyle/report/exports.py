@@ -1,17 +1,33 @@
-"""A run's or a sweep's tables and figures, as files for a spreadsheet or a paper."""
+"""`xstyle export`: a run's or a sweep's tables and figures, as files for a paper.
 
-from collections.abc import Collection, Mapping, Sequence
+A table gives each score with its interval, marks the best system of each column, and marks those
+that differ from it in a paired test. It is written as CSV, LaTeX and Markdown.
+"""
+
+import itertools
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from xstyle.errors import InputError, unknown_name
 from xstyle.files import encode, write_files
-from xstyle.metrics.catalogue import Row, choose_metrics
+from xstyle.metrics.catalogue import (
+    ALL,
+    Row,
+    choose_metrics,
+)
+from xstyle.metrics.intervals import Estimate
+from xstyle.metrics.paired import can_pair, holm
 from xstyle.plots.scores import figure_files
 from xstyle.report.claims import judge_claims
 from xstyle.report.page import report_figures
-from xstyle.report.significance import Samples, read_samples, score_table
+from xstyle.report.significance import LEVEL, Column, Sample, Samples, read_samples
 from xstyle.report.sweeps import SWEEP, Sweep
 from xstyle.report.tables import (
     PERSONALISATION,
@@ -19,12 +35,9 @@ from xstyle.report.tables import (
     caption,
     chosen_systems,
     csv_bytes,
-    latex_document,
-    latex_program,
-    latex_table,
     listed,
-    markdown_table,
     ranked_systems,
+    split_evenly,
 )
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.plan import Names
@@ -33,6 +46,20 @@ from xstyle.systems.table import CONTROLS
 from xstyle.terminal import say
 
 EXPORT, PREVIEW = "export", "preview.tex"
+DIFFERS, UNTESTED = "†", "?"
+_LATEX = (
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {mark: f"{{{mark}}}" for mark in "[]*"}  # after a line break, they would be its options
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {'"': r"\texttt{\char34}", "`": r"\texttt{\char18}", "†": r"\textdagger{}"}
+    | {"↑": r"$\uparrow$", "↓": r"$\downarrow$", "→": r"$\rightarrow$"}
+)
+_ARROWS = {1: "↑", -1: "↓", 0: ""}
+# In points, at \footnotesize. The page is 5.5 inches wide, the narrowest of the field's venues.
+_PAGE, _SCORE, _SEEDS, _LETTER, _LONGEST_NAME = 396, 54, 28, 4.6, 130
+_MOST_LINES = 30  # a float cannot run on to the next page
+_HEADING = 10  # letters that fit above a score
 Tables = Mapping[str, Sequence[str]]  # a file's name, and its metrics
 
 
@@ -71,6 +98,145 @@ def export(
     if latex_program(files.get(PREVIEW, b"").decode()) != "pdflatex":
         say(f"Note: some names are beyond pdflatex, so compile with xelatex, as {PREVIEW} shows.")
     return [folder / name for name in files]
+
+
+class Cell(NamedTuple):
+    estimate: Estimate
+    is_best: bool
+    mark: str  # DIFFERS, UNTESTED or nothing
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """`cells` and `seeds` are by row, with the controls last. `tests` has a record for each."""
+
+    title: str
+    columns: list[Column]
+    cells: dict[str, dict[Column, Cell]]
+    seeds: dict[str, int]
+    controls: list[str]
+    baseline: str | None
+    signatures: dict[Column, list[str]]
+    spanned: frozenset[Column]  # those with an interval that only spans its seeds' own
+    tests: list[dict[str, Any]]
+
+    def caption(self, columns: Sequence[Column], rows: Sequence[str]) -> str:
+        """What a reader must know of this part of the table, in plain text."""
+        cells = [cell for row in rows for at, cell in self.cells[row].items() if at in columns]
+        marks = {cell.mark for cell in cells}
+        counts = {self.seeds[row] > 1 for row in rows}
+        against = self.baseline or "the best system"
+        sentences = {
+            f"{self.title}.": True,
+            "Scores are means over seeds, with 95% intervals over seeds and test cases.": (
+                True in counts
+            ),
+            "Where a run stored no cases, the interval spans those of its seeds.": (
+                not self.spanned.isdisjoint(columns)
+            ),
+            "With one seed, 95% intervals and tests cover the test cases alone, not training.": (
+                False in counts
+            ),
+            "The best system in each column is in bold.": any(cell.is_best for cell in cells),
+            "Controls are in italics, and do not count as systems.": {*rows} & {*self.controls},
+            f"{DIFFERS} differs from {against} in a paired test (p < {LEVEL}, with Holm's "
+            "correction in each column).": any(test["p"] is not None for test in self.tests),
+            f"{UNTESTED} could not be tested against {against}.": UNTESTED in marks,
+        }
+        return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def score_table(
+    title: str,
+    samples: Mapping[str, Samples],
+    metrics: Sequence[str],
+    controls: Collection[str] = (),
+    baseline: str | None = None,
+) -> ScoreTable:
+    """Test every row against `baseline`, or else against the best that is no control.
+
+    A control cannot be the best: copying would win every measure of content.
+    """
+    shown = {at for own in samples.values() for at, each in own.items() if each.rows[0].is_compared}
+    columns = [at for metric in metrics for at in sorted(shown) if at.metric == metric]
+    names = [name for name, own in samples.items() if own.keys() & columns]
+    names.sort(key=lambda name: name in controls)
+    cells: dict[str, dict[Column, Cell]] = {name: {} for name in names}
+    signatures, spanned = {}, set()
+    tests: list[dict[str, Any]] = []
+    for at in columns:
+        own = {name: samples[name][at] for name in names if at in samples[name]}
+        merits = {name: at.sign * each.mean for name, each in own.items() if name not in controls}
+        best = max(merits, key=merits.__getitem__) if merits and at.sign else None
+        rival = baseline or best
+        found = _tests(at, own, rival) if rival else {}
+        tests += found.values()
+        for name, sample in own.items():
+            is_best = len({*merits.values()}) > 1 and merits.get(name) == max(merits.values())
+            cells[name][at] = Cell(sample.estimate(), is_best, _mark(found.get(name)))
+            if len(sample.rows) > 1 and not (sample.cases or can_pair(sample.rows)):
+                spanned.add(at)
+        signatures[at] = [*dict.fromkeys(row.signature for s in own.values() for row in s.rows)]
+    seeds = {name: min(len(samples[name][at].rows) for at in cells[name]) for name in names}
+    lower = [name for name in names if name in controls]
+    return ScoreTable(
+        title, columns, cells, seeds, lower, baseline, signatures, frozenset(spanned), tests
+    )
+
+
+def latex_table(table: ScoreTable, label: str) -> str:
+    """Floats that need only the booktabs package: as many as keep each within a page."""
+    widths = [_LETTER * sum(1 + _is_wide(letter) for letter in name) for name in table.cells]
+    room = _PAGE - min(max(widths), _LONGEST_NAME) - _SEEDS * _has_seeds(table)
+    heights = [math.ceil(width / _LONGEST_NAME) for width in widths]
+    wraps = max(heights) > 1
+    parts = itertools.product(
+        split_evenly(table.columns, int(room // _SCORE)),
+        split_evenly(list(table.cells), max(1, _MOST_LINES * len(heights) // sum(heights))),
+    )
+    return "\n".join(
+        _latex_float(table, columns, rows, label + f"-{number}" * (number > 1), wraps)
+        for number, (columns, rows) in enumerate(parts, 1)
+    )
+
+
+def latex_document(tables: Iterable[str]) -> str:
+    """The floats in a document of their own. Its first line names the program to compile it."""
+    body = "\\clearpage\n".join(tables)
+    lines = [f"% !TEX program = {latex_program(body)}", r"\documentclass{article}"]
+    if latex_program(body) == "pdflatex":
+        lines.append(r"\usepackage[T1]{fontenc}\usepackage{lmodern}")
+    elif any(map(_is_wide, body)):
+        lines.append(r"\usepackage{xeCJK}")
+    lines += [r"\usepackage[textwidth=5.5in,textheight=9in]{geometry}", r"\usepackage{booktabs}"]
+    lines += [r"\extrafloats{100}", r"\begin{document}", body, "\\end{document}\n"]
+    return "\n".join(lines)
+
+
+def latex_program(source: str) -> str:
+    return "pdflatex" if max(source, default="") <= "\xff" else "xelatex"
+
+
+def markdown_table(table: ScoreTable) -> str:
+    """As GitHub and Pandoc read it."""
+
+    def cell(found: Cell | None, at: Column) -> str:
+        if found is None:
+            return "\u2013"
+        value, low, high = (f"{x:.{_decimals(found, at)}f}" for x in found.estimate)
+        return f"{f'**{value}**' if found.is_best else value}{found.mark} ({low}\u2013{high})"
+
+    seeds = _has_seeds(table)
+    headings = [_markdown(at.name.replace(">", "→") + _ARROWS[at.sign]) for at in table.columns]
+    lines = [["system", *["seeds"] * seeds, *headings], [":--", *["--:"] * (len(headings) + seeds)]]
+    for name, cells in table.cells.items():
+        own = [cell(cells.get(at), at) for at in table.columns]
+        title = f"*{_markdown(name)}*" if name in table.controls else _markdown(name)
+        lines.append([title, *[str(table.seeds[name])] * seeds, *own])
+    caption = _markdown(table.caption(table.columns, list(table.cells)))
+    signatures = [f"    {' '.join(text.split())}" for text in _signatures(table, table.columns)]
+    rows = [f"| {' | '.join(line)} |" for line in lines]
+    return "\n".join([*rows, "", f"{caption} Signatures:", "", *signatures, ""])
 
 
 def _run_files(
@@ -146,3 +312,134 @@ def _table_files(
     if floats:
         files[PREVIEW] = encode(latex_document(floats))
     return files | ({"tests.csv": csv_bytes(pd.DataFrame(tests))} if tests else {})
+
+
+def _tests(at: Column, samples: Mapping[str, Sample], rival: str) -> dict[str, dict[str, Any]]:
+    tests: dict[str, dict[str, Any]] = {}
+    made = []
+    for name, sample in samples.items():
+        if name != rival:
+            tests[name] = {"system": name, "against": rival, **at._asdict()} | dict.fromkeys(
+                ("difference", "low", "high", "seeds", "p", "p_holm")
+            )
+            if gap := rival in samples and sample.minus(samples[rival]):
+                _, low, high = gap.interval(LEVEL)
+                found = {"difference": gap.value, "low": low, "high": high, "seeds": gap.seeds}
+                tests[name].update(found, p=gap.p_value)
+                made.append(tests[name])
+    for test, corrected in zip(made, holm([test["p"] for test in made]), strict=True):
+        test["p_holm"] = corrected
+    return tests
+
+
+def _mark(test: Mapping[str, Any] | None) -> str:
+    if test is None:
+        return ""
+    return UNTESTED if test["p"] is None else DIFFERS * (test["p_holm"] < LEVEL)
+
+
+def _latex_float(
+    table: ScoreTable, columns: Sequence[Column], rows: Sequence[str], label: str, wraps: bool
+) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    seeds, body = _has_seeds(table), []
+    for name in rows:
+        if name != rows[0] and table.controls[:1] == [name]:
+            body.append(r"\midrule")
+        title = rf"\raggedright\hangindent=1em {_breakable(name)}" if wraps else _latex(name)
+        title = r"\itshape " * (name in table.controls) + title
+        scores = (_latex_cell(table.cells[name].get(at), at) for at in columns)
+        body.append(line([title, *[str(table.seeds[name])] * seeds, *scores]))
+    signatures = "; ".join(map(_breakable, _signatures(table, columns)))
+    first = f"p{{{_LONGEST_NAME}pt}}" if wraps else "l"
+    return "\n".join(
+        [
+            r"\begin{table*}\centering\footnotesize",
+            r"\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.4}",
+            rf"\begin{{tabular}}{{@{{}}{first}{'r' * (len(columns) + seeds)}@{{}}}}",
+            r"\toprule",
+            line(["system", *["seeds"] * seeds, *map(_latex_heading, columns)]),
+            r"\midrule",
+            *body,
+            r"\bottomrule",
+            r"\end{tabular}",
+            rf"\caption[{{{_latex(table.title)}}}]{{{_latex(table.caption(columns, rows))}",
+            rf"Signatures: {{\scriptsize\ttfamily {signatures}}}}}",
+            rf"\label{{tab:{label}}}",
+            "\\end{table*}\n",
+        ]
+    )
+
+
+def _latex_heading(column: Column) -> str:
+    words = column.metric.replace("_", "_ ").split()
+    lines = words if len(column.metric) > _HEADING else [column.metric]
+    lines[-1] += _ARROWS[column.sign]
+    if column.direction != ALL:
+        lines += column.direction.replace(">", "\n→", 1).split("\n")
+    stacked = r" \\ ".join(map(_latex, lines))
+    return (
+        stacked
+        if len(lines) == 1
+        else rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{stacked}\end{{tabular}}"
+    )
+
+
+def _latex_cell(cell: Cell | None, column: Column) -> str:
+    """A score, with its interval as the distances up and down."""
+    if cell is None:
+        return "--"
+    value, low, high = cell.estimate
+    decimals = _decimals(cell, column)
+    up, down = (
+        re.sub(r"^0\.(?=\d{3})", ".", f"{abs(gap):.{decimals}f}")
+        for gap in (high - value, value - low)
+    )
+    number = rf"\mathbf{{{value:.{decimals}f}}}" if cell.is_best else f"{value:.{decimals}f}"
+    mark = rf"\textsuperscript{{{_latex(cell.mark)}}}" if cell.mark else ""
+    return rf"{mark}${number}^{{+{up}}}_{{-{down}}}$"
+
+
+def _latex(text: str) -> str:
+    """No font has every symbol, so an emoji is written as its code point."""
+
+    def one(letter: str) -> str:
+        if letter in _LATEX:
+            return _LATEX[letter]
+        if letter.isspace():
+            return " "
+        kind = unicodedata.category(letter)
+        is_drawn = kind[0] in "LNP" or (letter <= "\xff" and kind[0] == "S") or kind in ("Mn", "Mc")
+        return letter if is_drawn else f"(U+{ord(letter):04X})"
+
+    plain = re.sub("[\ufe00-\ufe0f]", "", unicodedata.normalize("NFC", text))
+    return re.sub(r"([-,'])(?=\1)", r"\1{}", "".join(map(one, plain)))  # no ligatures
+
+
+def _breakable(text: str) -> str:
+    """A long name has no blanks, at which a line could end or stretch."""
+    pieces = re.findall(r"[^|/+,=_.:-]{1,24}[|/+,=_.:-]?|.", text, flags=re.DOTALL)
+    return r"\hskip0pt plus1pt\relax{}".join(map(_latex, pieces))
+
+
+def _markdown(text: str) -> str:
+    marks = r"[\\`*\[\]<>|&~$^@#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
+    return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
+
+
+def _signatures(table: ScoreTable, columns: Iterable[Column]) -> list[str]:
+    return list(dict.fromkeys(text for at in columns for text in table.signatures[at]))
+
+
+def _decimals(cell: Cell, column: Column) -> int:
+    return 3 if column.ceiling == 1 else 1 if cell.estimate.value < 1000 else 0
+
+
+def _has_seeds(table: ScoreTable) -> bool:
+    return max(table.seeds.values()) > 1
+
+
+def _is_wide(letter: str) -> bool:
+    return unicodedata.east_asian_width(letter) in "WF"

@@ -1,15 +1,24 @@
-"""A run's one-page report: offline, without scripts, and readable on a phone."""
+"""A run's report: one HTML page that works offline, has no scripts and is readable on a phone.
+
+The page also plots earlier runs' scores, which `log_scores` keeps in `past-runs.jsonl`.
+"""
 
 import base64
+import hashlib
+import io
+import json
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import matplotlib as mpl
 import pandas as pd
+from fontTools import subset, ttLib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
@@ -17,7 +26,7 @@ from xstyle.corpus.planted.glosses import gloss
 from xstyle.files import encode, write_atomically
 from xstyle.metrics.catalogue import ALL, METRICS, REAL_TEXT
 from xstyle.plots.scores import figure_bytes, history_figure, ranking, trade_off
-from xstyle.plots.theme import method_of, use_theme
+from xstyle.plots.theme import cjk_font, method_of, use_theme
 from xstyle.report.claims import (
     FAILS,
     HOLDS,
@@ -27,18 +36,23 @@ from xstyle.report.claims import (
     untested,
     verdicts_for,
 )
-from xstyle.report.markup import edits_html, font_face, format_number, gloss_edits_html, table_html
-from xstyle.report.references import past_scores, reference_folder, reference_run
 from xstyle.report.tables import (
     PERSONALISATION,
     TRANSFER,
     compared,
+    edits_html,
+    format_number,
+    gloss_edits_html,
     leaderboard,
     pooled,
-    shared_out,
+    reference_folder,
+    reference_run,
+    split_evenly,
+    table_html,
     with_interval,
 )
-from xstyle.runs.folder import REPORT
+from xstyle.runs.folder import HISTORY, REPORT
+from xstyle.runs.plan import NAMING_SETTINGS
 from xstyle.runs.run import Run
 from xstyle.systems.table import CONTROLS, SYSTEMS
 
@@ -63,6 +77,10 @@ _REAL_CORPORA = {
         ("accuracy", "self_bleu", "perplexity"),
     ),
 }
+FORMAT = 1
+_METRICS = (*TRANSFER, *PERSONALISATION)
+_MOST_RUNS = 60  # to plot
+Line = dict[str, Any]
 
 
 def write_report(run: Run) -> None:
@@ -111,7 +129,7 @@ def render_page(template: str, **values: Any) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     page = environment.from_string(source).render(**values)
-    return page.replace("</style>", f"{font_face(page)}</style>", 1)
+    return page.replace("</style>", f"{_font_face(page)}</style>", 1)
 
 
 def report_figures(results: pd.DataFrame) -> dict[str, Figure]:
@@ -123,6 +141,51 @@ def report_figures(results: pd.DataFrame) -> dict[str, Figure]:
         if (scores["metric"] == metric).any():
             figures[metric] = ranking(scores, metric, chance)
     return figures
+
+
+def log_scores(run: Run, systems: Collection[str], seeds: Collection[int]) -> None:
+    """Add this command's scores, unless it merely found those of the last one."""
+    results, manifest = run.results(), run.manifest
+    rows = results[(results["direction"] == ALL) & results["metric"].isin(_METRICS)]
+    rows = rows[rows["system"].isin(systems) & rows["seed"].isin(seeds)]
+    scores: dict[str, dict[str, float]] = {}
+    for key, some in rows.groupby(["signature", "system"]):
+        scores.setdefault(key[0], {})[key[1]] = round(float(some["value"].mean()), 5)
+    lines = _read(run.path / HISTORY)
+    is_repeat = lines and lines[-1]["scores"] == scores and not manifest["models"]["trained"]
+    if scores and not is_repeat:
+        line = {
+            "format": FORMAT,
+            "started": manifest["timings"]["started"],
+            "identity": _identity(run),
+            "source": manifest["code"]["source"],
+            "seeds": list(seeds),
+            "scores": scores,
+        }
+        text = "".join(json.dumps(each) + "\n" for each in (*lines, line))
+        write_atomically(run.path / HISTORY, encode(text))
+
+
+def past_scores(run: Run) -> pd.DataFrame:
+    """Rows of started, system, metric and value, from this folder and its like beside it."""
+    own = _read(run.path / HISTORY)
+    lines: dict[str, Line] = {}
+    if own:
+        beside = run.path.resolve().parent.glob(f"*/{HISTORY}")
+        for line in (*(line for path in sorted(beside) for line in _read(path)), *own):
+            if line["identity"] == own[-1]["identity"] and line["started"] <= own[-1]["started"]:
+                lines[line["started"]] = line
+    results = run.results()
+    metrics = dict(zip(results["signature"], results["metric"], strict=True))
+    rows = [
+        (started, system, metrics[signature], value)
+        for started in sorted(lines)[-_MOST_RUNS:]
+        for signature, values in lines[started]["scores"].items()
+        if signature in metrics and metrics[signature] in _METRICS
+        for system, value in values.items()
+    ]
+    rows.sort(key=lambda row: _METRICS.index(row[2]))
+    return pd.DataFrame(rows, columns=["started", "system", "metric", "value"])
 
 
 def _encoded(figure: Figure) -> str:
@@ -146,7 +209,7 @@ def _scores_html(
     order = leaderboard(results, metrics, direction)
     if order.empty:
         return None
-    parts = shared_out(list(order.columns), _MOST_COLUMNS)
+    parts = split_evenly(list(order.columns), _MOST_COLUMNS)
     return Markup("").join(_scores_table(list(order.index), part, cells) for part in parts)
 
 
@@ -278,3 +341,41 @@ def _glossary(results: pd.DataFrame) -> pd.DataFrame:
         for name, metric in METRICS.items()
         if name in signatures
     )
+
+
+def _font_face(page: str) -> str:
+    """Embed the page's Chinese characters, for readers whose machine has no font for them."""
+    wanted = {ord(character) for character in page if "\u2e80" <= character <= "\uffef"}
+    path = cjk_font()
+    if not wanted or path is None:
+        return ""
+    font = ttLib.TTFont(path, fontNumber=0, recalcTimestamp=False)
+    subsetter = subset.Subsetter(
+        subset.Options(drop_tables=["GSUB", "GPOS", "GDEF", "BASE", "DSIG"])
+    )
+    subsetter.populate(unicodes=wanted)
+    subsetter.subset(font)
+    font.flavor, buffer = "woff", io.BytesIO()
+    font.save(buffer)
+    data = base64.b64encode(buffer.getvalue()).decode()
+    return f"@font-face {{ font-family: Embedded; src: url(data:font/woff;base64,{data}); }}\n"
+
+
+def _identity(run: Run) -> str:
+    """Preset and overrides, but for those that name people. Signatures tell the data."""
+    identity = run.manifest["identity"]
+    overrides = {k: v for k, v in identity["overrides"].items() if k not in NAMING_SETTINGS}
+    text = json.dumps([identity["preset"], overrides, identity["start_from"]], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _read(path: Path) -> list[Line]:
+    """A damaged line costs one point of a plot, which is no reason to fail a run."""
+    lines = []
+    with suppress(OSError):
+        for text in path.read_bytes().splitlines():
+            with suppress(ValueError, KeyError, TypeError):
+                line = json.loads(text)
+                if line["format"] == FORMAT and {"started", "identity", "scores"} <= set(line):
+                    lines.append(line)
+    return lines

@@ -1,26 +1,30 @@
-"""A table for a paper: each score's interval, the best of each column, and the paired tests.
+"""Paired tests between systems, over both training seeds and test cases.
 
-What one change to a system does, when all else is equal.
+`metrics/paired.py` has the statistics. This module reads a run's scores into the form they need.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from xstyle.metrics.catalogue import ALL, METRICS, Row, column_name, revision
 from xstyle.metrics.intervals import Estimate
-from xstyle.metrics.paired import CaseScores, Gap, can_pair, case_gap, holm, paired_gap, read_cases
+from xstyle.metrics.paired import CaseScores, Gap, can_pair, case_gap, paired_gap, read_cases
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.run import Run
 from xstyle.systems.table import SYSTEMS
 
 LEVEL = 0.05
-DIFFERS, UNTESTED = "†", "?"
+# What a model scores that ignores history: all ten histories tie.
+CHANCE = dict.fromkeys(("uma", "uma_real"), 0.1) | dict.fromkeys(
+    ("mrr", "mrr_real"), fmean(1 / rank for rank in range(1, 11))
+)
+_METRICS = ("accuracy", "self_bleu", "perplexity_ends_uncounted", "joint")
+_WITHIN_NOISE, _SAME, _UNTESTED = "within noise", "identical", "not testable"
 
 
 class Column(NamedTuple):
@@ -102,123 +106,7 @@ def read_samples(folder: RunFolder, rows: Sequence[Row], split: str = "test") ->
     return samples
 
 
-class Cell(NamedTuple):
-    estimate: Estimate
-    is_best: bool
-    mark: str  # DIFFERS, UNTESTED or nothing
-
-
-@dataclass(frozen=True)
-class ScoreTable:
-    """`cells` and `seeds` are by row, with the controls last. `tests` has a record for each."""
-
-    title: str
-    columns: list[Column]
-    cells: dict[str, dict[Column, Cell]]
-    seeds: dict[str, int]
-    controls: list[str]
-    baseline: str | None
-    signatures: dict[Column, list[str]]
-    spanned: frozenset[Column]  # those with an interval that only spans its seeds' own
-    tests: list[dict[str, Any]]
-
-    def caption(self, columns: Sequence[Column], rows: Sequence[str]) -> str:
-        """What a reader must know of this part of the table, in plain text."""
-        cells = [cell for row in rows for at, cell in self.cells[row].items() if at in columns]
-        marks = {cell.mark for cell in cells}
-        counts = {self.seeds[row] > 1 for row in rows}
-        against = self.baseline or "the best system"
-        sentences = {
-            f"{self.title}.": True,
-            "Scores are means over seeds, with 95% intervals over seeds and test cases.": (
-                True in counts
-            ),
-            "Where a run stored no cases, the interval spans those of its seeds.": (
-                not self.spanned.isdisjoint(columns)
-            ),
-            "With one seed, 95% intervals and tests cover the test cases alone, not training.": (
-                False in counts
-            ),
-            "The best system in each column is in bold.": any(cell.is_best for cell in cells),
-            "Controls are in italics, and do not count as systems.": {*rows} & {*self.controls},
-            f"{DIFFERS} differs from {against} in a paired test (p < {LEVEL}, with Holm's "
-            "correction in each column).": any(test["p"] is not None for test in self.tests),
-            f"{UNTESTED} could not be tested against {against}.": UNTESTED in marks,
-        }
-        return " ".join(sentence for sentence, applies in sentences.items() if applies)
-
-
-def score_table(
-    title: str,
-    samples: Mapping[str, Samples],
-    metrics: Sequence[str],
-    controls: Collection[str] = (),
-    baseline: str | None = None,
-) -> ScoreTable:
-    """Test every row against `baseline`, or else against the best that is no control.
-
-    A control cannot be the best: copying would win every measure of content.
-    """
-    shown = {at for own in samples.values() for at, each in own.items() if each.rows[0].is_compared}
-    columns = [at for metric in metrics for at in sorted(shown) if at.metric == metric]
-    names = [name for name, own in samples.items() if own.keys() & columns]
-    names.sort(key=lambda name: name in controls)
-    cells: dict[str, dict[Column, Cell]] = {name: {} for name in names}
-    signatures, spanned = {}, set()
-    tests: list[dict[str, Any]] = []
-    for at in columns:
-        own = {name: samples[name][at] for name in names if at in samples[name]}
-        merits = {name: at.sign * each.mean for name, each in own.items() if name not in controls}
-        best = max(merits, key=merits.__getitem__) if merits and at.sign else None
-        rival = baseline or best
-        found = _tests(at, own, rival) if rival else {}
-        tests += found.values()
-        for name, sample in own.items():
-            is_best = len({*merits.values()}) > 1 and merits.get(name) == max(merits.values())
-            cells[name][at] = Cell(sample.estimate(), is_best, _mark(found.get(name)))
-            if len(sample.rows) > 1 and not (sample.cases or can_pair(sample.rows)):
-                spanned.add(at)
-        signatures[at] = [*dict.fromkeys(row.signature for s in own.values() for row in s.rows)]
-    seeds = {name: min(len(samples[name][at].rows) for at in cells[name]) for name in names}
-    lower = [name for name in names if name in controls]
-    return ScoreTable(
-        title, columns, cells, seeds, lower, baseline, signatures, frozenset(spanned), tests
-    )
-
-
-def _tests(at: Column, samples: Mapping[str, Sample], rival: str) -> dict[str, dict[str, Any]]:
-    tests: dict[str, dict[str, Any]] = {}
-    made = []
-    for name, sample in samples.items():
-        if name != rival:
-            tests[name] = {"system": name, "against": rival, **at._asdict()} | dict.fromkeys(
-                ("difference", "low", "high", "seeds", "p", "p_holm")
-            )
-            if gap := rival in samples and sample.minus(samples[rival]):
-                _, low, high = gap.interval(LEVEL)
-                found = {"difference": gap.value, "low": low, "high": high, "seeds": gap.seeds}
-                tests[name].update(found, p=gap.p_value)
-                made.append(tests[name])
-    for test, corrected in zip(made, holm([test["p"] for test in made]), strict=True):
-        test["p_holm"] = corrected
-    return tests
-
-
-def _mark(test: Mapping[str, Any] | None) -> str:
-    if test is None:
-        return ""
-    return UNTESTED if test["p"] is None else DIFFERS * (test["p_holm"] < LEVEL)
-
-
-# What a model scores that ignores history: all ten histories tie.
-CHANCE = dict.fromkeys(("uma", "uma_real"), 0.1) | dict.fromkeys(
-    ("mrr", "mrr_real"), fmean(1 / rank for rank in range(1, 11))
-)
-_METRICS = ("accuracy", "self_bleu", "perplexity_ends_uncounted", "joint")
-_WITHIN_NOISE, _SAME, _UNTESTED = "within noise", "identical", "not testable"
-
-
-class Evidence:
+class RunScores:
     """A run's test scores, seed by seed. Those from earlier code or damaged files are left out."""
 
     def __init__(self, run: Run) -> None:
@@ -286,7 +174,7 @@ def effect(run: Run, system: str, control: str, metrics: Sequence[str] = _METRIC
 
     With one seed, the interval covers the luck of the test cases alone.
     """
-    evidence, table = Evidence(run), []
+    evidence, table = RunScores(run), []
     for metric in metrics:
         if not (evidence.rows(system, metric) and evidence.rows(control, metric)):
             continue

@@ -1,22 +1,29 @@
-"""Result rows arranged for reading.
+"""Tables of scores, from a run or from the reference runs that come with xstyle.
 
-A table as CSV, LaTeX or Markdown, in which text stays text.
+A function that takes `results` expects the DataFrame of `Run.results()`. The last part of the
+module prints a table as text, CSV or HTML, and never lets a post act as a formula or as markup.
 """
 
-import itertools
+import json
 import math
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
+from markupsafe import Markup
 
+import xstyle
+from xstyle.corpus.planted.glosses import gloss
+from xstyle.corpus.rewrite import highlight_difference
 from xstyle.errors import InputError, unknown_name
 from xstyle.files import encode
 from xstyle.metrics.catalogue import ALL, BY_DIRECTION, REAL_TEXT, column_name, revision
-from xstyle.report.markup import format_number
-from xstyle.report.significance import Cell, Column, ScoreTable
+from xstyle.runs.folder import MANIFEST
+from xstyle.runs.plan import origin
+from xstyle.runs.run import Run, open_run
+from xstyle.text.tokens import Tokeniser
 
 TRANSFER = (
     "joint",
@@ -33,43 +40,26 @@ TRANSFER = (
     "unchanged",
 )
 PERSONALISATION = ("uma", "mrr", "uma_real", "mrr_real", "steer", "steer_paired", "habit_recovery")
+STUDIES, STUDIES_FORMAT = "studies.json", 1
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_GLOSSED = Markup('{}<br><small lang="en" style="color:#777">{}</small>')
 _Item = TypeVar("_Item")
 
 
-def caption(data: Mapping[str, Any]) -> str:
-    """For a table of scores. `data` is that part of a manifest."""
-    return f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}"
-
-
-def listed(names: str | Iterable[str], flag: str) -> list[str]:
-    """A list, or the comma-separated text of a command line."""
-    parts = names.split(",") if isinstance(names, str) else map(str, names)
-    if not (found := list(dict.fromkeys(filter(None, map(str.strip, parts))))):
-        raise InputError(f"{flag} names nothing: give one or more names, with commas between")
-    return found
-
-
-def ranked_systems(results: pd.DataFrame) -> list[str]:
-    """The systems and controls, in the order of the tables."""
-    return [name for name in pooled(results)["system"].unique() if name != REAL_TEXT]
-
-
-def chosen_systems(only: str | Iterable[str] | None, present: Sequence[str]) -> list[str]:
-    """Those that are named, in that order, or else all."""
-    names = list(present) if only is None else listed(only, "--only")
-    for name in names:
-        if name not in present:
-            raise unknown_name("system in this run", name, present)
-    return names
-
-
-def on_test(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
-    """Where a metric is there in several revisions, the latest alone."""
-    rows = results[(results["split"] == "test") & (results["direction"] == direction)]
-    if "signature" not in rows or rows.empty:
-        return rows
-    revisions = rows["signature"].fillna("").map(revision)
-    return rows[revisions == revisions.groupby(rows["metric"].to_numpy()).transform("max")]
+def leaderboard(
+    results: pd.DataFrame,
+    metrics: Sequence[str] = (*TRANSFER, *PERSONALISATION),
+    direction: str = ALL,
+    intervals: bool = False,
+) -> pd.DataFrame:
+    """Systems down, metrics across. What does not apply to this run is left out."""
+    scores = compared(results, metrics, direction)
+    if intervals:
+        triples = zip(scores["value"], scores["low"], scores["high"], strict=True)
+        scores = scores.assign(value=[with_interval(*triple) for triple in triples])
+    table = scores.pivot(index="system", columns="column", values="value")
+    present = [name for metric in metrics for name in table if name.split()[0] == metric]
+    return table.loc[scores["system"].unique(), present].rename_axis(columns=None)
 
 
 def pooled(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
@@ -77,7 +67,7 @@ def pooled(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
 
     With several seeds the value is their mean, and the interval covers every seed's interval.
     """
-    rows = on_test(results, direction)
+    rows = _test_rows(results, direction)
     scores = rows.groupby(["system", "metric"], as_index=False, sort=False).agg(
         value=("value", "mean"), low=("low", "min"), high=("high", "max"), seeds=("value", "size")
     )
@@ -99,26 +89,106 @@ def compared(results: pd.DataFrame, metrics: Sequence[str], direction: str = ALL
     return scores[scores["metric"].isin(metrics) & (scores["system"] != REAL_TEXT)]
 
 
-def leaderboard(
+def ranked_systems(results: pd.DataFrame) -> list[str]:
+    """The systems and controls, in the order of the tables."""
+    return [name for name in pooled(results)["system"].unique() if name != REAL_TEXT]
+
+
+def chosen_systems(only: str | Iterable[str] | None, present: Sequence[str]) -> list[str]:
+    """Those that are named, in that order, or else all."""
+    names = list(present) if only is None else listed(only, "--only")
+    for name in names:
+        if name not in present:
+            raise unknown_name("system in this run", name, present)
+    return names
+
+
+def listed(names: str | Iterable[str], flag: str) -> list[str]:
+    """A list, or the comma-separated text of a command line."""
+    parts = names.split(",") if isinstance(names, str) else map(str, names)
+    if not (found := list(dict.fromkeys(filter(None, map(str.strip, parts))))):
+        raise InputError(f"{flag} names nothing: give one or more names, with commas between")
+    return found
+
+
+def caption(data: Mapping[str, Any]) -> str:
+    """For a table of scores. `data` is that part of a manifest."""
+    return f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}"
+
+
+def _test_rows(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
+    """Where a metric is there in several revisions, the latest alone."""
+    rows = results[(results["split"] == "test") & (results["direction"] == direction)]
+    if "signature" not in rows or rows.empty:
+        return rows
+    revisions = rows["signature"].fillna("").map(revision)
+    return rows[revisions == revisions.groupby(rows["metric"].to_numpy()).transform("max")]
+
+
+def reference_folder(corpus: str) -> Path:
+    """In an installed package, or else in the checkout."""
+    package = Path(xstyle.__file__).parent
+    installed = package / "reference" / corpus
+    return installed if installed.is_dir() else package.parent / "runs" / "reference" / corpus
+
+
+def reference_run(corpus: str) -> Run:
+    return open_run(reference_folder(corpus))
+
+
+def reference_results(corpus: str) -> pd.DataFrame:
+    return reference_run(corpus).results()
+
+
+def reference_for(run: Run) -> Run | None:
+    """Ours on a run's corpus. A user's own corpus may have the name of one, and has none."""
+    data = run.manifest["data"]
+    if not (reference_folder(data["name"]) / MANIFEST).is_file():
+        return None
+    stored = reference_run(data["name"])
+    is_same_data = stored.manifest["data"]["checksum"] == data["checksum"]
+    return stored if is_same_data or origin(run.manifest) != "private" else None
+
+
+def beside_references(
     results: pd.DataFrame,
-    metrics: Sequence[str] = (*TRANSFER, *PERSONALISATION),
-    direction: str = ALL,
+    corpora: Sequence[str],
+    metrics: Sequence[str],
+    systems: Sequence[str] | None = None,
     intervals: bool = False,
 ) -> pd.DataFrame:
-    """Systems down, metrics across. What does not apply to this run is left out."""
-    scores = compared(results, metrics, direction)
-    if intervals:
-        triples = zip(scores["value"], scores["low"], scores["high"], strict=True)
-        scores = scores.assign(value=[with_interval(*triple) for triple in triples])
-    table = scores.pivot(index="system", columns="column", values="value")
-    present = [name for metric in metrics for name in table if name.split()[0] == metric]
-    return table.loc[scores["system"].unique(), present].rename_axis(columns=None)
+    """Systems down, and for each metric a run's score beside our stored ones on real text."""
+    sides = {"this run": results, **{name: reference_results(name) for name in corpora}}
+    tables = {side: leaderboard(rows, metrics, intervals=intervals) for side, rows in sides.items()}
+    columns = {
+        f"{name}: {side}": table[name]
+        for metric in metrics
+        for side, table in tables.items()
+        for name in table
+        if name.split()[0] == metric
+    }
+    joined = pd.DataFrame(columns).rename_axis("system")
+    return joined.reindex(systems or tables["this run"].index).dropna(how="all")
 
 
-def shared_out(items: Sequence[_Item], most: int) -> list[Sequence[_Item]]:
-    """The fewest parts of at most `most`, about equally long."""
-    size = math.ceil(len(items) / math.ceil(len(items) / most))
-    return [items[start : start + size] for start in range(0, len(items), size)]
+def reference_analysis(corpus: str) -> dict[str, Any]:
+    """Notebook 02's tables, as computed on a real corpus."""
+    return dict(json.loads((reference_folder(corpus) / "analysis.json").read_bytes()))
+
+
+def reference_table(corpus: str, name: str) -> pd.DataFrame:
+    """A table that `benchmarks/studies.py` wrote, indexed by its first column."""
+    document = json.loads((reference_folder(corpus) / STUDIES).read_bytes())
+    table = pd.DataFrame(document["tables"][name])
+    return table.set_index(table.columns[0])
+
+
+def format_number(value: float) -> str:
+    """Three decimals for shares, fewer as numbers grow."""
+    size = abs(value)
+    if 0 < size < 0.0005:
+        return f"{value:.1e}"
+    return f"{value:,.{3 if size < 10 else 1 if size < 1000 else 0}f}"
 
 
 def with_interval(value: float, low: float, high: float) -> str:
@@ -141,22 +211,6 @@ def results_text(results: pd.DataFrame) -> str:
     return str(table.to_string(float_format=format_number, na_rep="-"))
 
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_LATEX = (
-    {mark: f"\\{mark}" for mark in "&%$#_{}"}
-    | {mark: f"{{{mark}}}" for mark in "[]*"}  # after a line break, they would be its options
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {'"': r"\texttt{\char34}", "`": r"\texttt{\char18}", "†": r"\textdagger{}"}
-    | {"↑": r"$\uparrow$", "↓": r"$\downarrow$", "→": r"$\rightarrow$"}
-)
-_ARROWS = {1: "↑", -1: "↓", 0: ""}
-# In points, at \footnotesize. The page is 5.5 inches wide, the narrowest of the field's venues.
-_PAGE, _SCORE, _SEEDS, _LETTER, _LONGEST_NAME = 396, 54, 28, 4.6, 130
-_MOST_LINES = 30  # a float cannot run on to the next page
-_HEADING = 10  # letters that fit above a score
-
-
 def csv_bytes(frame: pd.DataFrame) -> bytes:
     """CSV that Excel reads as UTF-8, and in which no text can become a formula."""
 
@@ -169,163 +223,62 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     return encode("\ufeff" + safe.to_csv(index=False, lineterminator="\r\n"))
 
 
-def latex_table(table: ScoreTable, label: str) -> str:
-    """Floats that need only the booktabs package: as many as keep each within a page."""
-    widths = [_LETTER * sum(1 + _is_wide(letter) for letter in name) for name in table.cells]
-    room = _PAGE - min(max(widths), _LONGEST_NAME) - _SEEDS * _has_seeds(table)
-    heights = [math.ceil(width / _LONGEST_NAME) for width in widths]
-    wraps = max(heights) > 1
-    parts = itertools.product(
-        shared_out(table.columns, int(room // _SCORE)),
-        shared_out(list(table.cells), max(1, _MOST_LINES * len(heights) // sum(heights))),
-    )
-    return "\n".join(
-        _latex_float(table, columns, rows, label + f"-{number}" * (number > 1), wraps)
-        for number, (columns, rows) in enumerate(parts, 1)
-    )
+def split_evenly(items: Sequence[_Item], most: int) -> list[Sequence[_Item]]:
+    """The fewest parts of at most `most`, about equally long."""
+    size = math.ceil(len(items) / math.ceil(len(items) / most))
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def latex_document(tables: Iterable[str]) -> str:
-    """The floats in a document of their own. Its first line names the program to compile it."""
-    body = "\\clearpage\n".join(tables)
-    lines = [f"% !TEX program = {latex_program(body)}", r"\documentclass{article}"]
-    if latex_program(body) == "pdflatex":
-        lines.append(r"\usepackage[T1]{fontenc}\usepackage{lmodern}")
-    elif any(map(_is_wide, body)):
-        lines.append(r"\usepackage{xeCJK}")
-    lines += [r"\usepackage[textwidth=5.5in,textheight=9in]{geometry}", r"\usepackage{booktabs}"]
-    lines += [r"\extrafloats{100}", r"\begin{document}", body, "\\end{document}\n"]
-    return "\n".join(lines)
+def table_html(frame: pd.DataFrame) -> Markup:
+    """A table with numbers to the right and text, in full, to the left."""
+    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+        names = [name or "" for name in frame.index.names]
+        frame = frame.reset_index(names=names, allow_duplicates=True)
+    numeric = [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
+    sides = ["right" if is_number else "left" for is_number in numeric]
+
+    def row(tag: str, values: Any) -> str:
+        cells = (
+            f'<{tag} style="text-align:{side}">{_cell(value)}</{tag}>'
+            for side, value in zip(sides, values, strict=True)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    body = "".join(row("td", values) for values in frame.itertuples(index=False, name=None))
+    head = row("th", frame.columns).replace("_", "_<wbr>")  # a metric's long name may wrap
+    return Markup(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>")
 
 
-def latex_program(source: str) -> str:
-    return "pdflatex" if max(source, default="") <= "\xff" else "xelatex"
+def glossed_html(text: str) -> Markup:
+    """Text, and beneath it word-for-word English if it is generated Chinese."""
+    english = gloss(text)
+    return _GLOSSED.format(text, english) if english else Markup("{}").format(text)
 
 
-def markdown_table(table: ScoreTable) -> str:
-    """As GitHub and Pandoc read it."""
-
-    def cell(found: Cell | None, at: Column) -> str:
-        if found is None:
-            return "\u2013"
-        value, low, high = (f"{x:.{_decimals(found, at)}f}" for x in found.estimate)
-        return f"{f'**{value}**' if found.is_best else value}{found.mark} ({low}\u2013{high})"
-
-    seeds = _has_seeds(table)
-    headings = [_markdown(at.name.replace(">", "→") + _ARROWS[at.sign]) for at in table.columns]
-    lines = [["system", *["seeds"] * seeds, *headings], [":--", *["--:"] * (len(headings) + seeds)]]
-    for name, cells in table.cells.items():
-        own = [cell(cells.get(at), at) for at in table.columns]
-        title = f"*{_markdown(name)}*" if name in table.controls else _markdown(name)
-        lines.append([title, *[str(table.seeds[name])] * seeds, *own])
-    caption = _markdown(table.caption(table.columns, list(table.cells)))
-    signatures = [f"    {' '.join(text.split())}" for text in _signatures(table, table.columns)]
-    rows = [f"| {' | '.join(line)} |" for line in lines]
-    return "\n".join([*rows, "", f"{caption} Signatures:", "", *signatures, ""])
+def edits_html(source: str, output: str) -> Markup:
+    """A rewrite as tracked changes."""
+    return Markup(highlight_difference(source, output))
 
 
-def _latex_float(
-    table: ScoreTable, columns: Sequence[Column], rows: Sequence[str], label: str, wraps: bool
-) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return " & ".join(cells) + r" \\"
-
-    seeds, body = _has_seeds(table), []
-    for name in rows:
-        if name != rows[0] and table.controls[:1] == [name]:
-            body.append(r"\midrule")
-        title = rf"\raggedright\hangindent=1em {_breakable(name)}" if wraps else _latex(name)
-        title = r"\itshape " * (name in table.controls) + title
-        scores = (_latex_cell(table.cells[name].get(at), at) for at in columns)
-        body.append(line([title, *[str(table.seeds[name])] * seeds, *scores]))
-    signatures = "; ".join(map(_breakable, _signatures(table, columns)))
-    first = f"p{{{_LONGEST_NAME}pt}}" if wraps else "l"
-    return "\n".join(
-        [
-            r"\begin{table*}\centering\footnotesize",
-            r"\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.4}",
-            rf"\begin{{tabular}}{{@{{}}{first}{'r' * (len(columns) + seeds)}@{{}}}}",
-            r"\toprule",
-            line(["system", *["seeds"] * seeds, *map(_latex_heading, columns)]),
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}",
-            rf"\caption[{{{_latex(table.title)}}}]{{{_latex(table.caption(columns, rows))}",
-            rf"Signatures: {{\scriptsize\ttfamily {signatures}}}}}",
-            rf"\label{{tab:{label}}}",
-            "\\end{table*}\n",
-        ]
-    )
+def gloss_edits_html(before: str, after: str) -> Markup:
+    """A gloss such as `I(formal)` stands for one word, and is marked whole."""
+    return Markup(highlight_difference(before, after, Tokeniser("spaces")))
 
 
-def _latex_heading(column: Column) -> str:
-    words = column.metric.replace("_", "_ ").split()
-    lines = words if len(column.metric) > _HEADING else [column.metric]
-    lines[-1] += _ARROWS[column.sign]
-    if column.direction != ALL:
-        lines += column.direction.replace(">", "\n→", 1).split("\n")
-    stacked = r" \\ ".join(map(_latex, lines))
-    return (
-        stacked
-        if len(lines) == 1
-        else rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{stacked}\end{{tabular}}"
-    )
+def glossed_edits_html(source: str, output: str) -> Markup:
+    edits, before, after = edits_html(source, output), gloss(source), gloss(output)
+    return _GLOSSED.format(edits, gloss_edits_html(before, after)) if before and after else edits
 
 
-def _latex_cell(cell: Cell | None, column: Column) -> str:
-    """A score, with its interval as the distances up and down."""
-    if cell is None:
-        return "--"
-    value, low, high = cell.estimate
-    decimals = _decimals(cell, column)
-    up, down = (
-        re.sub(r"^0\.(?=\d{3})", ".", f"{abs(gap):.{decimals}f}")
-        for gap in (high - value, value - low)
-    )
-    number = rf"\mathbf{{{value:.{decimals}f}}}" if cell.is_best else f"{value:.{decimals}f}"
-    mark = rf"\textsuperscript{{{_latex(cell.mark)}}}" if cell.mark else ""
-    return rf"{mark}${number}^{{+{up}}}_{{-{down}}}$"
-
-
-def _latex(text: str) -> str:
-    """No font has every symbol, so an emoji is written as its code point."""
-
-    def one(letter: str) -> str:
-        if letter in _LATEX:
-            return _LATEX[letter]
-        if letter.isspace():
-            return " "
-        kind = unicodedata.category(letter)
-        is_drawn = kind[0] in "LNP" or (letter <= "\xff" and kind[0] == "S") or kind in ("Mn", "Mc")
-        return letter if is_drawn else f"(U+{ord(letter):04X})"
-
-    plain = re.sub("[\ufe00-\ufe0f]", "", unicodedata.normalize("NFC", text))
-    return re.sub(r"([-,'])(?=\1)", r"\1{}", "".join(map(one, plain)))  # no ligatures
-
-
-def _breakable(text: str) -> str:
-    """A long name has no blanks, at which a line could end or stretch."""
-    pieces = re.findall(r"[^|/+,=_.:-]{1,24}[|/+,=_.:-]?|.", text, flags=re.DOTALL)
-    return r"\hskip0pt plus1pt\relax{}".join(map(_latex, pieces))
-
-
-def _markdown(text: str) -> str:
-    marks = r"[\\`*\[\]<>|&~$^@#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
-    return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
-
-
-def _signatures(table: ScoreTable, columns: Iterable[Column]) -> list[str]:
-    return list(dict.fromkeys(text for at in columns for text in table.signatures[at]))
-
-
-def _decimals(cell: Cell, column: Column) -> int:
-    return 3 if column.ceiling == 1 else 1 if cell.estimate.value < 1000 else 0
-
-
-def _has_seeds(table: ScoreTable) -> bool:
-    return max(table.seeds.values()) > 1
-
-
-def _is_wide(letter: str) -> bool:
-    return unicodedata.east_asian_width(letter) in "WF"
+def _cell(value: Any) -> str:
+    if isinstance(value, Markup):
+        return value
+    if isinstance(value, tuple | list):
+        return " ".join(map(_cell, value))
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return "\u2013"
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return f"{int(value):,}"
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return format_number(float(value))
+    return glossed_html(str(value))

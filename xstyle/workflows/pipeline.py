@@ -9,10 +9,9 @@ from xstyle.cache import fresh_cache, in_use
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError
 from xstyle.formats.runs import implied_overrides
-from xstyle.nightly.comparison import check_only, red_if_refused, watching
-from xstyle.nightly.record import Record, read_reference
-from xstyle.report.page import write_report
-from xstyle.report.references import remember
+from xstyle.nightly.comparison import check_only, judging, red_if_refused
+from xstyle.nightly.snapshot import Snapshot, read_reference
+from xstyle.report.page import log_scores, write_report
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.plan import Names, Plan, Seeds, default_folder, parse_names
 from xstyle.runs.run import Run, compute
@@ -75,7 +74,7 @@ def run(
             in_use(),
             fresh_cache(folder.path, is_judged=bool(reference)) if fresh else nullcontext(),
             folder.held(plan),
-            watching(folder, reference, named, plan.seeds) if reference else nullcontext(),
+            judging(folder, reference, named, plan.seeds) if reference else nullcontext(),
             folder.timed(),
         ):
             _compute_and_report(folder, plan, workers, fresh)
@@ -113,7 +112,7 @@ def train(
     return Run(folder)
 
 
-def _earlier_corpus(reference: Record, plan: Plan) -> dict[str, Any]:
+def _earlier_corpus(reference: Snapshot, plan: Plan) -> dict[str, Any]:
     """The settings that give the planted corpus of a reference from an earlier release."""
     if plan.corpus != reference.manifest["data"]["name"]:
         return {}
@@ -163,7 +162,7 @@ def _compute_and_report(folder: RunFolder, plan: Plan, workers: Workers, fresh: 
     for notice in finished.notices:
         if notice not in plan.dataset.notices:  # those were said at the start
             say(f"Note: {notice}")
-    remember(finished, plan.systems, plan.seeds)
+    log_scores(finished, plan.systems, plan.seeds)
     write_report(finished)
 
 

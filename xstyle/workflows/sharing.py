@@ -21,7 +21,7 @@ from xstyle.files import (
     write_folder,
 )
 from xstyle.nightly.comparison import judge
-from xstyle.nightly.record import Record, headline_cases, headline_systems, read_reference
+from xstyle.nightly.snapshot import Snapshot, headline_cases, headline_systems, read_reference
 from xstyle.report.page import render_report
 from xstyle.runs.experiments import UNTRAINED, Records
 from xstyle.runs.folder import (
@@ -151,7 +151,7 @@ def _refuse_red(folder: RunFolder, target: Path, only: set[str] | None) -> None:
     cure = "mend that, or accept it all the same with --force"
     if (own := Verdict.read(folder.path)) and not own.is_green:
         raise InputError(f"the verdict of {folder.path} is {own.line}: {cure}")
-    new = Record.read(folder.path)
+    new = Snapshot.read(folder.path)
     if not any((target / name).exists() for name in (MANIFEST, RESULTS)):
         return
     try:

@@ -14,8 +14,8 @@ import xstyle
 from xstyle.metrics.catalogue import Row, results_document
 from xstyle.report.claims import claims_markdown, judge_claims, overall, verdicts_for
 from xstyle.report.page import render_report
-from xstyle.report.references import reference_folder
 from xstyle.report.significance import effect, in_words
+from xstyle.report.tables import reference_folder
 
 WOBBLE = np.array([-2, -1, 0, 1, 2]) * 0.001
 PLANTED = reference_folder("planted")
@@ -174,7 +174,7 @@ def test_an_effect_in_words(make, lead, words):
 
 def test_one_seed_stands_beside_the_references_verdicts(make, tmp_path, monkeypatch):
     shutil.copytree(make(pair(0.2 + WOBBLE)).path, tmp_path / "planted")
-    monkeypatch.setattr("xstyle.report.references.reference_folder", lambda name: tmp_path / name)
+    monkeypatch.setattr("xstyle.report.tables.reference_folder", lambda name: tmp_path / name)
     monkeypatch.setattr("xstyle.report.page.report_figures", lambda results: {})
     monkeypatch.setattr("xstyle.report.page._references", list)
     one = pair(np.array([-0.3]))
@@ -189,7 +189,7 @@ def test_one_seed_stands_beside_the_references_verdicts(make, tmp_path, monkeypa
     assert "persona beats persona-t on accuracy, uma, mrr" in page
     assert "other posts" in verdicts_for(make(one, checksum="other")).whose
     assert verdicts_for(make(pair(WOBBLE))).whose == "this run"
-    monkeypatch.setattr("xstyle.report.references.origin", lambda manifest: "private")
+    monkeypatch.setattr("xstyle.report.tables.origin", lambda manifest: "private")
     assert verdicts_for(make(one, checksum="a user's own")).whose == "this run"
 
 

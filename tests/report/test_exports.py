@@ -15,9 +15,15 @@ from xstyle.errors import InputError
 from xstyle.metrics.catalogue import Row
 from xstyle.metrics.intervals import Measure
 from xstyle.metrics.paired import CaseScores
-from xstyle.report.references import reference_folder
-from xstyle.report.significance import Column, Sample, effect, score_table
-from xstyle.report.tables import latex_document, latex_program, latex_table, markdown_table
+from xstyle.report.exports import (
+    latex_document,
+    latex_program,
+    latex_table,
+    markdown_table,
+    score_table,
+)
+from xstyle.report.significance import Column, Sample, effect
+from xstyle.report.tables import reference_folder
 
 MEANING, STOCK = Column("meaning", "all"), Column("stock", "all")
 NOISE = np.random.default_rng(0).normal(0, 0.05, (4, 40))

@@ -10,7 +10,7 @@ from xstyle.metrics.catalogue import Row
 from xstyle.metrics.intervals import Measure
 from xstyle.metrics.paired import CaseScores
 from xstyle.nightly.comparison import judge
-from xstyle.nightly.record import Record, read_reference
+from xstyle.nightly.snapshot import Snapshot, read_reference
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.verdict import COARSE, UNCOUNTED, Verdict
 
@@ -32,7 +32,7 @@ def made(scores, curves="same", machine="here", metric="accuracy"):
             {"system": system, "seed": seed, "key": curves, "machine": machine, "seconds": {}}
             | {"records": {"curves": 9}, "checksums": {"curves": f"{curves} {seed}"}}
         )
-    return Record(MANIFEST | {"experiments": entries}, rows, cases)
+    return Snapshot(MANIFEST | {"experiments": entries}, rows, cases)
 
 
 def share(level, seed=0):
@@ -50,7 +50,7 @@ def test_pairing_sees_a_fall_that_two_intervals_would_hide():
     old, new = made({("mine", 0): before}), made({("mine", 0): after})
     assert new.rows[0].high > old.rows[0].value
     assert "30 of 1,000 cases are worse and 0 better" in judge(old, new).line
-    assert judge(Record(old.manifest, old.rows, {}), new).is_green
+    assert judge(Snapshot(old.manifest, old.rows, {}), new).is_green
     assert judge(old, made({("mine", 0): share(0.47, seed=1)})).is_green  # as many got better
 
 
@@ -132,12 +132,12 @@ def test_a_stored_seed_is_green_by_the_others_and_red_when_a_share_falls(corpus)
         name for name in ("persona", "style-transformer", "mssrnet") if name in whole.systems
     ]
     rows = [row for row in whole.rows if row.system in systems and row.direction == "all"]
-    others = whole.keeping([row for row in rows if row.seed != 0])
+    others = whole.with_rows([row for row in rows if row.seed != 0])
     own = [row for row in rows if row.seed == 0]
-    verdict = judge(others, whole.keeping(own))
+    verdict = judge(others, whole.with_rows(own))
     assert verdict.is_green and len(verdict.margins) > 5
     shares = ("joint", "accuracy", "meaning", "faithful", "habit_recovery", "steer_paired")
     lower = [row._replace(value=row.value - 0.1) if row.metric in shares else row for row in own]
-    verdict = judge(whole.keeping(rows), whole.keeping(lower))
+    verdict = judge(whole.with_rows(rows), whole.with_rows(lower))
     judged = {tuple(name.split()) for name in verdict.margins if name.split()[1] in shares}
     assert len(judged) >= 4 and judged <= {check[:2] for check in verdict.failures}

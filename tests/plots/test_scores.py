@@ -16,9 +16,8 @@ from xstyle.plots.scores import (
     trade_off,
     training_curves,
 )
-from xstyle.plots.theme import glossed, plain, system_colour, use_theme
-from xstyle.report.references import reference_results, reference_table
-from xstyle.report.tables import pooled
+from xstyle.plots.theme import glossed, safe_label, system_colour, use_theme
+from xstyle.report.tables import pooled, reference_results, reference_table
 from xstyle.systems.table import CONTROLS, SYSTEMS
 
 
@@ -122,7 +121,7 @@ def test_attention_is_drawn_where_tokens_and_posts_repeat():
 def test_long_tokens_and_spelt_out_emoji_leave_room_for_the_picture():
     weights = pd.DataFrame([[1.0], [1.0]], ["🤪", "w" * 200], ["🤪" * 9])
     assert figure_bytes(attention_map(weights))
-    assert plain("abcdefghij", 6) == "abc…ij"
+    assert safe_label("abcdefghij", 6) == "abc…ij"
 
 
 def test_a_png_is_small_and_true_to_its_figure():

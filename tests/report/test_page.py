@@ -9,7 +9,7 @@ import pytest
 import xstyle
 from xstyle.report.claims import NOT_TESTED, judge_claims, summarise_claims
 from xstyle.report.page import render_report
-from xstyle.report.references import reference_folder
+from xstyle.report.tables import reference_folder
 from xstyle.runs.run import Run
 
 

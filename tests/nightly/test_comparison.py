@@ -11,9 +11,8 @@ import xstyle
 from xstyle.cache import stage_folder
 from xstyle.errors import InputError, RunError
 from xstyle.metrics.catalogue import Row
-from xstyle.nightly.record import Record
-from xstyle.report.page import render_report
-from xstyle.report.references import past_scores, remember
+from xstyle.nightly.snapshot import Snapshot
+from xstyle.report.page import log_scores, past_scores, render_report
 from xstyle.runs.experiments import run_experiment
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.plan import Plan
@@ -181,13 +180,13 @@ def test_a_reference_keeps_headline_cases_and_nothing_of_the_posts(finished, tmp
     reference = xstyle.accept(finished.path, tmp_path)
     for path in tmp_path.rglob("*.json*"):
         assert not re.search("quokka|wombat", path.read_text(encoding="utf-8"))
-    stored = Record.read(reference)
+    stored = Snapshot.read(reference)
     assert {metric for system, _, metric in stored.cases if system == "copy"} == {
         "accuracy",
         "self_bleu",
     }
     for (system, _, metric), cases in stored.cases.items():
-        [pooled] = stored.places[system, metric, "all"]
+        [pooled] = stored.scores[system, metric, "all"]
         assert cases.value == pytest.approx(pooled.value, rel=1e-4)
     path = tmp_path / "cases" / "persona.jsonl"
     path.write_bytes(path.read_bytes().replace(b'"groups":[0', b'"groups":[1'))
@@ -208,14 +207,14 @@ def test_rows_with_cases_are_added_beside_rows_without(finished, copied, tmp_pat
     RunFolder(reference).update(experiments=entries)
     for _ in range(2):
         xstyle.accept(copied, reference, add=True)
-    stored = Record.read(reference)
+    stored = Snapshot.read(reference)
     assert stored.systems == ["mssrnet", "persona"]
     assert {system for system, *_ in stored.cases} & {*stored.systems} == {"persona"}
     assert xstyle.compare(reference, reference).is_green
     xstyle.accept(reference / "earlier" / "1", reference, force=True)
     assert not list(reference.glob("cases/*"))
     xstyle.accept(reference / "earlier" / "2", reference, force=True)
-    assert Record.read(reference).cases.keys() == stored.cases.keys()
+    assert Snapshot.read(reference).cases.keys() == stored.cases.keys()
 
 
 def test_leaked_test_posts_are_counted_and_red(finished, posts, tmp_path):
@@ -262,7 +261,7 @@ def test_past_runs_here_and_next_door_are_plotted(copied, tmp_path):
     def night(folder, day, trained=1):
         timings = {"started": f"2100-01-0{day}T02:00:00+00:00"}
         RunFolder(folder).update(timings=timings, models={"trained": trained})
-        remember(xstyle.open_run(folder), ["persona"], [0])
+        log_scores(xstyle.open_run(folder), ["persona"], [0])
 
     (copied / "past-runs.jsonl").write_text("{\n")
     for name, day in (("before", 1), ("later", 9), ("unlike", 2)):

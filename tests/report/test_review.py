@@ -8,7 +8,7 @@ import pytest
 
 import xstyle
 from xstyle.errors import InputError
-from xstyle.report.references import reference_folder
+from xstyle.report.tables import reference_folder
 from xstyle.runs.folder import RunFolder
 
 AWKWARD = "</script><img src=x onerror=\"document.title='ran'\"> <!-- &amp; 微博"
