@@ -22,7 +22,7 @@ from xstyle.nightly.checks import FALL, sign
 from xstyle.nightly.comparison import judge
 from xstyle.nightly.snapshot import Snapshot
 from xstyle.report.tables import reference_folder
-from xstyle.workflows.chain import PARAMETERS
+from xstyle.workflows.notebooks import PARAMETERS
 
 MAIN = "persona,style-transformer,mssrnet"
 SEEDS = range(101, 111)  # the reference has 0 to 4

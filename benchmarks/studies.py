@@ -21,7 +21,7 @@ from xstyle.plots.scores import figure_bytes
 from xstyle.plots.theme import use_theme
 from xstyle.report.tables import STUDIES, STUDIES_FORMAT, reference_folder
 from xstyle.runs import Run
-from xstyle.runs.rescoring import dial
+from xstyle.runs.scoring import scores_by_strength
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 OTHER_JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -54,7 +54,7 @@ def plus(folder: str, published: str) -> None:
     run = xstyle.open_run(folder)
     model = run.model("mssrnet+")
     tables = {
-        "dial": dial(model, run.evaluator, "test", intervals=True),
+        "dial": scores_by_strength(model, run.evaluator, "test", intervals=True),
         "judges": other_judge(run, published),
     }
     print(*tables.values(), sep="\n\n")

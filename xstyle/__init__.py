@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from xstyle.nightly.comparison import compare as compare
     from xstyle.report.exports import export as export
     from xstyle.report.review import browse as browse
-    from xstyle.runs.additions import load_model as load_model
-    from xstyle.runs.additions import prompted as prompted
-    from xstyle.runs.rescoring import rescore as rescore
     from xstyle.runs.run import open_run as open_run
     from xstyle.runs.scoring import cases_to_rewrite as cases_to_rewrite
     from xstyle.runs.scoring import score as score
+    from xstyle.systems.model import load_model as load_model
+    from xstyle.systems.prompted import prompted as prompted
+    from xstyle.workflows.pipeline import rescore as rescore
     from xstyle.workflows.pipeline import run as run
     from xstyle.workflows.pipeline import train as train
     from xstyle.workflows.sharing import accept as accept
@@ -31,12 +31,12 @@ _HOMES = {
     "compare": "xstyle.nightly.comparison",
     "describe": "xstyle.corpus.summary",
     "export": "xstyle.report.exports",
-    "load_model": "xstyle.runs.additions",
+    "load_model": "xstyle.systems.model",
     "open_run": "xstyle.runs.run",
     "pack": "xstyle.workflows.sharing",
-    "prompted": "xstyle.runs.additions",
+    "prompted": "xstyle.systems.prompted",
     "read_history": "xstyle.corpus.sources",
-    "rescore": "xstyle.runs.rescoring",
+    "rescore": "xstyle.workflows.pipeline",
     "run": "xstyle.workflows.pipeline",
     "score": "xstyle.runs.scoring",
     "sweep": "xstyle.workflows.sweeps",

@@ -23,7 +23,7 @@ from xstyle.corpus.dataset import learn_names
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.personalisation import Voices, draw_trials, rank_credit
 from xstyle.plus.examples import strangers
-from xstyle.runs.experiments import Published
+from xstyle.runs.experiments import GuardedModel
 from xstyle.runs.plan import load_dataset
 from xstyle.settings import Settings
 from xstyle.systems.model import Model
@@ -102,7 +102,7 @@ def unseen_authors(model: Model, corpus: str, split: str, count: int) -> None:
     print(f"own history, less the decoys' mean: {gains.mean():.2f} nats a post")
     print(f"higher in {(gains > 0).mean():.0%}, Wilcoxon's p = {wilcoxon(gains).pvalue:.2g}")
     print(f"uma_real {np.mean([rank_credit(each)[0] for each in scores]):.3f}")
-    voices = Voices(dataset, Evaluator(dataset).judges, trials, Published(model))
+    voices = Voices(dataset, Evaluator(dataset).judges, trials, GuardedModel(model))
     for name, measure in voices.measures(["steer", "steer_paired"]).items():
         print(f"{name} {np.nanmean(measure.per_case()):.3f}")
 

@@ -10,9 +10,9 @@ import torch
 
 from xstyle import InputError
 from xstyle.course import exercises
-from xstyle.course.display import CHECKED
 from xstyle.course.exercises import TASKS, questions
 from xstyle.course.tasks import agree
+from xstyle.runs.run import CHECKED
 from xstyle.workflows.notebooks import (
     PROOF,
     code_cells,

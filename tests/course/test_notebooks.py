@@ -8,8 +8,8 @@ from pkgutil import resolve_name
 import nbformat
 import pytest
 
-from xstyle.course.display import CHECKED, SOURCE_OF, source_markdown
-from xstyle.runs.run import MARKER
+from xstyle.course.display import SOURCE_OF, source_markdown
+from xstyle.runs.run import CHECKED, MARKER
 from xstyle.workflows.notebooks import (
     RAN,
     checksum,

@@ -237,7 +237,7 @@ def test_a_run_is_red_until_it_ends_well(copied, finished, posts, chain, command
         assert failures(copied) == [("run", "finished")]  # what a SIGKILL would leave
         raise RunError(f"01_posts.ipynb ended \x1b[0mearly. See {copied}")
 
-    monkeypatch.setattr("xstyle.workflows.chain.notebook_folder", lambda: chain)
+    monkeypatch.setattr("xstyle.workflows.notebooks.notebook_folder", lambda: chain)
     flags = ["--only", "persona", "--against", finished.path]
     result = run()
     line = result.stdout.splitlines()[-1]
@@ -245,7 +245,7 @@ def test_a_run_is_red_until_it_ends_well(copied, finished, posts, chain, command
     page = (copied / "report.html").read_text(encoding="utf-8")
     assert page.index(line) < page.index("<h2>")
     with monkeypatch.context() as patch:
-        patch.setattr("xstyle.workflows.chain.run_chain", fail)
+        patch.setattr("xstyle.workflows.notebooks.run_chain", fail)
         result = run()
     assert result.exit_code == 3 and result.stdout.startswith("RED: 01_posts.ipynb ended")
     assert failures(copied) == [("run", "finished")]

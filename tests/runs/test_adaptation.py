@@ -89,7 +89,7 @@ def test_a_small_corpus_is_warned_of_before_training(command, posts, tmp_path, m
     def stop(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("xstyle.workflows.pipeline.compute", stop)
+    monkeypatch.setattr("xstyle.workflows.pipeline.compute_missing", stop)
     for words in (["run"], ["train", "persona"]):
         result = command(*words, "--corpus", posts, "--preset", "smoke", "--out", tmp_path)
         assert "Warning: Few training posts" in result.stderr

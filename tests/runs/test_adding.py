@@ -20,11 +20,11 @@ FLAGS = ["--corpus", "planted-en", "--preset", "smoke", "--set", "eval.personal_
 @pytest.fixture(scope="module", autouse=True)
 def reports():
     """Drawing a report takes seconds, so one test asks for it."""
-    from xstyle.runs.rescoring import write_report
+    from xstyle.report.page import write_report
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("xstyle.report.page.write_report", lambda run: None)
-        patch.setattr("xstyle.runs.rescoring.write_report", lambda run: None)
+        patch.setattr("xstyle.workflows.pipeline.write_report", lambda run: None)
         yield write_report
 
 

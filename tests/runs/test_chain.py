@@ -6,8 +6,12 @@ import pytest
 
 from xstyle.errors import RunError
 from xstyle.runs.run import MARKER
-from xstyle.workflows.chain import NotebookJob, chain_notebooks, execute_notebook
-from xstyle.workflows.notebooks import copy_notebooks
+from xstyle.workflows.notebooks import (
+    NotebookJob,
+    chain_notebooks,
+    copy_notebooks,
+    execute_notebook,
+)
 
 COMPLETE = f"display({{'text/plain': ''}}, metadata={{'{MARKER}': '01_a'}}, raw=True)"
 

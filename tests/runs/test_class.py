@@ -22,8 +22,13 @@ from xstyle.plots.theme import use_theme
 from xstyle.systems import table
 from xstyle.systems.table import method_class, name_of
 from xstyle.terminal import Progress
-from xstyle.workflows.chain import NotebookJob, execute_notebook
-from xstyle.workflows.notebooks import code_cells, course_folder, read_notebook
+from xstyle.workflows.notebooks import (
+    NotebookJob,
+    code_cells,
+    course_folder,
+    execute_notebook,
+    read_notebook,
+)
 
 BACKWARDS = '''"""Writes each post backwards."""
 from xstyle.papers.persona import Persona, PersonaGenerator

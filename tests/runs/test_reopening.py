@@ -14,11 +14,10 @@ from xstyle.errors import InputError
 from xstyle.files import write_atomically
 from xstyle.report.review import write_sheet
 from xstyle.report.tables import leaderboard
-from xstyle.runs.experiments import Outcome
-from xstyle.runs.folder import RunFolder
+from xstyle.runs.folder import Outcome, RunFolder
 from xstyle.runs.plan import Plan
 from xstyle.runs.workers import Workers
-from xstyle.workflows.chain import run_chain
+from xstyle.workflows.notebooks import run_chain
 
 pytestmark = pytest.mark.usefixtures("without_workers")
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -145,12 +144,12 @@ def test_scores_are_replaced_and_all_else_stays(stale):
 def test_a_run_that_saved_no_model_is_retried_with_other_settings(tmp_path, posts):
     hot, cool, cold = (Plan(posts, "smoke", overrides={"train.rate": r}) for r in (1e9, 0.1, 0))
     failed, retry = RunFolder(tmp_path), RunFolder(tmp_path)
-    with failed.held(hot):
+    with failed.reserved(hot):
         failed.store(hot.experiment("copy", None), outcome("copy", None, 1))
         with pytest.raises(InputError, match="another xstyle command"):
             retry.claim(cool)
     failed.update(status="failed")
-    with retry.held(cool):
+    with retry.reserved(cool):
         assert retry.rows() == [] and retry.manifest["settings"]["train.rate"] == 0.1
         retry.store(cool.experiment("persona", 0), outcome("persona", 0, 1, b"weights"))
     with pytest.raises(InputError, match="started again"):  # as in a notebook that is still open

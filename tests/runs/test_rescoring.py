@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import xstyle
-from xstyle.runs.experiments import Published
+from xstyle.runs.experiments import GuardedModel
 from xstyle.runs.folder import RunFolder
 from xstyle.systems.table import CONTROLS, SYSTEMS
 
@@ -75,5 +75,5 @@ def test_only_our_own_systems_are_scored_behind_the_guard():
     run = xstyle.open_run(FIXTURES / "format-1")
     model, cases = run.model("mssrnet"), run.dataset.cases("test")[:10]
     requests = [case.request for case in cases]
-    scored = [answer.text for answer in Published(model).rewrite(requests)]
+    scored = [answer.text for answer in GuardedModel(model).rewrite(requests)]
     assert scored == [model.transfer(*request, shorten=True) for request in requests]

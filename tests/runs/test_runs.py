@@ -17,8 +17,7 @@ import xstyle
 from xstyle.errors import InputError
 from xstyle.report.page import render_report
 from xstyle.report.tables import leaderboard
-from xstyle.runs.experiments import Outcome
-from xstyle.runs.folder import RunFolder
+from xstyle.runs.folder import Outcome, RunFolder
 from xstyle.runs.plan import Plan
 
 pytestmark = pytest.mark.usefixtures("without_workers")
@@ -108,7 +107,7 @@ def test_other_settings_or_posts_never_overwrite_a_run(copied, posts, command, t
 
 
 def test_two_commands_cannot_share_a_folder(copied, posts, command):
-    with RunFolder(copied).held(Plan(posts, "smoke")):
+    with RunFolder(copied).reserved(Plan(posts, "smoke")):
         result = command("run", "--corpus", posts, "--preset", "smoke", "--out", copied)
     assert result.exit_code == 2
     assert "another xstyle command" in result.stderr
@@ -160,7 +159,7 @@ def test_a_disk_that_fills_at_any_write_leaves_a_run_that_carries_on(tmp_path, p
 
         writes, folder = itertools.count(), RunFolder(path)
         monkeypatch.setattr("os.fsync", sync)
-        with folder.held(plan):
+        with folder.reserved(plan):
             for seed in (5, 4):
                 if not folder.holds(experiment := plan.experiment("persona", seed)):
                     outcome = Outcome({"scores": [{"seed": seed}]}, {"weights": bytes([seed])}, {})

@@ -12,9 +12,9 @@ import pytest
 import xstyle
 from xstyle.corpus.public import CATALOGUE
 from xstyle.errors import InputError
-from xstyle.runs.experiments import Outcome
-from xstyle.runs.folder import RunFolder
-from xstyle.runs.plan import RESTRICTED, Plan, describe_origin, origin
+from xstyle.runs.folder import Outcome, RunFolder
+from xstyle.runs.plan import Plan
+from xstyle.runs.provenance import RESTRICTED, describe_origin, origin
 
 pytestmark = pytest.mark.usefixtures("without_workers")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -177,7 +177,7 @@ def test_a_private_reference_stays_where_it_is(personal):
 
 
 def test_an_export_kept_in_a_run_is_packed_only_when_asked(stored, monkeypatch, capsys):
-    monkeypatch.setattr("xstyle.workflows.sharing.handout_files", lambda run: {})
+    monkeypatch.setattr("xstyle.workflows.sharing._handout_files", lambda run: {})
     own = set(unzipped(xstyle.pack(stored)))
     answers = {"tw/notebooks/01_data.ipynb", "tw/notebooks/mine.py"}
     private = {"tw/notebooks/data/tweets.js", "tw/models/persona/history.txt", "tw/outputs/me.csv"}
@@ -206,7 +206,7 @@ def test_a_reference_without_names_still_compares_each_direction(personal):
 
 
 def test_with_posts_opts_in(personal, monkeypatch):
-    monkeypatch.setattr("xstyle.workflows.sharing.handout_files", lambda run: {})
+    monkeypatch.setattr("xstyle.workflows.sharing._handout_files", lambda run: {})
     files = unzipped(xstyle.pack(personal, posts=True))
     assert b"quokka" in files["senate-smoke/models/persona/vocabulary.json"]
     assert "zelda" in (xstyle.accept(personal, posts=True) / "results.json").read_text()

@@ -8,7 +8,7 @@ import pytest
 
 import xstyle
 from xstyle.errors import InputError, TrainingError
-from xstyle.runs.experiments import Outcome
+from xstyle.runs.folder import Outcome
 
 STEPS = "train.warm_steps"
 

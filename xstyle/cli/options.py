@@ -55,7 +55,7 @@ def prompted_settings(
     """Those of --set, and the three that have flags of their own."""
     flags = {"model": llm, "address": address, "prompt": None}
     if prompt:
-        from xstyle.runs.additions import read_prompt
+        from xstyle.systems.prompted import read_prompt
 
         flags["prompt"] = read_prompt(prompt)
     given = {f"prompted.{name}": value for name, value in flags.items() if value is not None}

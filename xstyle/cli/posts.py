@@ -149,7 +149,7 @@ def transfer(
 ) -> None:
     """Rewrite a post in another style, in the voice of a history."""
     from xstyle.corpus.sources import read_history
-    from xstyle.runs.additions import prompted_with
+    from xstyle.systems.prompted import prompted_with
 
     if alternatives and not as_json:
         raise InputError("plain output has one rewrite a line: add --json to see --alternatives")

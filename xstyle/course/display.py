@@ -13,8 +13,8 @@ from xstyle.terminal import counted, is_live, waiting
 
 __all__ = ["counted", "figure", "note", "rewrites", "source", "table", "waiting"]
 
-# Keys of an output's metadata: whose source it shows, and what an exercise's check found.
-SOURCE_OF, CHECKED = "xstyle_source", "xstyle_check"
+# The key, in an output's metadata, that says whose source it shows.
+SOURCE_OF = "xstyle_source"
 # Without these classes Jupyter would typeset whatever lies between two dollar signs.
 _NO_MATHJAX = "tex2jax_ignore mathjax_ignore"
 

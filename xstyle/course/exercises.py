@@ -19,7 +19,7 @@ from xstyle.course.tasks import TASKS, Answer, Mark, agree
 from xstyle.errors import InputError, unknown_name
 from xstyle.layers.transformer import Sequences
 from xstyle.papers.persona import PersonaGenerator
-from xstyle.runs.run import Run
+from xstyle.runs.run import CHECKED, Run
 from xstyle.systems.table import method_class, name_of
 from xstyle.training.generator import Item
 from xstyle.training.profile import Profile
@@ -59,7 +59,7 @@ def questions() -> dict[str, Any]:
 def tell(mark: Mark) -> None:
     opening, colour = _LOOKS[mark.outcome]
     text = f"{opening} {mark.remark}"
-    display.show(note_html(text, colour), text, **{display.CHECKED: mark.outcome})
+    display.show(note_html(text, colour), text, **{CHECKED: mark.outcome})
 
 
 def check_method(file: str | Path, run: Run) -> bool:

@@ -4,8 +4,13 @@ import tempfile
 from pathlib import Path
 
 from xstyle.files import write_atomically
-from xstyle.workflows.chain import chain_notebooks
-from xstyle.workflows.notebooks import notebook_bytes, notebook_folder, read_notebook, with_outputs
+from xstyle.workflows.notebooks import (
+    chain_notebooks,
+    notebook_bytes,
+    notebook_folder,
+    read_notebook,
+    with_outputs,
+)
 from xstyle.workflows.pipeline import run
 
 

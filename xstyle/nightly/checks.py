@@ -24,8 +24,8 @@ from xstyle.nightly.snapshot import MAIN_SYSTEMS, Snapshot, headline_metrics
 from xstyle.report import claims
 from xstyle.report.significance import CHANCE
 from xstyle.report.tables import reference_folder
-from xstyle.runs.experiments import UNTRAINED
 from xstyle.runs.folder import RunFolder
+from xstyle.runs.plan import UNTRAINED
 from xstyle.runs.verdict import COARSE, UNCOUNTED, WHOLE_RUN, Check, State
 
 FALL = 0.1  # that a check should see

@@ -23,10 +23,9 @@ from xstyle.nightly.snapshot import (
     resource_warnings,
 )
 from xstyle.report.page import write_report
-from xstyle.runs.experiments import UNTRAINED
-from xstyle.runs.folder import MANIFEST, REPORT, Manifest, RunFolder
-from xstyle.runs.plan import Names, parse_names
-from xstyle.runs.provenance import now
+from xstyle.runs.folder import MANIFEST, REPORT, RunFolder
+from xstyle.runs.plan import UNTRAINED, Names, parse_names
+from xstyle.runs.provenance import Manifest, now
 from xstyle.runs.run import Run
 from xstyle.runs.verdict import (
     RED,
@@ -267,7 +266,7 @@ def _turn_red(folder: RunFolder, verdict: Verdict) -> bool:
     """Where there is a verdict, and no other command is at work on the next."""
     with suppress(InputError, OSError):
         if has_verdict(folder.path):
-            with folder.alone():
+            with folder.exclusive():
                 verdict.write(folder.path)
                 if (folder.path / MANIFEST).exists():
                     (folder.path / REPORT).unlink(missing_ok=True)

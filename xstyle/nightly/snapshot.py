@@ -17,9 +17,9 @@ from xstyle.errors import InputError
 from xstyle.metrics.catalogue import ALL, REAL_TEXT, Row
 from xstyle.metrics.paired import CaseScores, keep_metrics, read_cases
 from xstyle.report.tables import reference_folder
-from xstyle.runs.experiments import UNTRAINED, Records
-from xstyle.runs.folder import CASES, WITH_TEXT, Entry, Manifest, RunFolder
-from xstyle.runs.plan import NAMING_SETTINGS, PRIVATE_NAME, renamed
+from xstyle.runs.folder import CASES, WITH_TEXT, Entry, RunFolder
+from xstyle.runs.plan import UNTRAINED
+from xstyle.runs.provenance import NAMING_SETTINGS, PRIVATE_NAME, Manifest, Records, renamed
 from xstyle.systems.table import HUMAN, PROMPTED, SYSTEMS
 from xstyle.terminal import duration, say
 

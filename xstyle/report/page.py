@@ -52,7 +52,7 @@ from xstyle.report.tables import (
     with_interval,
 )
 from xstyle.runs.folder import HISTORY, REPORT
-from xstyle.runs.plan import NAMING_SETTINGS
+from xstyle.runs.provenance import NAMING_SETTINGS
 from xstyle.runs.run import Run
 from xstyle.systems.table import CONTROLS, SYSTEMS
 

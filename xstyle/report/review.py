@@ -31,7 +31,8 @@ from xstyle.report.page import render_page
 from xstyle.report.sweeps import SWEEP
 from xstyle.report.tables import chosen_systems, csv_bytes, ranked_systems
 from xstyle.runs.folder import RunFolder
-from xstyle.runs.plan import Names, origin, parse_names
+from xstyle.runs.plan import Names, parse_names
+from xstyle.runs.provenance import origin
 from xstyle.runs.run import Run, open_run
 from xstyle.systems.table import CONTROLS, HUMAN
 from xstyle.terminal import say

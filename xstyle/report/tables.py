@@ -21,7 +21,7 @@ from xstyle.errors import InputError, unknown_name
 from xstyle.files import encode
 from xstyle.metrics.catalogue import ALL, BY_DIRECTION, REAL_TEXT, column_name, revision
 from xstyle.runs.folder import MANIFEST
-from xstyle.runs.plan import origin
+from xstyle.runs.provenance import origin
 from xstyle.runs.run import Run, open_run
 from xstyle.text.tokens import Tokeniser
 

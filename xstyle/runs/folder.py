@@ -1,8 +1,8 @@
-"""Whether a run's files still hold what its manifest says of them.
+"""A run on disk: its manifest, and each experiment's scores, outputs, curves and model.
 
-A packed run's `kit/`: its prepared posts, and its judges ready trained.
-
-A run on disk. An experiment's results stay there until new ones replace them.
+The manifest holds a checksum of every file, so damage is noticed. An experiment's results stay
+until new ones replace them, even once the code that computed them has changed. A packed run also
+has a `kit/`, with its prepared posts and its trained judges.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors
 from filelock import FileLock, Timeout
@@ -23,139 +23,52 @@ from xstyle.corpus.readers.reading import SUBSTITUTE
 from xstyle.errors import InputError, Stopped
 from xstyle.files import encode, json_bytes, set_aside, write_atomically, write_folder, write_json
 from xstyle.metrics.catalogue import FORMAT as RESULTS_FORMAT
-from xstyle.metrics.evaluator import Evaluator
-from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, Records
-from xstyle.runs.plan import Manifest, Plan, describe_origin
-from xstyle.runs.provenance import installation_digest, now, provenance, source_digest
+from xstyle.runs.plan import UNTRAINED, Experiment, Files, Plan
+from xstyle.runs.provenance import (
+    Manifest,
+    Records,
+    describe_origin,
+    installation_digest,
+    now,
+    provenance,
+    source_digest,
+)
 from xstyle.runs.verdict import FILES as VERDICT_FILES
 from xstyle.runs.verdict import foreign_files
-from xstyle.systems.table import OWN, SYSTEMS
-
-MODELS = "models"
-WITH_TEXT = ("outputs", "snapshots", MODELS)
+from xstyle.systems.table import (
+    OWN,
+    SYSTEMS,
+)
 
 Entry = dict[str, Any]  # one of the manifest's `experiments`
-
-
-def read_records(path: Path) -> list[dict[str, Any]]:
-    """The lines that can be read. Whether any is lost shows against the manifest."""
-    records = []
-    for line in path.read_bytes().splitlines() if path.is_file() else ():
-        try:
-            record = json.loads(line)
-        except ValueError:
-            continue
-        if isinstance(record, dict) and "seed" in record:
-            records.append(record)
-    return records
-
-
-def checksums(contents: Mapping[str, bytes | list[dict[str, Any]]]) -> dict[str, str]:
-    """Of a model's files, and of one seed's records, whatever their line endings."""
-    return {
-        name: hashlib.sha256(
-            content if isinstance(content, bytes) else json.dumps(content).encode()
-        ).hexdigest()[:16]
-        for name, content in contents.items()
-    }
-
-
-def describe_records(entry: Entry, kind: str, records: list[dict[str, Any]]) -> None:
-    """Put in an entry what its records are later checked against."""
-    entry["records"][kind] = len(records)
-    entry.setdefault("checksums", {}).update(checksums({kind: records}))
-
-
-def damaged_files(run: Path, entry: Entry, kinds: Collection[str]) -> Iterator[Path]:
-    """An experiment's files of these kinds that are missing, cut short or altered."""
-    for kind, count in entry["records"].items():
-        if kind in kinds:
-            path = run / kind / f"{entry['system']}.jsonl"
-            records = [line for line in read_records(path) if line["seed"] == entry["seed"]]
-            if len(records) != count or not _agrees(entry, kind, records):
-                yield path
-    for name, size in entry.get("model", {}).items() if MODELS in kinds else ():
-        path = run / MODELS / entry["system"] / name
-        data = path.read_bytes() if path.is_file() else b""
-        if len(data) != size or not _agrees(entry, name, data):
-            yield path
-
-
-def _agrees(entry: Entry, name: str, content: bytes | list[dict[str, Any]]) -> bool:
-    if known := entry.get("checksums", {}).get(name):
-        return bool(known == checksums({name: content})[name])
-    # Without a checksum, as in the first release's runs, a file must at least parse.
-    try:
-        if isinstance(content, list):
-            return all(record.keys() == content[0].keys() for record in content)
-        safetensors.deserialize(content) if name.endswith(".safetensors") else json.loads(content)
-    except (ValueError, safetensors.SafetensorError):
-        return False
-    return True
-
-
-KIT_FORMAT = 1
-KIT = "kit"
-_HEADER = "kit.json"
-
-
-def kit_files(dataset: Dataset, evaluator: Evaluator) -> dict[str, bytes]:
-    files = {_HEADER: json.dumps({"format": KIT_FORMAT, "source": source_digest()}).encode()}
-    files |= {f"data/{name}": data for name, data in dataset.to_files().items()}
-    if len(dataset.styles) > 1:
-        evaluator.prepare()
-    for name, folder in evaluator.judges.folders.items():
-        files |= {f"judges/{name}/{path.name}": path.read_bytes() for path in folder.iterdir()}
-    return {f"{KIT}/{name}": data for name, data in sorted(files.items())}
-
-
-def kit_dataset(run: Path) -> Dataset | None:
-    if _header(run) is None:
-        return None
-    try:
-        return Dataset.load(run / KIT / "data")
-    except (OSError, ValueError, KeyError, TypeError):
-        raise _damaged(run) from None
-
-
-def kit_judges(run: Path) -> Path | None:
-    """Only for the xstyle that packed them. Any other trains its own, from the posts."""
-    header = _header(run)
-    return run / KIT / "judges" if header and header.get("source") == source_digest() else None
-
-
-def _header(run: Path) -> dict[str, object] | None:
-    path = run / KIT / _HEADER
-    if not path.is_file():
-        return None
-    try:
-        header = dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError):
-        raise _damaged(run) from None
-    if header.get("format") != KIT_FORMAT:
-        raise InputError(f"{path} has format {header.get('format')!r}: upgrade xstyle")
-    return header
-
-
-def _damaged(run: Path) -> InputError:
-    return InputError(f"{run / KIT} is damaged: unpack the run again")
-
-
 FORMAT = 1
+KIT_FORMAT = 1
 MANIFEST, RESULTS, REPORT = "manifest.json", "results.json", "report.html"
 HISTORY = "past-runs.jsonl"
 CASES = "cases"
+MODELS = "models"
+KIT = "kit"
+KIT_HEADER = "kit.json"
 RECORD_KINDS = ("scores", CASES, "outputs", "curves", "snapshots")
 KINDS = (*RECORD_KINDS, MODELS)
+WITH_TEXT = ("outputs", "snapshots", MODELS)
 CONTENTS = (MANIFEST, RESULTS, REPORT, HISTORY, "notebooks", *KINDS)
 _CURE = "choose another folder with --out (in a notebook, run_dir)"
+
+
+class Outcome(NamedTuple):
+    """`records` holds the scores, outputs, curves and snapshots that there are."""
+
+    records: dict[str, Records]
+    model: Files | None
+    facts: dict[str, Any]  # for the manifest: device, chosen step, notices, timings
 
 
 class RunFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self._claimed: dict[str, Any] | None = None  # the identity that this object computes for
-        self._is_held = False
+        self._is_exclusive = False
 
     @property
     def manifest(self) -> Manifest:
@@ -311,11 +224,11 @@ class RunFolder:
             write_json(self.path / MANIFEST, {**self.manifest, **changes})
 
     @contextmanager
-    def held(self, plan: Plan) -> Iterator[None]:
+    def reserved(self, plan: Plan) -> Iterator[None]:
         """Keep other commands out of the folder, and clear what the last one left behind."""
         self.check(plan)
         _ = plan.dataset  # bad input is refused before the folder is made
-        with self.alone():
+        with self.exclusive():
             if any((self.path / name).exists() for name in VERDICT_FILES):
                 self._remove(REPORT)
                 self._remove_verdict()
@@ -347,7 +260,7 @@ class RunFolder:
             yield
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def exclusive(self) -> Iterator[None]:
         """Refuse at once if another command is writing here."""
         self._make()
         lock = FileLock(self.path / ".command.lock")
@@ -358,10 +271,10 @@ class RunFolder:
                 f"another xstyle command is writing to {self.path}: wait, or choose another --out"
             ) from None
         try:
-            self._is_held = True
+            self._is_exclusive = True
             yield
         finally:
-            self._is_held = False
+            self._is_exclusive = False
             lock.release()
 
     @contextmanager
@@ -394,7 +307,7 @@ class RunFolder:
 
     def _clear(self) -> None:
         """Make way for a retry: drop the controls that ran under the failed settings."""
-        with nullcontext() if self._is_held else self.alone():
+        with nullcontext() if self._is_exclusive else self.exclusive():
             for entry in self.manifest["experiments"]:
                 self._remove(*(f"{kind}/{entry['system']}.jsonl" for kind in RECORD_KINDS))
             self._remove(RESULTS, REPORT)
@@ -473,8 +386,97 @@ class RunFolder:
         raise InputError(f"{path} has format {found!r}, not {known_format}: upgrade xstyle")
 
 
+def kit_dataset(run: Path) -> Dataset | None:
+    if _header(run) is None:
+        return None
+    try:
+        return Dataset.load(run / KIT / "data")
+    except (OSError, ValueError, KeyError, TypeError):
+        raise _damaged(run) from None
+
+
+def kit_judges(run: Path) -> Path | None:
+    """Only for the xstyle that packed them. Any other trains its own, from the posts."""
+    header = _header(run)
+    return run / KIT / "judges" if header and header.get("source") == source_digest() else None
+
+
 def json_lines(records: Records) -> bytes:
     return encode("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
+
+
+def describe_records(entry: Entry, kind: str, records: list[dict[str, Any]]) -> None:
+    """Put in an entry what its records are later checked against."""
+    entry["records"][kind] = len(records)
+    entry.setdefault("checksums", {}).update(checksums({kind: records}))
+
+
+def read_records(path: Path) -> list[dict[str, Any]]:
+    """The lines that can be read. Whether any is lost shows against the manifest."""
+    records = []
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        try:
+            record = json.loads(line)
+        except ValueError:
+            continue
+        if isinstance(record, dict) and "seed" in record:
+            records.append(record)
+    return records
+
+
+def checksums(contents: Mapping[str, bytes | list[dict[str, Any]]]) -> dict[str, str]:
+    """Of a model's files, and of one seed's records, whatever their line endings."""
+    return {
+        name: hashlib.sha256(
+            content if isinstance(content, bytes) else json.dumps(content).encode()
+        ).hexdigest()[:16]
+        for name, content in contents.items()
+    }
+
+
+def damaged_files(run: Path, entry: Entry, kinds: Collection[str]) -> Iterator[Path]:
+    """An experiment's files of these kinds that are missing, cut short or altered."""
+    for kind, count in entry["records"].items():
+        if kind in kinds:
+            path = run / kind / f"{entry['system']}.jsonl"
+            records = [line for line in read_records(path) if line["seed"] == entry["seed"]]
+            if len(records) != count or not _agrees(entry, kind, records):
+                yield path
+    for name, size in entry.get("model", {}).items() if MODELS in kinds else ():
+        path = run / MODELS / entry["system"] / name
+        data = path.read_bytes() if path.is_file() else b""
+        if len(data) != size or not _agrees(entry, name, data):
+            yield path
+
+
+def _agrees(entry: Entry, name: str, content: bytes | list[dict[str, Any]]) -> bool:
+    if known := entry.get("checksums", {}).get(name):
+        return bool(known == checksums({name: content})[name])
+    # Without a checksum, as in the first release's runs, a file must at least parse.
+    try:
+        if isinstance(content, list):
+            return all(record.keys() == content[0].keys() for record in content)
+        safetensors.deserialize(content) if name.endswith(".safetensors") else json.loads(content)
+    except (ValueError, safetensors.SafetensorError):
+        return False
+    return True
+
+
+def _header(run: Path) -> dict[str, object] | None:
+    path = run / KIT / KIT_HEADER
+    if not path.is_file():
+        return None
+    try:
+        header = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        raise _damaged(run) from None
+    if header.get("format") != KIT_FORMAT:
+        raise InputError(f"{path} has format {header.get('format')!r}: upgrade xstyle")
+    return header
+
+
+def _damaged(run: Path) -> InputError:
+    return InputError(f"{run / KIT} is damaged: unpack the run again")
 
 
 def _is_current(entry: dict[str, Any], plan: Plan) -> bool:
@@ -517,7 +519,7 @@ def _describe(plan: Plan) -> Manifest:
             "styles": list(dataset.styles),
             "has_authors": dataset.has_authors,
             "leaked": _leaked(dataset),
-            **describe_origin(plan),
+            **describe_origin(plan.corpus, dataset),
             "posts": {split: len(getattr(dataset, split)) for split in SPLITS},
         },
         "settings": plan.settings().flat(),

@@ -1,69 +1,142 @@
-"""Prepared corpora, through the cache.
+"""What a run is asked to compute: a corpus, settings, systems and seeds.
 
-What a run is asked to compute. Every name and value is checked here, before any work.
-
-Whose posts a run was made from, and what a copy for others must not say of them.
+A `Plan` checks every name and value before any work is done, and lists one `Experiment` for each
+system and seed. An experiment's cache keys say what its results depend on. `experiments.py`
+computes them.
 """
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from copy import deepcopy
-from dataclasses import asdict, replace
-from functools import cached_property
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xstyle.cache import cached_files, stage_key
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.planted import PLANTED
-from xstyle.corpus.public import PUBLIC_NAMES
-from xstyle.corpus.readers.documents import documents_in
-from xstyle.corpus.readers.records import as_text
+from xstyle.corpus.examples import Split
 from xstyle.corpus.sources import Sources, corpus_kind, corpus_name, load_corpus, source_fingerprint
 from xstyle.errors import InputError
+from xstyle.metrics.catalogue import REAL_TEXT
+from xstyle.metrics.submissions import (
+    Submission,
+)
 from xstyle.presets import resolve_settings
-from xstyle.runs.experiments import UNTRAINED, Experiment, Files, Records, digest_files, untrained
-from xstyle.settings import ADDRESS, DataSettings, Settings
-from xstyle.systems.table import CONTROLS, OWN, SYSTEMS, find_system, name_of
-from xstyle.text.platforms import find_platform
+from xstyle.settings import ADDRESS, DataSettings, EvalSettings, PromptedSettings, Settings
+from xstyle.systems.table import (
+    CONTROLS,
+    GUARD_MODULE,
+    HUMAN,
+    OWN,
+    SYSTEMS,
+    System,
+    find_system,
+    name_of,
+)
 
-STAGE = "data"
-_READING = ("chardet", "cbor2", "openpyxl", "pyarrow", "python-dateutil", "tzdata")
-_PREPARING = ("jieba", "regex", "OpenCC", "numpy", "scipy", "scikit-learn")
-
-
-def load_dataset(sources: Sources, settings: DataSettings) -> Dataset:
-    """Read and prepare a corpus, unless the cache has it already."""
-    key = dataset_key(sources, settings, source_fingerprint(sources, settings))
-    return Dataset.from_files(dataset_files(sources, settings, key))
-
-
-def dataset_files(
-    sources: Sources, settings: DataSettings, key: str, *, adapting: bool = False
-) -> dict[str, bytes]:
-    def make() -> dict[str, bytes]:
-        from xstyle.corpus.preparation import prepare  # with scikit-learn, seconds to import
-
-        return prepare(load_corpus(sources, settings), settings, adapting=adapting).to_files()
-
-    return cached_files(STAGE, key, make)
-
-
-def dataset_key(
-    sources: Sources, settings: DataSettings, fingerprint: str, *, adapting: bool = False
-) -> str:
-    inputs = {
-        "content": fingerprint,  # covers the accounts table too
-        "name": corpus_name(sources),
-        "settings": asdict(replace(settings, accounts="")),
-        "adapting": adapting,
-    }
-    modules = ["xstyle.corpus.sources", "xstyle.corpus.preparation"]
-    return stage_key(inputs, modules, [*_READING, *_PREPARING])
+if TYPE_CHECKING:
+    pass
 
 
 Names = str | Iterable[str]
 Seeds = int | str | Iterable[int]
+Files = Mapping[str, bytes]
+UNTRAINED = (REAL_TEXT, *CONTROLS)
+REVISION = 3  # raise it when this module changes what a stage holds
+STAGE = "data"
+_READING = ("chardet", "cbor2", "openpyxl", "pyarrow", "python-dateutil", "tzdata")
+_PREPARING = ("jieba", "regex", "OpenCC", "numpy", "scipy", "scikit-learn")
+_TRAINING_PACKAGES = ("torch", "numpy", "scikit-learn", "sacrebleu", "jieba", "regex")
+_JUDGING_PACKAGES = ("scipy", "kenlm", "fasttext", "fasttext-community", "transformers")
+_SCORING_PACKAGES = (*_TRAINING_PACKAGES, *_JUDGING_PACKAGES)
+
+
+class Keys(NamedTuple):
+    model: str
+    outputs: str
+    scores: str
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All that a worker needs. Controls and the judges' own rows have no seed."""
+
+    system: str
+    seed: int | None
+    settings: Settings
+    dataset: Files = field(repr=False)
+    start_from: Files | None = field(default=None, repr=False)
+    own: System | None = None  # the system's row, if a user wrote it or named it
+    judges: Path | None = None  # a packed run's, which score all its rows
+    split: Split = "test"  # the one that is rewritten and scored
+    given: Submission | None = field(default=None, repr=False)  # outputs that were made elsewhere
+
+    @property
+    def label(self) -> str:
+        return "judges" if self.system == REAL_TEXT else label(self.system, self.seed)
+
+    @property
+    def method(self) -> str:
+        """The system that makes the outputs. A variant's row has another name."""
+        return (self.own and self.own.base) or self.system
+
+    @property
+    def has_model(self) -> bool:
+        return self.system not in UNTRAINED and not self.given
+
+    @property
+    def is_external(self) -> bool:
+        return self.has_model and find_system(self.method).is_external
+
+    @property
+    def is_guarded(self) -> bool:
+        if not self.has_model:
+            return False
+        row = find_system(self.method)
+        return self.settings.flat()[row.guard_setting] if row.guard_setting else row.is_guarded
+
+    @property
+    def _pretrained(self) -> list[str | None]:
+        return _pretrained_judges(
+            self.dataset["dataset.json"], self.dataset["dev.jsonl"], self.settings.eval
+        )
+
+    def keys(self, device: str) -> Keys:
+        """Each stage's key takes in the one before, so a change recomputes just what follows."""
+        settings = self.settings.flat()
+        scoring = {name: settings.pop(name) for name in list(settings) if name.startswith("eval.")}
+        inputs: dict[str, Any] = {
+            "revision": REVISION,
+            "system": self.method,
+            "data": hashlib.sha256(self.dataset["dataset.json"]).hexdigest(),
+        }
+        if self.given:
+            modules = ["xstyle.metrics.submissions"]
+            inputs["given"] = hashlib.sha256(ascii(self.given).encode()).hexdigest()
+        elif self.system in UNTRAINED:
+            modules = ["xstyle.systems.controls"]
+        else:
+            modules = ["xstyle.systems.model", find_system(self.method).method.partition(":")[0]]
+            inputs.update(settings, seed=self.seed, device=device)
+            inputs["start_from"] = self.start_from and digest_files(self.start_from)
+        if self.is_external:
+            inputs["weights"] = _folder_checksum(self.settings.prompted)
+        else:
+            inputs = {k: value for k, value in inputs.items() if not k.startswith("prompted.")}
+        model = stage_key(inputs, modules, _TRAINING_PACKAGES)
+        writers = ["xstyle.corpus.dataset", *[GUARD_MODULE] * self.is_guarded]
+        outputs = stage_key({"model": model, "split": self.split}, writers)
+        # Scores made offline lack some metrics, and must not pass for whole ones later.
+        scoring.update(outputs=outputs, threads=self.settings.threads, judges=self._pretrained)
+        scoring["row"] = self.system
+        scores = stage_key(scoring, ["xstyle.metrics.evaluator"], _SCORING_PACKAGES)
+        return Keys(model, outputs, scores)
+
+    @property
+    def key(self) -> str:
+        """What a run folder remembers, to tell whether its copy of the results is still current."""
+        return self.keys(self.settings.device).scores
 
 
 class Plan:
@@ -126,7 +199,7 @@ class Plan:
     @cached_property
     def _dataset_files(self) -> Files:
         adapting = bool(self.start_from)
-        return dataset_files(self.corpus, self._reading, self.dataset_key, adapting=adapting)
+        return _prepared_files(self.corpus, self._reading, self.dataset_key, adapting=adapting)
 
     @property
     def skipped(self) -> list[str]:
@@ -151,6 +224,35 @@ class Plan:
         return [judges, *trained, *controls] if len(self.dataset.styles) > 1 else trained
 
 
+def load_dataset(sources: Sources, settings: DataSettings) -> Dataset:
+    """Read and prepare a corpus, unless the cache has it already."""
+    key = dataset_key(sources, settings, source_fingerprint(sources, settings))
+    return Dataset.from_files(_prepared_files(sources, settings, key))
+
+
+def dataset_key(
+    sources: Sources, settings: DataSettings, fingerprint: str, *, adapting: bool = False
+) -> str:
+    inputs = {
+        "content": fingerprint,  # covers the accounts table too
+        "name": corpus_name(sources),
+        "settings": asdict(replace(settings, accounts="")),
+        "adapting": adapting,
+    }
+    modules = ["xstyle.corpus.sources", "xstyle.corpus.preparation"]
+    return stage_key(inputs, modules, [*_READING, *_PREPARING])
+
+
+def untrained(dataset: Dataset) -> list[str]:
+    """The judges' own rows, then the controls that the corpus allows."""
+    has_references = any(post.references for post in dataset.test)
+    return [name for name in UNTRAINED if name != HUMAN or has_references]
+
+
+def label(system: str, seed: int | None) -> str:
+    return system if seed is None else f"{system} (seed {seed})"
+
+
 def default_folder(corpus: Sources, preset: str) -> Path:
     """`runs/<corpus>-<preset>`, the same place whether asked from a notebook or beside it."""
     above = Path("..") if Path.cwd().name.partition("-")[0] == "notebooks" else Path()
@@ -161,6 +263,17 @@ def parse_names(names: Names) -> list[str]:
     """Accept a list, or the comma-separated text of a command line. A `.py` file is a method."""
     parts = names.split(",") if isinstance(names, str) else map(str, names)
     return list(dict.fromkeys(name_of(part.strip()) for part in parts if part.strip()))
+
+
+def _prepared_files(
+    sources: Sources, settings: DataSettings, key: str, *, adapting: bool = False
+) -> dict[str, bytes]:
+    def make() -> dict[str, bytes]:
+        from xstyle.corpus.preparation import prepare  # with scikit-learn, seconds to import
+
+        return prepare(load_corpus(sources, settings), settings, adapting=adapting).to_files()
+
+    return cached_files(STAGE, key, make)
 
 
 def _wanted_systems(only: Names | None, *, everything: bool) -> list[str]:
@@ -177,86 +290,29 @@ def _parse_seeds(seeds: Seeds) -> list[int]:
     return list(dict.fromkeys(map(int, parts)))
 
 
-NAMING_SETTINGS = ("data.user", "data.accounts", "data.columns")  # whose values can name a person
-RESTRICTED = ("weibo-douban",)  # built in, but its terms forbid passing the texts on
-PRIVATE_NAME, WITHHELD = "private corpus", "withheld"
-_BUILT_IN = (*PLANTED, *PUBLIC_NAMES)
-_USUAL_STYLES = ("0", "1", "neg", "pos", "negative", "positive", "formal", "informal")
+@lru_cache(maxsize=4)
+def _pretrained_judges(header: bytes, dev: bytes, settings: EvalSettings) -> list[str | None]:
+    """The signatures of those that can be had. The first call downloads them."""
+    if (facts := json.loads(header))["generated"] or len(facts["styles"]) == 1:
+        return []
+    from xstyle.hub import on_hand
+    from xstyle.metrics.meaning import judge_models
 
-Origin = Literal["public", "restricted", "private"]
-Manifest = dict[str, Any]
-
-
-def describe_origin(plan: Plan) -> dict[str, Any]:
-    """For the manifest's `data`. A corpus is built in only if it was asked for by its name."""
-    sources = list(plan.corpus) if isinstance(plan.corpus, list | tuple) else [plan.corpus]
-    own = [source for source in sources if not (isinstance(source, str) and source in _BUILT_IN)]
-    if not own:
-        found = "restricted" if set(sources) & set(RESTRICTED) else "public"
-        return {"origin": found, "naming_styles": []}
-    files = "/".join(name for source in own for name in _file_names(source)).casefold()
-    authors = {str(post.user).casefold() for post in plan.dataset.train}
-    styles = filter(_may_name, plan.dataset.styles)
-    naming = [style for style in styles if style.casefold() in files or style.casefold() in authors]
-    return {"origin": "private", "naming_styles": naming}
+    files = {"dataset.json": header, "dev.jsonl": dev, "test.jsonl": b"", "train.jsonl": b""}
+    found = map(on_hand, judge_models(Dataset.from_files(files), settings).values())
+    return [model and model.signature for model in found]
 
 
-def origin(manifest: Manifest) -> Origin:
-    """An adapted model holds the posts that it came from, and those are unknown."""
-    data, identity = manifest["data"], manifest["identity"]
-    if identity["start_from"] or any(map(identity["overrides"].get, NAMING_SETTINGS)):
-        return "private"
-    if data["name"] in PLANTED and identity["corpus"] == source_fingerprint(data["name"]):
-        return "public"
-    found: Origin = data.get("origin", "private")
-    return found
+def _folder_checksum(settings: PromptedSettings) -> str | None:
+    """A model in a folder may be trained further under the same name."""
+    from xstyle.hub import Source, locate
+
+    is_folder = (
+        settings.model and not settings.address and Path(settings.model).expanduser().is_dir()
+    )
+    return locate(Source(settings.model)).revision if is_folder else None
 
 
-def without_accounts(manifest: Manifest) -> Manifest:
-    """Blank the reading options that can name a person, and the paths of local models."""
-    manifest = deepcopy(manifest)
-    for settings in (manifest["settings"], manifest["identity"]["overrides"]):
-        for name, value in settings.items():
-            is_path = isinstance(value, str) and (value.startswith("~") or Path(value).anchor)
-            if is_path or (value and name in NAMING_SETTINGS):
-                settings[name] = WITHHELD
-    return manifest
-
-
-def anonymous(manifest: Manifest) -> Manifest:
-    """The manifest without any name from a private corpus. The styles keep their order."""
-    is_private, manifest = origin(manifest) == "private", without_accounts(manifest)
-    if not is_private:
-        return manifest
-    data = manifest["data"]
-    naming = data.get("naming_styles", [*filter(_may_name, data["styles"])])
-    styles = {s: f"style-{n}" for n, s in enumerate(data["styles"], 1) if s in naming}
-    telling = [data["name"], *styles, '"', "“"]  # a notice may quote a post
-    for entry in manifest["experiments"]:
-        entry["notices"] = [n for n in entry["notices"] if not any(t in n for t in telling)]
-    for settings in (manifest["settings"], manifest["identity"]["overrides"]):
-        if styles and settings.get("data.platform"):
-            settings["data.platform"] = WITHHELD
-        if settings.get("prompted.prompt"):  # it may quote posts
-            settings["prompted.prompt"] = WITHHELD
-    data["styles"] = [styles.get(style, style) for style in data["styles"]]
-    data.update(name=PRIVATE_NAME, origin="private", naming_styles=[])
-    return manifest
-
-
-def renamed(rows: Records, old: Manifest, new: Manifest) -> Records:
-    """The rows of `old`, with their directions named as in `new`, which is of the same data."""
-    pairs = list(zip(old["data"]["styles"], new["data"]["styles"], strict=True))
-    names = {f"{a}>{b}": f"{c}>{d}" for a, c in pairs for b, d in pairs}
-    return [row | {"direction": names.get(row["direction"], row["direction"])} for row in rows]
-
-
-def _may_name(style: str) -> bool:
-    return not find_platform(style) and style.casefold() not in _USUAL_STYLES
-
-
-def _file_names(source: Any) -> Iterator[str]:
-    if isinstance(source, str | os.PathLike) and (path := Path(source).expanduser()).exists():
-        yield path.name
-        with documents_in(path) as documents:
-            yield from (as_text(str(document.path)) for document in documents)
+def digest_files(files: Files) -> str:
+    sums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    return hashlib.sha256(json.dumps(sums, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,42 +1,65 @@
-"""A run as a notebook sees it: ask for experiments, then read their results."""
+"""A run as Python code sees it: ask for experiments, add your own systems, read the results."""
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+import runpy
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from xstyle.cache import find_folder, in_use, note_use
+from xstyle.cache import find_folder
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.readers.reading import SUBSTITUTE
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError, unknown_name
-from xstyle.formats.runs import stored_settings
+from xstyle.formats.runs import lost_overrides, stored_overrides, stored_settings
 from xstyle.metrics.catalogue import COLUMNS
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.runs.experiments import UNTRAINED, Experiment, Outcome, run_experiment
-from xstyle.runs.folder import MODELS, REPORT, Entry, Manifest, RunFolder, kit_dataset, kit_judges
-from xstyle.runs.plan import STAGE, Names, Plan, Seeds, default_folder, load_dataset, parse_names
+from xstyle.metrics.submissions import Submission, has_prefix, system_name
+from xstyle.presets import resolve_settings
+from xstyle.runs.experiments import compute_missing
+from xstyle.runs.folder import MODELS, REPORT, Entry, RunFolder, kit_dataset, kit_judges
+from xstyle.runs.plan import (
+    STAGE,
+    UNTRAINED,
+    Experiment,
+    Names,
+    Plan,
+    Seeds,
+    default_folder,
+    load_dataset,
+    parse_names,
+)
+from xstyle.runs.provenance import Manifest
+from xstyle.runs.scoring import Likelihood, Outputs, misalignments, submissions_of
 from xstyle.runs.verdict import Verdict
 from xstyle.runs.workers import Workers
-from xstyle.settings import DEVICES, Settings
-from xstyle.systems.table import OUTSIDE, PROMPTED, SYSTEMS
-from xstyle.terminal import duration
+from xstyle.settings import ADDRESS, PromptedSettings, Settings, without_address
+from xstyle.systems.table import OUTSIDE, OWN, PROMPTED, SYSTEMS, System, find_system, name_of
+from xstyle.terminal import say
 
 if TYPE_CHECKING:
-    from xstyle.runs.scoring import Likelihood, Outputs
     from xstyle.systems.model import Model
+
 
 CHAIN_VARIABLE = "XSTYLE_IN_CHAIN"  # set by `xstyle run`, which has computed every experiment
 ADDRESS_VARIABLE = "XSTYLE_CHAIN_ADDRESS"  # the one that `xstyle run` was given
-MARKER = "xstyle_complete"
+MARKER = "xstyle_complete"  # in the metadata of a notebook's last output
+CHECKED = "xstyle_check"  # in the metadata of an exercise's output: how the answer was marked
 _COLUMNS = {
     "outputs": ["id", "seed", "user", "source_style", "target_style", "source", "output"],
     "curves": ["seed", "step", "phase", "name", "value"],
     "snapshots": ["seed", "step", "source", "target_style", "output"],
 }
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,63}")  # it names files, on any system
+_FUNCTION = re.compile(r"(.+\.py):(\w+)")
+_TRIALS = "eval.personal_cases"
 
 
 def open_run(
@@ -59,9 +82,7 @@ def open_run(
     plan = Plan(corpus, preset, seeds=seeds, only=only, overrides=settings)
     folder = RunFolder(run_dir or default_folder(corpus, preset))
     if folder.claim(plan) and (folder.path / REPORT).exists():
-        from xstyle.report.page import write_report
-
-        write_report(Run(folder))  # so that it says which results are from earlier code
+        _write_report(Run(folder))  # so that it says which results are from earlier code
     return Run(folder, plan)
 
 
@@ -165,7 +186,7 @@ class Run:
         *,
         name: str | None = None,
         settings: Mapping[str, Any] | None = None,
-        log_likelihood: "Likelihood | None" = None,
+        log_likelihood: Likelihood | None = None,
     ) -> str:
         """Add one more row to this run, even a packed one, and return its name in the tables.
 
@@ -174,21 +195,18 @@ class Run:
         for this row alone. A function's `log_likelihood(text, to, history, output)` gives it UMA
         and MRR. Adding under the same name again replaces the row.
         """
-        from xstyle.report.page import write_report
-        from xstyle.runs.additions import Addition
-
         addition = Addition(self, self._address, system, name, settings, log_likelihood)
         name = addition.row.name
         if name in SYSTEMS and name in self.trained:
             return name
         experiments = addition.experiments()
         self.require([])  # the controls, which the report sets it beside
-        compute(self._folder, experiments, Workers())
+        compute_missing(self._folder, experiments, Workers())
         for entry in self.manifest["experiments"]:
             is_replaced = entry["system"] == name and "added" in entry
             if is_replaced and all(entry["seed"] != each.seed for each in experiments):
                 self._folder.forget(name, entry["seed"])
-        write_report(self)
+        _write_report(self)
         return name
 
     def require(self, systems: Names | None = None) -> list[str]:
@@ -196,7 +214,7 @@ class Run:
         names = self.systems if systems is None else parse_names(systems)
         if self._plan:
             wanted = [name for name in names if name in self._plan.systems]
-            compute(self._folder, self._plan.experiments(wanted), Workers())
+            compute_missing(self._folder, self._plan.experiments(wanted), Workers())
         current = self._current()
         return [name for name in names if name in current]
 
@@ -263,6 +281,127 @@ class Run:
         return pd.DataFrame(records, columns=None if records else _COLUMNS[kind])
 
 
+class Addition:
+    """One more row for a run. Its name and settings are checked before any work is done."""
+
+    def __init__(
+        self,
+        run: Run,
+        address: str,
+        system: Any,
+        name: str | None,
+        settings: Mapping[str, Any] | None,
+        log_likelihood: Likelihood | None,
+    ) -> None:
+        """`address` is the one that the run was opened with, if any."""
+        self._run, self._address = run, address
+        self._log_likelihood, self._changes = log_likelihood, dict(settings or {})
+        if getattr(system, "system", None) == PROMPTED:  # a model
+            own = asdict(system.settings.prompted)
+            self._changes = {f"prompted.{key}": own[key] for key in own} | self._changes
+            system = PROMPTED
+        if isinstance(system, str) and (found := _FUNCTION.fullmatch(system)):
+            name, system = name or _plain(found[2]), function_in(Path(found[1]), found[2])
+        if log_likelihood and not callable(system):
+            raise InputError("log_likelihood goes with a function: leave it out")
+        self._outputs: Outputs | None = None if _names_a_system(system) else system
+        self._base = find_system(name_of(system)) if self._outputs is None else None
+        self.settings = self._resolved()
+        self.row = self._variant(self._base, name) if self._base else _outside(system, name)
+        self._check()
+
+    def experiments(self) -> list[Experiment]:
+        """A function is called here, in this process: it need not be one that can be pickled."""
+        run, name = self._run, self.row.name
+        own = None if name in SYSTEMS else self.row
+        files, judges = run.dataset.to_files(), kit_judges(run.path.resolve())
+        one = Experiment(name, None, self.settings, files, own=own, judges=judges)
+        if self._outputs is not None:
+            return [replace(one, seed=each.seed, given=each) for each in self._given(run.dataset)]
+        if lost := lost_overrides(run.manifest):
+            say(f"{name} is trained without this run's removed settings: {', '.join(lost)}.")
+        seeds = run.seeds or run.manifest["seeds"]
+        if one.is_external and own and not self.settings.prompted.temperature:
+            seeds = seeds[:1]  # the others would give the same replies
+        return [replace(one, seed=seed) for seed in seeds]
+
+    def _given(self, dataset: Dataset) -> list[Submission]:
+        assert self._outputs is not None
+        evaluator = Evaluator(dataset, self.settings.eval)
+        found = submissions_of(self._outputs, evaluator, "test", self._log_likelihood)
+        found = [each._replace(system=self.row.name) for each in found]
+        if len(found) > 1 and None in (each.seed for each in found):
+            raise InputError("some outputs have a `seed` and some have none: give each its own")
+        return [
+            each._replace(notices=tuple(misalignments(evaluator, [each], "test"))) for each in found
+        ]
+
+    def _resolved(self) -> Settings:
+        run, base, changes = self._run, self._base, self._changes
+        Settings().updated(changes)  # refuses a misspelt name
+        is_prompted = bool(base and base.name == PROMPTED)
+        for name in changes.keys() - {_TRIALS}:
+            if name.startswith(("data.", "eval.")):
+                raise InputError(f"{name} would make the rows incomparable: start another run")
+            if not base or (name.startswith("prompted.") != is_prompted and "." in name):
+                raise InputError(f"{name} means nothing to what is being added: leave it out")
+        overrides = without_address(stored_overrides(run.manifest))
+        if "prompted.model" in changes:  # another model is not on the run's server
+            overrides.pop(ADDRESS, None)
+        elif self._address:
+            overrides[ADDRESS] = self._address
+        return self._with(overrides | changes)
+
+    def _with(self, overrides: Mapping[str, Any]) -> Settings:
+        data, system = self._run.manifest["data"], self._base.name if self._base else None
+        kind = data.get("kind", "generated" if data["generated"] else "posts")
+        return resolve_settings(self._run.preset, system, overrides, kind=kind)
+
+    def _variant(self, base: System, name: str | None) -> System:
+        """Under its own name a system has the run's settings. With others it needs another."""
+        usual = self._with(stored_overrides(self._run.manifest)).flat()
+        changed = {key: value for key, value in self.settings.flat().items() if value != usual[key]}
+        if not changed and name in (None, base.name):
+            return base
+        if name == base.name:
+            raise InputError(f"{name} stands for this run's own settings: choose another name")
+        if base.name == PROMPTED:
+            usual_name, summary = _describe_prompted(self.settings.prompted)
+        else:
+            # Text may be a path, which a manifest must not hold.
+            shown = (k if isinstance(v, str) else f"{k}={v}" for k, v in changed.items())
+            usual_name = f"{base.name}-variant"
+            summary = base.name + f" with {', '.join(shown)}" * bool(changed)
+        name = usual_name if name is None else name
+        return replace(base, name=name, summary=summary, base=base.name)
+
+    def _check(self) -> None:
+        row, manifest = self.row, self._run.manifest
+        data = manifest["data"]
+        if row.needs_authors and not data["has_authors"]:
+            raise InputError(f"{row.name} reads histories, and {data['name']} names no authors")
+        if self._base and manifest["identity"]["start_from"]:
+            raise InputError(
+                f"{self._run.path} is an adapted model's run: train {row.name} in another"
+            )
+        if not self._base and len(data["styles"]) == 1:
+            raise InputError(f"{self._run.path} has posts in one style, so it has no cases")
+        if row is not self._base:
+            _check_name(row.name)
+        for entry in manifest["experiments"]:
+            is_same = (entry["system"], entry.get("added")) == (row.name, row.base)
+            if entry["system"].lower() == row.name.lower() and not is_same:
+                raise InputError(
+                    f"this run's {entry['system']} is another kind of system, whose results would "
+                    "be lost: choose another name, with --name (in Python, name=)"
+                )
+
+
+def _write_report(run: Run) -> None:
+    # By name: the report reads a `Run`, so importing it here would close a circle.
+    resolve_name("xstyle.report.page:write_report")(run)
+
+
 def _is_outdated(entry: Entry) -> bool:
     return bool(entry.get("stale")) and not entry.get("damaged")
 
@@ -274,24 +413,82 @@ def _names(some: Sequence[Entry], entries: Sequence[Entry]) -> str:
     return ", ".join(dict.fromkeys(names))
 
 
-def compute(
-    folder: RunFolder, experiments: Sequence[Experiment], workers: Workers, again: bool = False
-) -> int:
-    """Run and store the experiments that the folder lacks. Returns how many models were trained."""
-    trained = 0
+def function_in(path: Path, name: str) -> Callable[..., str]:
+    """Run a user's file, as Python would but without its `__main__` block."""
+    if not (path := path.expanduser()).is_file():
+        raise InputError(f"cannot read {path}: check its path")
+    sys.path.append(str(path.resolve().parent))  # for the files beside it
+    defined = runpy.run_path(str(path))
+    functions = [key for key in defined if callable(defined[key]) and not key.startswith("_")]
+    if not callable(defined.get(name)):
+        raise unknown_name(f"function in {path}", name, functions or ["(it has none)"])
+    return defined[name]
 
-    def store(experiment: Experiment, outcome: Outcome) -> str:
-        nonlocal trained
-        folder.store(experiment, outcome)
-        seconds = outcome.facts["seconds"]
-        trained += "model" in seconds
-        stages = ", ".join(f"{stage} in {duration(time)}" for stage, time in seconds.items())
-        return stages or "from the cache"
 
-    missing = {each.label: each for each in experiments if again or not folder.holds(each)}
-    with in_use():
-        # Those that wait their turn may have a checkpoint or a model in the cache already.
-        note_use(*(key for job in missing.values() for each in DEVICES for key in job.keys(each)))
-        threads = max((job.settings.threads for job in missing.values()), default=1)
-        workers.run(run_experiment, missing, store, threads)
-    return trained
+def _names_a_system(system: Any) -> bool:
+    """Anything else is outputs. A word that names no file is taken for a misspelt system."""
+    if not isinstance(system, str | os.PathLike):
+        return False
+    if system in (*SYSTEMS, *OWN) or str(system).endswith(".py"):
+        return True
+    path = Path(system).expanduser()
+    if "://" in str(system):
+        raise InputError(
+            "an address needs a model's name too: add `prompted` with --address and --llm "
+            "(in Python, add xstyle.prompted(NAME, address=...))"
+        )
+    if path.is_file() or has_prefix(path):
+        return False
+    if isinstance(system, str) and re.fullmatch(r"[\w+-]+", system):
+        return True
+    raise InputError(
+        f"{system} is no file of outputs: check its path. For a language model, add `prompted` "
+        f"with --llm {system} (in Python, add xstyle.prompted(...))"
+    )
+
+
+def _outside(outputs: Outputs, name: str | None) -> System:
+    if callable(outputs):
+        kind, summary = "function", "the outputs of a Python function"
+        usual = getattr(outputs, "__name__", "<")
+    else:
+        kind, summary = "file", "outputs that were made elsewhere"
+        usual = system_name(Path(outputs)) if isinstance(outputs, str | os.PathLike) else "<"
+    if name is None and usual.startswith("<"):  # as a lambda's does
+        raise InputError("this system has no name for the tables: give one, as name='mine'")
+    return System(_plain(usual) if name is None else name, summary, "", family="own", base=kind)
+
+
+def _describe_prompted(own: PromptedSettings) -> tuple[str, str]:
+    """A name and a summary. Of a folder, only the last part."""
+    model = _plain(Path(own.model).name.partition("@")[0])[:40]
+    usual = PromptedSettings()
+    parts = [model, own.history * (own.history != usual.history)]
+    parts += [str(own.posts) * (own.posts != usual.posts), "guarded" * own.guarded]
+    histories = {
+        "none": "no history",
+        "latest": f"up to {own.posts} of the latest posts",
+        "similar": f"up to {own.posts} of the most similar posts",
+    }
+    facts = [
+        f"{model or 'the default language model'}{' on a server' * bool(own.address)}",
+        f"given {'an edited' if own.prompt else 'the default'} prompt and {histories[own.history]}",
+        f"at temperature {own.temperature:g}" * bool(own.temperature),
+        "behind the guard" * own.guarded,
+    ]
+    name = "-".join(filter(None, parts)) or "variant"
+    return f"{PROMPTED}-{name}", ", ".join(filter(None, facts))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.+]+", "-", name).strip("-.")
+
+
+def _check_name(name: Any) -> None:
+    cure = "choose another, with --name (in Python, name=)"
+    if not (isinstance(name, str) and _NAME.fullmatch(name)) or name.endswith((".py", ".")):
+        raise InputError(
+            f"{name!r} cannot name a row, which takes up to 64 of A-Z, a-z, 0-9 and . _ + -: {cure}"
+        )
+    if name.lower() in (*SYSTEMS, *UNTRAINED, *OWN):
+        raise InputError(f"{name} is the name of one of xstyle's systems or controls: {cure}")

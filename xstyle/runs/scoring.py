@@ -1,6 +1,6 @@
-"""What `xstyle score` found: as a table, as JSON and as a DataFrame.
+"""Scoring anyone's outputs on a corpus, without a run: `xstyle.score` and its table.
 
-Score anyone's outputs on a corpus.
+Outputs may be a file, a list or a function. `Run.add` reads them in the same way.
 """
 
 import inspect
@@ -47,13 +47,20 @@ from xstyle.metrics.submissions import (
 )
 from xstyle.metrics.transfer import misalignment
 from xstyle.presets import resolve_settings
-from xstyle.runs.plan import load_dataset
+from xstyle.runs.plan import label, load_dataset
 from xstyle.terminal import aligned
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from xstyle.systems.model import Model
 
+
+Function = Callable[[str, str, list[str]], str]  # text, to, history
+Likelihood = Callable[[str, str, list[str], str], float]  # the same, and an output
+Outputs = str | os.PathLike[str] | Sequence[str] | Sequence[Record] | Function
+_STRENGTHS = (0.1, 0.25, 0.5, 0.75, 1.0)
+_STRENGTH_METRICS = ("accuracy", "self_bleu", "ref_bleu_all", "perplexity", "unchanged")
 _HEADLINE = (
     *("joint", "meaning", "faithful", "grammar", "stock"),
     *("accuracy", "self_bleu", "ref_bleu", "perplexity", "unchanged"),
@@ -126,31 +133,6 @@ class Scores:
             p_value = f"{tests[0].p_value:.3f}" if tests else "-"
             table.append([name, values[0], interval, p_value, *values[1:]])
         return table
-
-
-def label(system: str, seed: int | None) -> str:
-    return system if seed is None else f"{system} (seed {seed})"
-
-
-def _by_system(rows: Iterable[Row]) -> dict[str, dict[str, Row]]:
-    systems: dict[str, dict[str, Row]] = defaultdict(dict)
-    for row in rows:
-        if row.is_compared:
-            systems[label(row.system, row.seed)][column_name(row.metric, row.direction)] = row
-    return systems
-
-
-def _number(value: float) -> str:
-    return f"{value:.3f}" if abs(value) <= 1 else f"{value:.2f}"
-
-
-def _interval(row: Row) -> str:
-    return f"[{_number(row.low)}, {_number(row.high)}]"
-
-
-Function = Callable[[str, str, list[str]], str]  # text, to, history
-Likelihood = Callable[[str, str, list[str], str], float]  # the same, and an output
-Outputs = str | os.PathLike[str] | Sequence[str] | Sequence[Record] | Function
 
 
 def score(
@@ -233,58 +215,30 @@ def cases_to_rewrite(
     return records
 
 
-def _evaluator(corpus: Sources, preset: str, overrides: Mapping[str, Any] | None) -> Evaluator:
-    overrides = {"eval.read_cases": 0, **(overrides or {})}
-    settings = resolve_settings(preset, overrides=overrides, kind=corpus_kind(corpus))
-    return Evaluator(load_dataset(corpus, settings.data), settings.eval)
+def scores_by_strength(
+    model: "Model",
+    evaluator: Evaluator,
+    split: Split = "dev",
+    strengths: Sequence[float] = _STRENGTHS,
+    *,
+    intervals: bool = False,
+) -> "DataFrame":
+    """Scores at each strength, and with `intervals` the columns `METRIC low` and `METRIC high`."""
+    from pandas import DataFrame
 
-
-def _trial_differences(
-    evaluator: Evaluator, one: Submission, other: Submission, split: Split
-) -> list[Difference]:
-    """Paired tests of the personalisation metrics that both have."""
-    ours, theirs = (
-        {
-            scores.metric: scores
-            for scores in read_cases(evaluator.case_records(each.system, each.seed, split))
+    requests = [case.request for case in evaluator.cases(split)]
+    fields = {"": "value"} | ({" low": "low", " high": "high"} if intervals else {})
+    table = {}
+    for strength in strengths:
+        outputs = [answer.text for answer in model.rewrite(requests, strength=strength)]
+        rows = evaluator.score(outputs, system=model.system, split=split, metrics=_STRENGTH_METRICS)
+        table[strength] = {
+            column_name(row.metric, row.direction) + suffix: getattr(row, field)
+            for suffix, field in fields.items()
+            for row in rows
+            if row.is_compared
         }
-        for each in (one, other)
-    )
-    differences = []
-    for name in NEED_A_MODEL:
-        if name in ours and name in theirs and (gap := case_gap([ours[name]], [theirs[name]])):
-            values = ours[name].value, theirs[name].value, *gap.interval()
-            differences.append(Difference(name, *values, gap.p_value, len(ours[name].ids)))
-    return differences
-
-
-def _require(asked: Sequence[str], rows: Sequence[Row], evaluator: Evaluator) -> None:
-    """A metric that was asked for by name is computed, or refused."""
-    corpus = evaluator.dataset.name
-    causes = {
-        "ref_bleu": f"{corpus} has no references for these cases",
-        "habits": f"only a planted corpus knows its authors' habits, and {corpus} is none",
-        **dict.fromkeys(("literal", "real", "single"), "the trials lack the log-probabilities"),
-    }
-    for name in asked:
-        if name in evaluator.left_out:
-            raise InputError(left_out_notice(evaluator.left_out))
-        if all(row.metric != name for row in rows):
-            cause = causes.get(METRICS[name].family, "it has no finite value for these outputs")
-            raise InputError(f"{name} cannot be computed, as {cause}: leave it out of --metrics")
-
-
-def _each(
-    evaluator: Evaluator, submissions: Sequence[Submission], split: Split, names: Sequence[str]
-) -> list[dict[str, Any]]:
-    cases, records = list(map(case_record, evaluator.cases(split))), []
-    for system, seed, outputs, given, *_ in submissions:
-        scores = evaluator.explain(outputs, split=split, metrics=names)
-        records += [
-            {"system": system, "seed": seed, **cases[at], "output": outputs[at], **scores[at]}
-            for at in given
-        ]
-    return records
+    return DataFrame.from_dict(table, "index").rename_axis("strength")
 
 
 def submissions_of(
@@ -315,6 +269,20 @@ def submissions_of(
             "in their order"
         )
     return [Submission("outputs", None, listed, range(len(listed)))]
+
+
+def misalignments(
+    evaluator: Evaluator, submissions: Sequence[Submission], split: Split
+) -> Iterator[str]:
+    """Warnings of outputs that look shuffled, or that are of other posts."""
+    cases = evaluator.cases(split)
+    texts = [case.example.text for case in cases]
+    for one in submissions:
+        tokens, _ = tokenise_outputs(one.outputs, texts, evaluator.dataset.tokeniser)
+        for (source, target), places in by_direction(cases).items():
+            sources = [cases[place].example.tokens for place in places]
+            if warning := misalignment([tokens[place] for place in places], sources):
+                yield f"warning: {label(one.system, one.seed)}, {source}>{target}: {warning}"
 
 
 class _Function:
@@ -369,18 +337,58 @@ def _named(
     ]
 
 
-def misalignments(
-    evaluator: Evaluator, submissions: Sequence[Submission], split: Split
-) -> Iterator[str]:
-    """Warnings of outputs that look shuffled, or that are of other posts."""
-    cases = evaluator.cases(split)
-    texts = [case.example.text for case in cases]
-    for one in submissions:
-        tokens, _ = tokenise_outputs(one.outputs, texts, evaluator.dataset.tokeniser)
-        for (source, target), places in by_direction(cases).items():
-            sources = [cases[place].example.tokens for place in places]
-            if warning := misalignment([tokens[place] for place in places], sources):
-                yield f"warning: {label(one.system, one.seed)}, {source}>{target}: {warning}"
+def _evaluator(corpus: Sources, preset: str, overrides: Mapping[str, Any] | None) -> Evaluator:
+    overrides = {"eval.read_cases": 0, **(overrides or {})}
+    settings = resolve_settings(preset, overrides=overrides, kind=corpus_kind(corpus))
+    return Evaluator(load_dataset(corpus, settings.data), settings.eval)
+
+
+def _trial_differences(
+    evaluator: Evaluator, one: Submission, other: Submission, split: Split
+) -> list[Difference]:
+    """Paired tests of the personalisation metrics that both have."""
+    ours, theirs = (
+        {
+            scores.metric: scores
+            for scores in read_cases(evaluator.case_records(each.system, each.seed, split))
+        }
+        for each in (one, other)
+    )
+    differences = []
+    for name in NEED_A_MODEL:
+        if name in ours and name in theirs and (gap := case_gap([ours[name]], [theirs[name]])):
+            values = ours[name].value, theirs[name].value, *gap.interval()
+            differences.append(Difference(name, *values, gap.p_value, len(ours[name].ids)))
+    return differences
+
+
+def _require(asked: Sequence[str], rows: Sequence[Row], evaluator: Evaluator) -> None:
+    """A metric that was asked for by name is computed, or refused."""
+    corpus = evaluator.dataset.name
+    causes = {
+        "ref_bleu": f"{corpus} has no references for these cases",
+        "habits": f"only a planted corpus knows its authors' habits, and {corpus} is none",
+        **dict.fromkeys(("literal", "real", "single"), "the trials lack the log-probabilities"),
+    }
+    for name in asked:
+        if name in evaluator.left_out:
+            raise InputError(left_out_notice(evaluator.left_out))
+        if all(row.metric != name for row in rows):
+            cause = causes.get(METRICS[name].family, "it has no finite value for these outputs")
+            raise InputError(f"{name} cannot be computed, as {cause}: leave it out of --metrics")
+
+
+def _each(
+    evaluator: Evaluator, submissions: Sequence[Submission], split: Split, names: Sequence[str]
+) -> list[dict[str, Any]]:
+    cases, records = list(map(case_record, evaluator.cases(split))), []
+    for system, seed, outputs, given, *_ in submissions:
+        scores = evaluator.explain(outputs, split=split, metrics=names)
+        records += [
+            {"system": system, "seed": seed, **cases[at], "output": outputs[at], **scores[at]}
+            for at in given
+        ]
+    return records
 
 
 def _counts(rows: Sequence[Row]) -> Iterator[str]:
@@ -396,3 +404,19 @@ def _counts(rows: Sequence[Row]) -> Iterator[str]:
 
 def _joint(rows: Sequence[Row]) -> float:
     return next((row.value for row in rows if (row.metric, row.direction) == ("joint", ALL)), 0)
+
+
+def _by_system(rows: Iterable[Row]) -> dict[str, dict[str, Row]]:
+    systems: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in rows:
+        if row.is_compared:
+            systems[label(row.system, row.seed)][column_name(row.metric, row.direction)] = row
+    return systems
+
+
+def _number(value: float) -> str:
+    return f"{value:.3f}" if abs(value) <= 1 else f"{value:.2f}"
+
+
+def _interval(row: Row) -> str:
+    return f"[{_number(row.low)}, {_number(row.high)}]"

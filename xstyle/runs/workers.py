@@ -1,6 +1,6 @@
-"""Where jobs run: spawned processes that end with their parent, or a Dask cluster.
+"""Where jobs run: in processes that end with their parent, or on a Dask cluster.
 
-Experiments on a Dask cluster. Its workers need this version of xstyle, but no shared disk.
+A cluster's workers need this version of xstyle, but no shared disk.
 """
 
 import os
@@ -26,6 +26,7 @@ from xstyle.runs.provenance import source_digest
 from xstyle.terminal import Progress, say
 
 _MEMORY_PER_JOB = 1500 << 20
+_SECONDS_TO_CONNECT = 10
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
@@ -146,9 +147,6 @@ def _exit_after(parent: int) -> None:
         with suppress(psutil.NoSuchProcess):
             kernel.kill()
     os._exit(1)
-
-
-_SECONDS_TO_CONNECT = 10
 
 
 @contextmanager

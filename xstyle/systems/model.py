@@ -29,6 +29,7 @@ from xstyle.systems.table import (
     code_checksum,
     find_system,
     method_class,
+    name_of,
 )
 from xstyle.text.surface import OutputToken, attach, restore
 from xstyle.text.tokens import Tokeniser, has_link
@@ -329,6 +330,23 @@ def _copy_to_adapt(original: Model, system: str, dataset: Dataset) -> Model:
         raise InputError(f"{system} learns nothing, so it cannot be adapted: leave out --from")
     check_adaptable(original.generator.profile, dataset)
     return Model.from_files(original.to_files())
+
+
+def load_model(
+    folder: Path | str, *, method: Path | str | None = None, address: str | None = None
+) -> Model:
+    """Open a folder under a run's `models/`. Nothing in it is unpickled or run.
+
+    A model of your own method needs that `method`'s file, which is run. One that was prompted on a
+    server needs that server's `address`.
+    """
+    if method is not None:
+        name_of(method)
+    folder = Path(folder)
+    inside = sorted(path for path in (folder / "models").glob("[!.]*") if path.is_dir())
+    if inside:
+        raise InputError(f"{folder} is a whole run: give one of its models, such as {inside[0]}")
+    return Model.load(folder).served_at(address)
 
 
 def _tokenise(tokeniser: Tokeniser, text: str) -> Tokens:

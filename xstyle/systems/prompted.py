@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,10 +13,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from torch import Tensor
 
 from xstyle.corpus.examples import Answer, Request, Vocabulary
+from xstyle.corpus.readers.documents import open_text
 from xstyle.corpus.rewrite import Rewrite
 from xstyle.errors import InputError
 from xstyle.hub import Source
-from xstyle.settings import PLACEHOLDER, Settings
+from xstyle.settings import PLACEHOLDER, Settings, check_limits
 from xstyle.systems.language_models import (
     CUT_OFF,
     EMPTY,
@@ -290,3 +292,30 @@ def _as_post(reply: Reply, source: str) -> Reply:
 def _encodable(text: str) -> str:
     """Exports hold halves of emoji, which neither a tokeniser nor a server takes."""
     return text.encode(errors="ignore").decode()
+
+
+def prompted(model: Path | str | None = None, **settings: Any) -> Model:
+    """A language model that rewrites in any style, for `transfer` or for `run.add`.
+
+    `model` is a hub name or a folder, or with `address=` an OpenAI-compatible server's name for
+    it. The other arguments are the `prompted.` settings, such as `history=`, and `prompt=`, which
+    is its text or a `Path`.
+    """
+    given = {"model": model, **settings}
+    if isinstance(given.get("prompt"), Path):
+        given["prompt"] = read_prompt(given["prompt"])
+    return prompted_with({f"prompted.{k}": given[k] for k in given if given[k] is not None})
+
+
+def read_prompt(path: Path) -> str:
+    try:
+        prompt = open_text(str(path), path.expanduser().read_bytes()).start().strip()
+    except OSError as error:
+        raise InputError(f"cannot read the prompt {path} ({error.strerror}): give a file") from None
+    if "{text}" not in prompt:
+        raise InputError(f"{path} has no {{text}}: write that where the post should stand")
+    return prompt
+
+
+def prompted_with(settings: dict[str, Any]) -> Model:
+    return AnyStyle(check_limits(Settings().updated(settings)))

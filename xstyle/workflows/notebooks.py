@@ -1,36 +1,252 @@
-"""Versions of a notebook: without outputs, with a run's, with solutions, with other parameters.
+"""The course's notebooks: executing them in order, copying them, and opening them in JupyterLab.
 
-What lets a class open a packed run without training: its posts, judges and notebooks.
-
-The notebooks that come with xstyle: where they are, and opening them in JupyterLab.
+papermill executes each one. This module adds the checks that papermill lacks: the kernel is this
+Python, a failing `!command` fails its cell, and the last cell must call `run.complete`.
 """
 
 import copy
 import hashlib
 import json
+import logging
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import nbformat
+import papermill
+from ipykernel.kernelspec import get_kernel_dict
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
-from xstyle.errors import InputError
-from xstyle.files import encode, write_atomically
-from xstyle.runs.folder import KIT, MANIFEST, Manifest, kit_files
-from xstyle.runs.run import Run
-from xstyle.terminal import say
+from xstyle.cache import cache_root
+from xstyle.errors import InputError, RunError
+from xstyle.files import encode, is_as_written, set_aside, write_atomically, write_files
+from xstyle.runs.folder import KIT, MANIFEST, RESULTS, RunFolder
+from xstyle.runs.plan import Plan
+from xstyle.runs.provenance import Manifest, source_digest
+from xstyle.runs.run import ADDRESS_VARIABLE, CHAIN_VARIABLE, CHECKED, MARKER
+from xstyle.runs.workers import Workers
+from xstyle.systems.table import SYSTEMS
+from xstyle.terminal import duration, say
 
+PARAMETERS = ("corpus", "preset", "run_dir", "seeds", "only", "settings")
 RAN = "xstyle_ran"  # in a cell's metadata: a checksum of the code that gave its outputs
 PROOF = "solution-proof"  # the tag of a solution's last cell, whose check must pass
+_KERNEL = "python3"
+_FIRST = "00_start_here.ipynb"
+_PACKAGE = Path(__file__).resolve().parents[1]
+_INSTALLED = _PACKAGE / "notebooks"
 _SOLUTION = re.compile(r"<summary>Solution</summary>(.*?)</details>", re.DOTALL)
 _CODE = re.compile(r"^```python\n(.*?)\n```$", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class NotebookJob:
+    source: Path
+    target: Path
+    parameters: dict[str, Any]
+    cell_seconds: int
+    key: str
+    solutions: bool = False
+    address: str = ""  # of a prompted model's server; a parameter would be stored
+
+
+def notebook_folder() -> Path:
+    """A wheel carries the notebooks inside the package, and a checkout beside it."""
+    return _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "notebooks"
+
+
+def chain_notebooks(folder: Path | None = None, whole_course: bool = False) -> list[Path]:
+    """The numbered notebooks in order, each checked to take the chain's parameters."""
+    folder = folder or notebook_folder()
+    notebooks = sorted(folder.glob("[0-9][0-9]_*.ipynb"))
+    if whole_course:
+        notebooks[-1:-1] = folder.glob("playground.ipynb")
+    for notebook in notebooks:
+        code = "\n".join(cell.source for cell in code_cells(read_notebook(notebook), "parameters"))
+        assigned = re.findall(r"^(\w+)\s*[:=]", code, re.MULTILINE)
+        if missing := [name for name in PARAMETERS if name not in assigned]:
+            raise RunError(
+                f"{notebook.name} does not take {', '.join(missing)}: "
+                "set them in a cell tagged `parameters`"
+            )
+    return notebooks
+
+
+def run_chain(
+    notebooks: list[Path],
+    folder: RunFolder,
+    plan: Plan,
+    workers: Workers,
+    cell_seconds: int,
+    again: bool = False,
+    solutions: bool = False,
+) -> None:
+    """Execute the notebooks whose code or results changed: side by side, but the last one last."""
+    # No path is passed, so that none is stored. A notebook finds the posts through the run.
+    parameters = {
+        "corpus": plan.dataset.name if plan.dataset.generated else None,
+        "preset": plan.preset,
+        "run_dir": "..",
+        "seeds": plan.seeds,
+        "only": [name for name in plan.systems if name in SYSTEMS],
+        "settings": plan.overrides,
+    }
+    results = (folder.path / RESULTS).read_bytes()
+    inputs = json.dumps([parameters, source_digest()]).encode() + results
+    stored = {} if again else folder.manifest["notebooks"]
+    done, jobs = {}, []
+    for source in notebooks:
+        key = hashlib.sha256(inputs + _to_execute(source, solutions)).hexdigest()[:24]
+        target = folder.path.absolute() / "notebooks" / source.name
+        if stored.get(source.stem, {}).get("key") == key and target.exists():
+            done[source.stem] = stored[source.stem]
+        else:
+            if target.is_file() and not is_as_written(target):  # it may hold a student's answers
+                set_aside(target)
+            target.unlink(missing_ok=True)
+            job = NotebookJob(source.absolute(), target, parameters, cell_seconds, key, solutions)
+            jobs.append(replace(job, address=plan.address))
+    folder.update(notebooks=done)
+
+    def finish(job: NotebookJob, seconds: float) -> str:
+        done[job.source.stem] = {"key": job.key, "seconds": round(seconds, 1)}
+        folder.update(notebooks=dict(sorted(done.items())))
+        return duration(seconds)
+
+    local = replace(workers, cluster=None)
+    for batch in (jobs[:-1], jobs[-1:]):
+        labelled = {job.source.stem: job for job in batch}
+        local.run(execute_notebook, labelled, finish, plan.settings().threads)
+
+
+def execute_notebook(job: NotebookJob) -> float:
+    """Run one notebook and return its seconds. However it ends, it is kept as far as it got."""
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    job.target.parent.mkdir(exist_ok=True)
+    os.environ[ADDRESS_VARIABLE] = job.address  # the kernel inherits it
+    start, fault = time.monotonic(), None
+    with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:
+        # papermill reads braces in a path as placeholders, so it works on a copy.
+        draft = Path(scratch, job.source.name)
+        draft.write_bytes(_to_execute(job.source, job.solutions))
+        try:
+            papermill.execute_notebook(
+                draft,
+                draft,
+                job.parameters,
+                kernel_name=_KERNEL,
+                language="python",
+                kernel_manager_class=_OwnKernel,
+                cwd=job.target.parent,
+                progress_bar=False,
+                request_save_on_cell_execute=True,
+                start_timeout=180,
+                execution_timeout=job.cell_seconds,
+            )
+        except papermill.PapermillExecutionError as error:
+            fault = f"{error.ename}: {' '.join(str(error.evalue).split())}"
+        except CellTimeoutError:
+            fault = f"no answer in {job.cell_seconds} s (--cell-timeout allows more)"
+        except DeadKernelError:
+            fault = "the kernel died, perhaps for lack of memory"
+        notebook = read_notebook(draft)
+    _keep(notebook, job.target)
+    cells = code_cells(notebook)
+    for cell in code_cells(notebook, PROOF) if fault is None else ():
+        if not _is_marked(cell, CHECKED, "right"):
+            place = f"cell In [{cell.execution_count}]"
+            raise RunError(f"{job.source.name}, {place}: a solution fails. See {job.target}")
+    if fault is None and not _is_marked(cells[-1], MARKER, job.source.stem):
+        fault = f'it ended without reaching run.complete("{job.source.stem}") in its last cell'
+    if fault:
+        raise RunError(f"{job.source.name}, {_last_started(cells)}: {fault}. See {job.target}")
+    return time.monotonic() - start
+
+
+def course_folder(place: Path | None = None, corpus: str | None = None) -> Path:
+    """Make ready the notebooks: a packed run's, or copies that are set to a corpus."""
+    if place and place.suffix == ".zip":
+        if corpus:
+            raise InputError("a packed run brings its own corpus: leave out --corpus")
+        return unpack(place) / "notebooks"
+    if corpus:
+        from xstyle.corpus.sources import corpus_name, source_fingerprint
+
+        source_fingerprint(corpus)  # refuses what is no corpus
+        place = place or Path(f"notebooks-{corpus_name(corpus)}")
+        corpus = str(Path(corpus).absolute()) if Path(corpus).exists() else corpus
+    folder = place or (Path("notebooks") if _INSTALLED.is_dir() else notebook_folder())
+    copy_notebooks(folder, corpus)
+    return folder
+
+
+def copy_notebooks(folder: Path, corpus: str | None = None) -> None:
+    """Add the notebooks that a folder lacks. Those it has may hold a student's work, and stay."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file: give a folder to keep the notebooks in")
+    if corpus and (first := folder / _FIRST).is_file():
+        cells = code_cells(read_notebook(first), "parameters")
+        if not any(f"corpus = {corpus!r}" in cell.source.replace('"', "'") for cell in cells):
+            raise InputError(f"the notebooks in {folder} are set to another corpus: name a new DIR")
+    for path in notebook_folder().glob("*.ipynb"):
+        if not (folder / path.name).exists():
+            notebook = read_notebook(path)
+            if corpus:  # the stored outputs are of another
+                notebook = with_parameters(without_outputs(notebook), {"corpus": corpus})
+            write_atomically(folder / path.name, notebook_bytes(notebook))
+
+
+def unpack(archive: Path) -> Path:
+    """Unpack a run into the working folder. One that is there may hold work, and stays."""
+    try:
+        with zipfile.ZipFile(archive) as packed:
+            name = _run_name(packed)
+            folder, manifest = Path(name), json.loads(packed.read(f"{name}/{MANIFEST}"))
+            if not any(entry.startswith(f"{name}/{KIT}/") for entry in packed.namelist()):
+                raise InputError(f"{archive} lacks its posts: ask for one packed --with-posts")
+            if not folder.exists():
+                with tempfile.TemporaryDirectory(prefix=".xstyle-", dir=".") as scratch:
+                    packed.extractall(scratch)
+                    Path(scratch, name).rename(folder)
+            elif (kept := _manifest(folder)).get("identity") != manifest["identity"]:
+                raise InputError(f"{folder} exists and is not the run in {archive}: rename it")
+            elif _experiments(manifest) - _experiments(kept):
+                say(f"{archive} holds results that {folder} lacks: rename that folder to get them.")
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{archive} does not exist: check its path") from None
+    except (zipfile.BadZipFile, ValueError, KeyError):
+        raise InputError(
+            f"{archive} is not a whole packed run: fetch it again, or make it with `xstyle pack`"
+        ) from None
+    return folder
+
+
+def open_lab(folder: Path, options: Sequence[str] = ()) -> int:
+    """Run JupyterLab in this environment until it is shut down, and return its exit status."""
+    start = f"--LabApp.default_url=/lab/tree/{_FIRST}"
+    command = [sys.executable, "-m", "jupyterlab", start, *options]
+    environment = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1"}  # our kernel before the user's
+    with subprocess.Popen(command, cwd=folder, env=environment) as lab:
+        while True:
+            try:
+                return lab.wait()
+            except KeyboardInterrupt as interrupt:
+                if interrupt.args:  # not Ctrl-C, which reaches JupyterLab too and makes it ask
+                    lab.terminate()
+                    raise
 
 
 def read_notebook(path: Path) -> NotebookNode:
@@ -101,46 +317,66 @@ def with_parameters(notebook: NotebookNode, values: Mapping[str, Any]) -> Notebo
     return changed
 
 
-def handout_files(run: Run) -> dict[str, bytes]:
-    """By their paths in the run. The notebooks open it as it stands, and show its outputs."""
-    files = kit_files(run.dataset, run.evaluator)
-    for path in sorted(notebook_folder().glob("*.ipynb")):
-        notebook, executed = read_notebook(path), run.path / "notebooks" / path.name
-        if executed.is_file() and (run.path / KIT).is_dir():
-            continue  # of a handout already, so it may hold a lecturer's edits or answers
-        notebook = without_outputs(notebook)
-        if executed.is_file():
-            notebook = with_outputs(notebook, read_notebook(executed))
-        values = {"corpus": None, "preset": run.preset, "run_dir": "..", "seeds": run.seeds}
-        files[f"notebooks/{path.name}"] = notebook_bytes(with_parameters(notebook, values))
-    return files
+def _to_execute(source: Path, solutions: bool) -> bytes:
+    notebook = without_outputs(read_notebook(source))
+    return notebook_bytes(with_solutions(notebook) if solutions else notebook)
 
 
-def unpack(archive: Path) -> Path:
-    """Unpack a run into the working folder. One that is there may hold work, and stays."""
-    try:
-        with zipfile.ZipFile(archive) as packed:
-            name = _run_name(packed)
-            folder, manifest = Path(name), json.loads(packed.read(f"{name}/{MANIFEST}"))
-            if not any(entry.startswith(f"{name}/{KIT}/") for entry in packed.namelist()):
-                raise InputError(f"{archive} lacks its posts: ask for one packed --with-posts")
-            if not folder.exists():
-                with tempfile.TemporaryDirectory(prefix=".xstyle-", dir=".") as scratch:
-                    packed.extractall(scratch)
-                    Path(scratch, name).rename(folder)
-            elif (kept := _manifest(folder)).get("identity") != manifest["identity"]:
-                raise InputError(f"{folder} exists and is not the run in {archive}: rename it")
-            elif _experiments(manifest) - _experiments(kept):
-                say(f"{archive} holds results that {folder} lacks: rename that folder to get them.")
-    except InputError:
-        raise
-    except FileNotFoundError:
-        raise InputError(f"{archive} does not exist: check its path") from None
-    except (zipfile.BadZipFile, ValueError, KeyError):
-        raise InputError(
-            f"{archive} is not a whole packed run: fetch it again, or make it with `xstyle pack`"
-        ) from None
-    return folder
+class _OwnKernel(AsyncKernelManager):
+    """Starts this very Python, whichever kernels the user has registered."""
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        options = [
+            "--InteractiveShell.system_raise_on_error=True",  # a failing `!command` fails its cell
+            "--IPKernelApp.log_level=CRITICAL",  # or the interrupt that ends it is at times logged
+        ]
+        return KernelSpec(**get_kernel_dict(options), env={CHAIN_VARIABLE: "1"})
+
+
+def _is_marked(cell: Any, mark: str, value: str) -> bool:
+    return any(output.get("metadata", {}).get(mark) == value for output in cell.outputs)
+
+
+def _last_started(cells: list[Any]) -> str:
+    started = [cell for cell in cells if cell.metadata.get("papermill", {}).get("start_time")]
+    if not started:
+        return "before its first cell"
+    return f"cell In [{len(started)}] ({started[-1].source.strip().splitlines()[0][:60]})"
+
+
+def _keep(notebook: Any, target: Path) -> None:
+    """Store a notebook without this machine's paths, which warnings and tracebacks spell out."""
+    places = {
+        Path.home(): "~",
+        Path(tempfile.gettempdir()): "<temp>",
+        Path(sys.base_prefix): "<python>",
+        Path(__file__).parents[2]: "<xstyle>",
+        Path(sys.prefix): "<environment>",
+        cache_root(): "<cache>",
+        target.parents[1]: "<run>",
+    }
+    names = {str(path): name for path, name in places.items() if path != path.parent}
+    pattern = _path_pattern(names)
+
+    def hide(value: Any) -> Any:
+        if isinstance(value, str):
+            return pattern.sub(lambda match: match[1] + names[match[2]], value)
+        if isinstance(value, dict):
+            return {key: hide(inner) for key, inner in value.items()}
+        return list(map(hide, value)) if isinstance(value, list) else value
+
+    notebook.metadata.get("papermill", {}).update(input_path=target.name, output_path=target.name)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = nbformat.from_dict(hide(cell.outputs))
+    write_files({target: notebook_bytes(notebook)}, force=True)
+
+
+def _path_pattern(paths: Iterable[str]) -> re.Pattern[str]:
+    """Match a path where one can begin, and so never inside a link or an image's base64."""
+    longest_first = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
+    return re.compile(rf"(^|[^\w/+]|\x1b\[[\d;]*m)({longest_first})(?![\w-])")
 
 
 def _run_name(packed: zipfile.ZipFile) -> str:
@@ -160,61 +396,3 @@ def _manifest(folder: Path) -> Manifest:
 
 def _experiments(manifest: Manifest) -> set[str]:
     return {entry["key"] for entry in manifest.get("experiments", ()) if not entry["stale"]}
-
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-_INSTALLED = _PACKAGE / "notebooks"
-_FIRST = "00_start_here.ipynb"
-
-
-def notebook_folder() -> Path:
-    """A wheel carries the notebooks inside the package, and a checkout beside it."""
-    return _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parent / "notebooks"
-
-
-def copy_notebooks(folder: Path, corpus: str | None = None) -> None:
-    """Add the notebooks that a folder lacks. Those it has may hold a student's work, and stay."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file: give a folder to keep the notebooks in")
-    if corpus and (first := folder / _FIRST).is_file():
-        cells = code_cells(read_notebook(first), "parameters")
-        if not any(f"corpus = {corpus!r}" in cell.source.replace('"', "'") for cell in cells):
-            raise InputError(f"the notebooks in {folder} are set to another corpus: name a new DIR")
-    for path in notebook_folder().glob("*.ipynb"):
-        if not (folder / path.name).exists():
-            notebook = read_notebook(path)
-            if corpus:  # the stored outputs are of another
-                notebook = with_parameters(without_outputs(notebook), {"corpus": corpus})
-            write_atomically(folder / path.name, notebook_bytes(notebook))
-
-
-def course_folder(place: Path | None = None, corpus: str | None = None) -> Path:
-    """Make ready the notebooks: a packed run's, or copies that are set to a corpus."""
-    if place and place.suffix == ".zip":
-        if corpus:
-            raise InputError("a packed run brings its own corpus: leave out --corpus")
-        return unpack(place) / "notebooks"
-    if corpus:
-        from xstyle.corpus.sources import corpus_name, source_fingerprint
-
-        source_fingerprint(corpus)  # refuses what is no corpus
-        place = place or Path(f"notebooks-{corpus_name(corpus)}")
-        corpus = str(Path(corpus).absolute()) if Path(corpus).exists() else corpus
-    folder = place or (Path("notebooks") if _INSTALLED.is_dir() else notebook_folder())
-    copy_notebooks(folder, corpus)
-    return folder
-
-
-def open_lab(folder: Path, options: Sequence[str] = ()) -> int:
-    """Run JupyterLab in this environment until it is shut down, and return its exit status."""
-    start = f"--LabApp.default_url=/lab/tree/{_FIRST}"
-    command = [sys.executable, "-m", "jupyterlab", start, *options]
-    environment = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1"}  # our kernel before the user's
-    with subprocess.Popen(command, cwd=folder, env=environment) as lab:
-        while True:
-            try:
-                return lab.wait()
-            except KeyboardInterrupt as interrupt:
-                if interrupt.args:  # not Ctrl-C, which reaches JupyterLab too and makes it ask
-                    lab.terminate()
-                    raise

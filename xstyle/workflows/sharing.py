@@ -1,4 +1,4 @@
-"""Copies of a run for others: one archive, or its scores as a reference."""
+"""Copies of a run for others: a zip archive (`pack`), or its scores as a reference (`accept`)."""
 
 import io
 import itertools
@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from operator import itemgetter
 from pathlib import Path
 
+from xstyle.corpus.dataset import Dataset
 from xstyle.errors import InputError
 from xstyle.files import (
     EARLIER,
@@ -20,14 +21,17 @@ from xstyle.files import (
     write_files,
     write_folder,
 )
+from xstyle.metrics.evaluator import Evaluator
 from xstyle.nightly.comparison import judge
 from xstyle.nightly.snapshot import Snapshot, headline_cases, headline_systems, read_reference
 from xstyle.report.page import render_report
-from xstyle.runs.experiments import UNTRAINED, Records
 from xstyle.runs.folder import (
     CASES,
     CONTENTS,
     HISTORY,
+    KIT,
+    KIT_FORMAT,
+    KIT_HEADER,
     MANIFEST,
     MODELS,
     REPORT,
@@ -38,12 +42,28 @@ from xstyle.runs.folder import (
     describe_records,
     json_lines,
 )
-from xstyle.runs.plan import Manifest, anonymous, origin, renamed, without_accounts
+from xstyle.runs.plan import UNTRAINED
+from xstyle.runs.provenance import (
+    Manifest,
+    Records,
+    anonymous,
+    origin,
+    renamed,
+    source_digest,
+    without_accounts,
+)
 from xstyle.runs.run import Run
 from xstyle.runs.verdict import FILES as VERDICT_FILES
 from xstyle.runs.verdict import Verdict
 from xstyle.terminal import say
-from xstyle.workflows.notebooks import handout_files
+from xstyle.workflows.notebooks import (
+    notebook_bytes,
+    notebook_folder,
+    read_notebook,
+    with_outputs,
+    with_parameters,
+    without_outputs,
+)
 
 # A list of what is safe, not of what is not, so that a new kind of file stays out by default.
 _WITHOUT_TEXT = (HISTORY, "curves/*.jsonl", f"{CASES}/*.jsonl")
@@ -133,9 +153,83 @@ def accept(
     return target
 
 
-def _nameless(manifest: Manifest) -> str:
-    """What stands for a private corpus in the name of a file."""
-    return f"run-{manifest['data']['checksum'][:8]}"
+def _whole(folder: RunFolder, posts: bool) -> dict[str, bytes]:
+    run = Run(folder)
+    patterns = [f"{name}{below}" for name in (*CONTENTS, *VERDICT_FILES) for below in ("", "/**/*")]
+    files = _read(folder.path, patterns)
+    if not posts and (added := _added_by_user(folder.manifest, files)):
+        say(f"Left out, as they may be private: {', '.join(added)}. --with-posts adds them.")
+        files = {name: data for name, data in files.items() if name not in added}
+    files |= _for_a_class(run, asked=posts)
+    return files | {RESULTS: _results(folder.rows()), REPORT: encode(render_report(run))}
+
+
+def _added_by_user(manifest: Manifest, names: Iterable[str]) -> list[str]:
+    """Such as an export beside the notebooks. Notebooks and methods are a student's answers."""
+    own = {*CONTENTS, *VERDICT_FILES}
+    for entry in manifest["experiments"]:
+        own.update(f"{kind}/{entry['system']}.jsonl" for kind in entry["records"])
+        own.update(f"{MODELS}/{entry['system']}/{name}" for name in entry.get("model", ()))
+    return sorted(name for name in names if name not in own and not _ANSWER.fullmatch(name))
+
+
+def _scores_alone(folder: RunFolder) -> dict[str, bytes]:
+    original = folder.manifest
+    manifest, files = anonymous(original), _read(folder.path, list(_WITHOUT_TEXT))
+    for entry in manifest["experiments"]:
+        if scores := renamed(folder.records("scores", entry["system"]), original, manifest):
+            files[f"scores/{entry['system']}.jsonl"] = json_lines(scores)
+            describe_records(entry, "scores", [r for r in scores if r["seed"] == entry["seed"]])
+    files[RESULTS] = _results(renamed(folder.rows(), original, manifest))
+    files[MANIFEST] = json_bytes(manifest)
+    with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:
+        write_folder(copy := Path(scratch, "run"), files)  # a report of the copy can tell no more
+        return files | {REPORT: encode(render_report(Run(RunFolder(copy)), examples=False))}
+
+
+def _for_a_class(run: Run, asked: bool) -> dict[str, bytes]:
+    if not (asked or run.manifest["data"]["generated"]):
+        return {}
+    try:
+        return _handout_files(run)
+    except InputError:
+        if asked:
+            raise
+        say("This xstyle cannot generate the run's posts again, so the archive is no handout.")
+        return {}
+
+
+def _handout_files(run: Run) -> dict[str, bytes]:
+    """By their paths in the run. The notebooks open it as it stands, and show its outputs."""
+    files = _kit_files(run.dataset, run.evaluator)
+    for path in sorted(notebook_folder().glob("*.ipynb")):
+        notebook, executed = read_notebook(path), run.path / "notebooks" / path.name
+        if executed.is_file() and (run.path / KIT).is_dir():
+            continue  # of a handout already, so it may hold a lecturer's edits or answers
+        notebook = without_outputs(notebook)
+        if executed.is_file():
+            notebook = with_outputs(notebook, read_notebook(executed))
+        values = {"corpus": None, "preset": run.preset, "run_dir": "..", "seeds": run.seeds}
+        files[f"notebooks/{path.name}"] = notebook_bytes(with_parameters(notebook, values))
+    return files
+
+
+def _kit_files(dataset: Dataset, evaluator: Evaluator) -> dict[str, bytes]:
+    files = {KIT_HEADER: json.dumps({"format": KIT_FORMAT, "source": source_digest()}).encode()}
+    files |= {f"data/{name}": data for name, data in dataset.to_files().items()}
+    if len(dataset.styles) > 1:
+        evaluator.prepare()
+    for name, folder in evaluator.judges.folders.items():
+        files |= {f"judges/{name}/{path.name}": path.read_bytes() for path in folder.iterdir()}
+    return {f"{KIT}/{name}": data for name, data in sorted(files.items())}
+
+
+def _zipped(name: str, files: Mapping[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for inner, data in sorted(files.items()):
+            archive.writestr(f"{name}/{inner}", data)
+    return buffer.getvalue()
 
 
 def _reference_folder(manifest: Manifest, keep_names: bool) -> Path:
@@ -225,62 +319,13 @@ def _keep_earlier(target: Path, files: Mapping[str, bytes]) -> set[str]:
     return set(old)
 
 
-def _whole(folder: RunFolder, posts: bool) -> dict[str, bytes]:
-    run = Run(folder)
-    patterns = [f"{name}{below}" for name in (*CONTENTS, *VERDICT_FILES) for below in ("", "/**/*")]
-    files = _read(folder.path, patterns)
-    if not posts and (added := _added_by_user(folder.manifest, files)):
-        say(f"Left out, as they may be private: {', '.join(added)}. --with-posts adds them.")
-        files = {name: data for name, data in files.items() if name not in added}
-    files |= _for_a_class(run, asked=posts)
-    return files | {RESULTS: _results(folder.rows()), REPORT: encode(render_report(run))}
-
-
-def _added_by_user(manifest: Manifest, names: Iterable[str]) -> list[str]:
-    """Such as an export beside the notebooks. Notebooks and methods are a student's answers."""
-    own = {*CONTENTS, *VERDICT_FILES}
-    for entry in manifest["experiments"]:
-        own.update(f"{kind}/{entry['system']}.jsonl" for kind in entry["records"])
-        own.update(f"{MODELS}/{entry['system']}/{name}" for name in entry.get("model", ()))
-    return sorted(name for name in names if name not in own and not _ANSWER.fullmatch(name))
-
-
-def _scores_alone(folder: RunFolder) -> dict[str, bytes]:
-    original = folder.manifest
-    manifest, files = anonymous(original), _read(folder.path, list(_WITHOUT_TEXT))
-    for entry in manifest["experiments"]:
-        if scores := renamed(folder.records("scores", entry["system"]), original, manifest):
-            files[f"scores/{entry['system']}.jsonl"] = json_lines(scores)
-            describe_records(entry, "scores", [r for r in scores if r["seed"] == entry["seed"]])
-    files[RESULTS] = _results(renamed(folder.rows(), original, manifest))
-    files[MANIFEST] = json_bytes(manifest)
-    with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:
-        write_folder(copy := Path(scratch, "run"), files)  # a report of the copy can tell no more
-        return files | {REPORT: encode(render_report(Run(RunFolder(copy)), examples=False))}
-
-
-def _for_a_class(run: Run, asked: bool) -> dict[str, bytes]:
-    if not (asked or run.manifest["data"]["generated"]):
-        return {}
-    try:
-        return handout_files(run)
-    except InputError:
-        if asked:
-            raise
-        say("This xstyle cannot generate the run's posts again, so the archive is no handout.")
-        return {}
+def _nameless(manifest: Manifest) -> str:
+    """What stands for a private corpus in the name of a file."""
+    return f"run-{manifest['data']['checksum'][:8]}"
 
 
 def _results(rows: Records) -> bytes:
     return json_bytes({"format": RESULTS_FORMAT, "rows": rows})
-
-
-def _zipped(name: str, files: Mapping[str, bytes]) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for inner, data in sorted(files.items()):
-            archive.writestr(f"{name}/{inner}", data)
-    return buffer.getvalue()
 
 
 def _read(folder: Path, patterns: list[str]) -> dict[str, bytes]:

@@ -25,9 +25,9 @@ from xstyle.report.sweeps import (
     finished_rows,
     point_label,
 )
-from xstyle.runs.experiments import Experiment, Outcome, run_experiment
-from xstyle.runs.folder import MANIFEST, RunFolder
-from xstyle.runs.plan import Names, Plan, Seeds, default_folder
+from xstyle.runs.experiments import run_experiment
+from xstyle.runs.folder import MANIFEST, Outcome, RunFolder
+from xstyle.runs.plan import Experiment, Names, Plan, Seeds, default_folder
 from xstyle.runs.workers import Workers, deadline
 from xstyle.settings import DEVICES
 from xstyle.terminal import duration, say
@@ -92,7 +92,7 @@ def sweep(
         _check_folder(path, force)
         points = [_point(path, plan, list(grid)) for plan in plans]
         for each in points:
-            stack.enter_context(each.folder.held(each.plan))
+            stack.enter_context(each.folder.reserved(each.plan))
             stack.enter_context(each.folder.timed())
         _describe(path, points, by, force)
         _compute(points, workers, path)
