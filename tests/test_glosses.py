@@ -2,8 +2,7 @@ import random
 
 import pytest
 
-from xstyle.corpus.planted import generate, slot_options
-from xstyle.corpus.planted.glosses import gloss
+from xstyle.corpus.planted import generate, gloss, slot_options
 from xstyle.settings import DataSettings
 from xstyle.text.tokens import HAN, Tokeniser
 

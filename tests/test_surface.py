@@ -8,16 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xstyle.corpus.blemishes import blemishes
-from xstyle.corpus.dataset import learn_names
 from xstyle.corpus.examples import Example
+from xstyle.text.punctuation import join_parts, split_long
 from xstyle.text.surface import (
     OutputToken,
-    attach,
-    join_parts,
+    align_to_source,
     learn_casing,
+    learn_names,
     restore,
     sample_pieces,
-    split_long,
 )
 from xstyle.text.tokens import Tokeniser
 
@@ -45,7 +44,9 @@ def forms(text, tokeniser):
 
 
 def rewrite(source, output, tokeniser=WORDS):
-    return restore(source, attach(forms(source, tokeniser), output.split()), tokeniser, CASING)
+    return restore(
+        source, align_to_source(forms(source, tokeniser), output.split()), tokeniser, CASING
+    )
 
 
 def examples(texts, tokeniser):
@@ -143,7 +144,7 @@ def test_benchmark_models_answer_in_kind(source, output, expected):
 def test_placeholders_are_filled_or_dropped():
     source = "Thank @Ann and Zyzzyva for 12 years"
     output = "@USER @USER thanks to <unk> for 99 <unk-3> years at example.com"
-    assert attach(WORDS(source), output.split(), known={"thank", "and", "12"}) == [
+    assert align_to_source(WORDS(source), output.split(), known={"thank", "and", "12"}) == [
         ("@USER", 1),
         ("thanks", None),
         ("to", None),
@@ -186,9 +187,12 @@ def test_real_posts_survive_random_edits(shared, name, tokeniser):
             form if chance.random() < 0.8 else chance.choice(vocabulary) for form in post.tokens
         ]
         edited = [form for form in edited if chance.random() < 0.9]
-        output = restore(post.text, attach(post.tokens, edited), tokeniser, casing)
+        output = restore(post.text, align_to_source(post.tokens, edited), tokeniser, casing)
         assert blemishes(post.text, output) == []
-        assert restore(post.text, attach(post.tokens, post.tokens), tokeniser, casing) == post.text
+        assert (
+            restore(post.text, align_to_source(post.tokens, post.tokens), tokeniser, casing)
+            == post.text
+        )
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.corpus.dataset import learn_names
 from xstyle.corpus.examples import Corpus, Example, Post
 from xstyle.corpus.preparation import prepare
 from xstyle.corpus.rewrite import Rewrite
 from xstyle.settings import DataSettings
+from xstyle.text.surface import learn_names
 from xstyle.text.tokens import LINK, Tokeniser, choose_segmentation, is_number, remembering
 
 WORDS, JIEBA, SPACES = Tokeniser("words"), Tokeniser("jieba"), Tokeniser("spaces")

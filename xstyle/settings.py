@@ -25,7 +25,6 @@ from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 from urllib.parse import urlsplit
 
-from xstyle.corpus.examples import LONGEST_HISTORY
 from xstyle.errors import InputError, unknown_name
 
 
@@ -40,6 +39,7 @@ Chance = Annotated[float, Range(lambda number: number < 1, "a share below 1")]
 
 
 Reversal = Literal["auto", "sentiment", "nothing"]
+LONGEST_HISTORY = 20  # posts (persona paper, Sec. 5.1)
 KNOBS = ("habits", "context", "drift", "rarity", "distractors")  # of the planted corpus
 _SENTIMENTS = ({"neg", "pos"}, {"negative", "positive"})
 

@@ -19,7 +19,6 @@ import regex
 from scipy.stats import wilcoxon
 
 import xstyle
-from xstyle.corpus.dataset import learn_names
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.personalisation import Voices, draw_trials, rank_credit
 from xstyle.plus.examples import strangers
@@ -27,7 +26,7 @@ from xstyle.runs.experiments import GuardedModel
 from xstyle.runs.plan import load_dataset
 from xstyle.settings import Settings
 from xstyle.systems.model import Model
-from xstyle.text.surface import sample_pieces
+from xstyle.text.surface import learn_names, sample_pieces
 
 HERE = Path(__file__).parent
 HABITS = {
@@ -79,7 +78,8 @@ def unseen_authors(model: Model, corpus: str, split: str, count: int) -> None:
     ]
     trials = Random(0).sample(trials, min(count, len(trials)))
     tokeniser = dataset.tokeniser
-    names = learn_names(dataset.train, sample_pieces(dataset.train, tokeniser), tokeniser)
+    sample = sample_pieces([post.text for post in dataset.train], tokeniser)
+    names = learn_names((post.tokens for post in dataset.train), sample, tokeniser)
 
     def masked(text: str) -> str:
         """Names, mentions and hashtags would give an author away without any voice."""

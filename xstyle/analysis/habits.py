@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from xstyle.corpus.examples import LONGEST_HISTORY, Post
+from xstyle.corpus.examples import Post
 from xstyle.corpus.planted import (
     CONTEXTS,
     Rules,
@@ -22,7 +22,7 @@ from xstyle.corpus.planted import (
     tables,
     topic_rules,
 )
-from xstyle.settings import DataSettings
+from xstyle.settings import LONGEST_HISTORY, DataSettings
 from xstyle.text.tokens import Tokeniser
 
 KNOBS = ("context", "drift", "rarity", "distractors")

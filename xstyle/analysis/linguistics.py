@@ -42,7 +42,8 @@ from xstyle.analysis.samples import (
     sample_rates,
 )
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import LONGEST_HISTORY, Example
+from xstyle.corpus.examples import Example
+from xstyle.settings import LONGEST_HISTORY
 from xstyle.text.tokens import is_word
 
 

@@ -19,7 +19,7 @@ from xstyle.layers.decoding import WRITTEN
 from xstyle.layers.tensors import in_row_order, padded, rows_of, similar_lengths
 from xstyle.layers.transformer import Sequences
 from xstyle.settings import Settings
-from xstyle.text.surface import attach
+from xstyle.text.surface import align_to_source
 from xstyle.training.backbone import Kind, device_for, fetch, tune
 from xstyle.training.generator import Draft, Generator, Item, Script, Tokens
 from xstyle.training.profile import Profile
@@ -345,7 +345,7 @@ class PretrainedGenerator(Generator):
         forms = [vocabulary.forms[word] for word in self.spellings.read(output, own)]
         ends = accumulate(len(self.spellings.by_word[word]) for word in own)
         seen = sum(end <= self.backbone().longest for end in ends)
-        words = tuple(token.form for token in attach(source, forms, known=vocabulary))
+        words = tuple(token.form for token in align_to_source(source, forms, known=vocabulary))
         return words + source[seen:] if words else source
 
     def _reader(self, source: Sequences, styles: Tensor, *, stepwise: bool) -> Reader:

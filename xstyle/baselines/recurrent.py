@@ -16,7 +16,7 @@ from xstyle.layers.decoding import WRITTEN
 from xstyle.layers.recurrent import Decoder, Encoder, Packing, WordTable, beam_search
 from xstyle.layers.tensors import in_row_order, padded
 from xstyle.settings import Settings
-from xstyle.text.surface import attach, is_copy_only
+from xstyle.text.surface import align_to_source, is_copy_only
 from xstyle.training.generator import Draft, Generator, Item, Script, Tokens
 from xstyle.training.method import Method
 from xstyle.training.ngrams import Ids, joined
@@ -174,7 +174,7 @@ class RecurrentGenerator(Generator):
     def _spell(self, ids: Ids, content: Tokens) -> Tokens:
         """Each unknown mark becomes one of the input's rare words, or nothing."""
         forms = [self.profile.vocabulary.forms[number] for number in ids]
-        return tuple(token.form for token in attach(content, forms, known=self._known))
+        return tuple(token.form for token in align_to_source(content, forms, known=self._known))
 
 
 def code_width(profile: Profile, settings: Settings, share: float = 1.0) -> int:

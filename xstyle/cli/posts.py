@@ -106,7 +106,7 @@ def data(
             raise InputError(f"--out {out} would hold JSON Lines: give a name ending in .jsonl")
     summary = describe(sources, settings)
     typer.echo(summary.to_json() if as_json else summary.to_text())
-    require_posts(summary.corpus.name, summary.ledger)
+    require_posts(summary.corpus.name, summary.read)
     if out is not None:
         write_corpus(summary.corpus, out, force=force)
         typer.echo(f"Wrote {len(summary.corpus.posts):,} posts to {out}", err=True)

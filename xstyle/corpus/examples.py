@@ -100,7 +100,10 @@ class Answer(NamedTuple):
     log_probability: float
 
 
-LONGEST_HISTORY = 20  # posts (persona paper, Sec. 5.1)
+SUBSTITUTE = (
+    "Training uses substitute_train.*, which is not the official training split, "
+    "so results cannot be compared with published ones."
+)
 
 
 class Histories:

@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from xstyle.corpus.examples import Corpus, Post
 from xstyle.corpus.planted import PLANTED, generate
 from xstyle.corpus.public import PUBLIC_NAMES, fetch_public, public_credit
+from xstyle.corpus.readers.cells import format_time, platform_key
 from xstyle.corpus.readers.documents import disk_document, documents_in, flag, is_hidden
 from xstyle.corpus.readers.exports import why_closed
 from xstyle.corpus.readers.reading import are_split_files, files_to_read, read_sources
-from xstyle.corpus.readers.records import FileAccount, Ledger, platform_key
-from xstyle.corpus.readers.times import format_time
+from xstyle.corpus.readers.records import FileAccount, Ledger
 from xstyle.errors import InputError, unknown_name
 from xstyle.files import write_files
 from xstyle.settings import DataSettings

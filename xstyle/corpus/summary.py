@@ -19,8 +19,8 @@ import regex
 from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.examples import SPLITS, Corpus, Post
 from xstyle.corpus.preparation import choose_tokeniser, prepare
+from xstyle.corpus.readers.cells import format_time
 from xstyle.corpus.readers.records import Ledger
-from xstyle.corpus.readers.times import format_time
 from xstyle.corpus.sources import Sources, read_corpus
 from xstyle.errors import InputError
 from xstyle.settings import DataSettings
@@ -92,7 +92,7 @@ class Summary:
     """The report of `xstyle data`."""
 
     corpus: Corpus
-    ledger: Ledger
+    read: Ledger
     facts: dict[str, Any]  # what `to_json` gives
 
     def to_json(self) -> str:
@@ -109,7 +109,7 @@ def describe(sources: Sources, settings: DataSettings | None = None) -> Summary:
     warnings, dataset = [], None
     try:
         dataset = prepare(corpus, settings)
-        warnings += shortages(dataset)
+        warnings += size_warnings(dataset)
     except InputError as error:
         if corpus.posts:
             warnings.append(f"No new model can be trained on these posts. {error}.")
@@ -150,7 +150,7 @@ def describe(sources: Sources, settings: DataSettings | None = None) -> Summary:
     return Summary(corpus, ledger, facts)
 
 
-def shortages(dataset: Dataset, *, adapting: bool = False) -> list[str]:
+def size_warnings(dataset: Dataset, *, adapting: bool = False) -> list[str]:
     """Warnings to show before training, where there is too little to learn from or to score."""
     found: list[str] = []
     if len(dataset.styles) == 1:  # only ever adapted to, and never scored

@@ -20,12 +20,13 @@ from ipywidgets import Checkbox, Dropdown, FloatSlider, SelectionSlider, Textare
 
 from xstyle.analysis.probes import WithStyleVectors, first_case, has_gate, style_strengths, trace
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import LONGEST_HISTORY, Request
+from xstyle.corpus.examples import Request
 from xstyle.course import display
 from xstyle.errors import InputError
 from xstyle.plots.papers import attention_map, gate_bars, token_strengths
 from xstyle.plots.scores import training_curves
 from xstyle.runs.run import Run
+from xstyle.settings import LONGEST_HISTORY
 from xstyle.systems.model import Model
 from xstyle.systems.table import OWN, SYSTEMS
 from xstyle.terminal import is_live

@@ -30,9 +30,8 @@ from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from xstyle.corpus.dataset import learn_names
 from xstyle.corpus.examples import Example, Tokens
-from xstyle.text.surface import sample_pieces
+from xstyle.text.surface import learn_names, sample_pieces
 from xstyle.text.tokens import Tokeniser
 
 FORMAT = 1
@@ -322,7 +321,8 @@ class AuthorshipJudge:
 
 
 def train_authorship_judge(folder: Path, posts: Sequence[Example], tokeniser: Tokeniser) -> None:
-    names = learn_names(posts, sample_pieces(posts, tokeniser), tokeniser)
+    pieces = sample_pieces([post.text for post in posts], tokeniser)
+    names = learn_names((post.tokens for post in posts), pieces, tokeniser)
     voices: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     wording: dict[str, set[str]] = defaultdict(set)
     for post in posts:

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from xstyle.corpus.dataset import Case
 from xstyle.corpus.examples import Answer, Request
+from xstyle.corpus.readers.cells import require_post_size
 from xstyle.corpus.readers.documents import BrokenRecord, documents_in, open_text
-from xstyle.corpus.readers.records import require_post_size
 from xstyle.errors import InputError
 from xstyle.metrics.personalisation import Rewriter, Trial
 

@@ -27,7 +27,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.transforms import Bbox
 from numpy.typing import NDArray
 
-from xstyle.corpus.planted.glosses import gloss
+from xstyle.corpus.planted import gloss
 from xstyle.systems.table import CHEATS, PUBLISHED_AS, SYSTEMS
 from xstyle.text.tokens import HAN
 

@@ -22,7 +22,7 @@ from fontTools import subset, ttLib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from xstyle.corpus.planted.glosses import gloss
+from xstyle.corpus.planted import gloss
 from xstyle.files import encode, write_atomically
 from xstyle.metrics.catalogue import ALL, METRICS, REAL_TEXT
 from xstyle.plots.scores import figure_bytes, history_figure, ranking, trade_off

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from markupsafe import Markup
 
-from xstyle.corpus.planted.glosses import gloss
+from xstyle.corpus.planted import gloss
 from xstyle.corpus.readers.documents import BrokenRecord, documents_in
 from xstyle.corpus.readers.records import Table
 from xstyle.corpus.readers.tables import open_tables

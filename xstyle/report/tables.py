@@ -15,7 +15,7 @@ import pandas as pd
 from markupsafe import Markup
 
 import xstyle
-from xstyle.corpus.planted.glosses import gloss
+from xstyle.corpus.planted import gloss
 from xstyle.corpus.rewrite import highlight_difference
 from xstyle.errors import InputError, unknown_name
 from xstyle.files import encode

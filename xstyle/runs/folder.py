@@ -18,8 +18,7 @@ import safetensors
 from filelock import FileLock, Timeout
 
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import SPLITS
-from xstyle.corpus.readers.reading import SUBSTITUTE
+from xstyle.corpus.examples import SPLITS, SUBSTITUTE
 from xstyle.errors import InputError, Stopped
 from xstyle.files import encode, json_bytes, set_aside, write_atomically, write_folder, write_json
 from xstyle.metrics.catalogue import FORMAT as RESULTS_FORMAT

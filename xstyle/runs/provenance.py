@@ -23,8 +23,8 @@ from xstyle.cache import package_version
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.planted import PLANTED
 from xstyle.corpus.public import PUBLIC_NAMES
+from xstyle.corpus.readers.cells import as_text
 from xstyle.corpus.readers.documents import documents_in
-from xstyle.corpus.readers.records import as_text
 from xstyle.corpus.sources import Sources, source_fingerprint
 from xstyle.text.platforms import find_platform
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from xstyle.cache import find_folder
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.readers.reading import SUBSTITUTE
+from xstyle.corpus.examples import SUBSTITUTE
 from xstyle.corpus.sources import Sources
 from xstyle.errors import InputError, unknown_name
 from xstyle.formats.runs import lost_overrides, stored_overrides, stored_settings

@@ -31,7 +31,7 @@ from xstyle.systems.table import (
     method_class,
     name_of,
 )
-from xstyle.text.surface import OutputToken, attach, restore
+from xstyle.text.surface import OutputToken, align_to_source, restore
 from xstyle.text.tokens import Tokeniser, has_link
 from xstyle.training.generator import Draft, Generator, Item, Rewriter, TextGenerator, Tokens
 from xstyle.training.loop import Adaptation, check_adaptable, resolve_device
@@ -244,7 +244,7 @@ class Model:
             steps = zip(words, moves, strict=True)
             tokens = [OutputToken(word, move if move >= 0 else None) for word, move in steps]
         else:
-            tokens = attach(forms, words, known=profile.vocabulary)
+            tokens = align_to_source(forms, words, known=profile.vocabulary)
         return restore(source, tokens, profile.tokeniser, profile.casing)
 
     def to_files(self) -> dict[str, bytes]:

@@ -13,7 +13,6 @@ from difflib import SequenceMatcher
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from xstyle.corpus.examples import Example
 from xstyle.text.punctuation import balance, choose_blanks, join, join_parts, mark_pairs, split_long
 from xstyle.text.tokens import (
     HAN,
@@ -26,7 +25,9 @@ from xstyle.text.tokens import (
     is_number,
     is_word,
     read_pieces,
+    segmenter,
     sentence_starts,
+    simplified,
 )
 
 _MOST_POSTS = 50_000
@@ -65,9 +66,8 @@ def learn_casing(sample: Iterable[Sequence[Piece]]) -> dict[str, str]:
     return dict(sorted(casing.items()))
 
 
-def sample_pieces(examples: Iterable[Example], tokeniser: Tokeniser) -> Iterator[list[Piece]]:
+def sample_pieces(texts: Sequence[str], tokeniser: Tokeniser) -> Iterator[list[Piece]]:
     """Read posts from evenly across a corpus: enough of them to learn its spellings."""
-    texts = [example.text for example in examples]
     for text in islice(texts, 0, None, 1 + len(texts) // _MOST_POSTS):
         yield read_pieces(text, tokeniser, segment=False)
 
@@ -115,7 +115,7 @@ def is_copy_only(form: str) -> bool:
     return form == MENTION or form.startswith(_UNKNOWN) or is_number(form) or is_address(form)
 
 
-def attach(
+def align_to_source(
     source_forms: Sequence[str], output_forms: Sequence[str], known: Container[str] = ()
 ) -> list[OutputToken]:
     """Align the output of a system that cannot copy, so that it can be restored.
@@ -222,7 +222,7 @@ def _capitalises(source: Sequence[Piece]) -> bool:
 
 __all__ = [
     "OutputToken",
-    "attach",
+    "align_to_source",
     "is_copy_only",
     "join_parts",
     "learn_casing",
@@ -325,3 +325,56 @@ def _mend_negations(pieces: Sequence[Piece], source: Sequence[Piece]) -> None:
             continue
         if word:
             piece.text = piece.text[0] + (word[1:].upper() if piece.text.isupper() else word[1:])
+
+
+_CAPITALISED_SHARE = 0.7
+_COMMON_WORD = 200  # uses, as jieba's dictionary counts them
+_NAME_TAGS = ("nr", "ns", "nt", "nz")  # jieba's: people, places, bodies, other proper nouns
+# Capitals that belong to the language or the platform, and name nothing.
+_NOT_NAMES = PRONOUN_I.union(
+    "ok rt mt dm cc ht icymi fyi btw imo lol omg tbt ff asap psa "  # noqa: SIM905
+    "am pm a.m. p.m. tv mr. mrs. ms. dr. sen sen. senator rep. gov. video photo breaking".split()
+)
+
+
+def learn_names(
+    posts: Iterable[Sequence[str]], sample: Iterable[Sequence[Piece]], tokeniser: Tokeniser
+) -> frozenset[str]:
+    """Find the forms that are names, which say what a post is about and not how it is written.
+
+    A word is a name if it mostly has a capital in mid-sentence (`Boise`, `EPA`, `TX`), or
+    if jieba's dictionary tags it as one. A lower-cased benchmark therefore has none.
+    """
+    names = _capitalised(sample)
+    if tokeniser.segmentation == "jieba":
+        names |= _tagged({token for post in posts for token in post})
+    return frozenset(names)
+
+
+def _capitalised(sample: Iterable[Sequence[Piece]]) -> set[str]:
+    seen: Counter[str] = Counter()
+    capitalised: Counter[str] = Counter()
+    for pieces in sample:
+        words = [piece for piece in pieces if piece.text[0].isalpha() and shows_spelling(piece)]
+        capitals = [piece.form for piece in words if not piece.text.islower()]
+        if len(words) < 4 or len(capitals) < len(words):  # shouting shows nothing
+            seen.update(piece.form for piece in words)
+            capitalised.update(capitals)
+    names = {form for form in capitalised if capitalised[form] >= _CAPITALISED_SHARE * seen[form]}
+    return names - _NOT_NAMES
+
+
+def _tagged(forms: set[str]) -> set[str]:
+    with segmenter().get_dict_file() as file:
+        entries = map(str.split, file.read().decode("utf-8").splitlines())
+    names = {
+        word
+        for word, count, tag in entries
+        if tag.startswith(_NAME_TAGS) and not _mistagged(word, int(count), tag)
+    }
+    return {form for form in forms if simplified(form) in names}
+
+
+def _mistagged(word: str, count: int, tag: str) -> bool:
+    """The dictionary takes 啊啊啊 for a name, and common words that begin with a surname (明白)."""
+    return len(set(word)) == 1 or (len(word) == 2 and tag[:2] == "nr" and count > _COMMON_WORD)

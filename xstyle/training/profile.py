@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from xstyle.cache import cached_files, stage_key
-from xstyle.corpus.dataset import Dataset, learn_names
+from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example, Vocabulary, is_hashtag
 from xstyle.errors import unknown_name
 from xstyle.settings import Reversal, reverses_sentiment
-from xstyle.text.surface import is_copy_only, learn_casing, sample_pieces
+from xstyle.text.surface import is_copy_only, learn_casing, learn_names, sample_pieces
 from xstyle.text.tokens import Segmentation, Tokeniser
 
 Thing = TypeVar("Thing")
@@ -82,8 +82,9 @@ class Profile:
     def _learn(cls, dataset: Dataset, vocabulary_size: int) -> "Profile":
         vocabulary = Vocabulary.learn((post.tokens for post in dataset.train), vocabulary_size)
         sample = evenly_spaced(dataset.train, _SAMPLE)
-        pieces = list(sample_pieces(sample, dataset.tokeniser))
+        pieces = list(sample_pieces([post.text for post in sample], dataset.tokeniser))
         casing = learn_casing(pieces)
+        names = learn_names((post.tokens for post in sample), pieces, dataset.tokeniser)
         lengths = defaultdict(list)
         for post in dataset.train:
             lengths[post.style].append(len(post.tokens))
@@ -92,7 +93,7 @@ class Profile:
             styles=dataset.styles,
             segmentation=dataset.segmentation,
             vocabulary=vocabulary,
-            names=learn_names(sample, pieces, dataset.tokeniser).intersection(vocabulary.words),
+            names=names.intersection(vocabulary.words),
             casing={key: casing[key] for key in casing if key.split()[0] in vocabulary},
             usual_length={style: int(np.quantile(lengths[style], 0.75)) for style in lengths},
             longest=max(max(style_lengths) for style_lengths in lengths.values()),

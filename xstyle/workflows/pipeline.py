@@ -208,9 +208,9 @@ def _introduce(folder: RunFolder, plan: Plan) -> None:
     if data["leaked"]:
         say(f"Warning: {data['leaked']:,} test posts are in the training split.")
     if not data["generated"]:
-        from xstyle.corpus.summary import shortages
+        from xstyle.corpus.summary import size_warnings
 
-        for warning in shortages(plan.dataset, adapting=bool(plan.start_from)):
+        for warning in size_warnings(plan.dataset, adapting=bool(plan.start_from)):
             say(f"Warning: {warning}")
     for system in plan.systems:
         for name, value in find_system(system).variant.items():

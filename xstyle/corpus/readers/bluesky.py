@@ -8,19 +8,9 @@ from typing import Any
 
 import cbor2
 
+from xstyle.corpus.readers.cells import as_account, as_text, inner, items_of
 from xstyle.corpus.readers.documents import Document, one_line
-from xstyle.corpus.readers.records import (
-    BARE_REPOST,
-    Export,
-    Layout,
-    Record,
-    Row,
-    Table,
-    as_account,
-    as_text,
-    inner,
-    items_of,
-)
+from xstyle.corpus.readers.records import BARE_REPOST, Export, Layout, Record, Row, Table
 from xstyle.errors import InputError
 
 CAR_MARK = re.compile(rb".{1,2}\xa2(?:eroots|gversion)", re.DOTALL)  # a length, then the header

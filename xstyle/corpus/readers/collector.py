@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xstyle.corpus.examples import CrossPost, Post
-from xstyle.corpus.readers.columns import parse_columns, table_layout
+from xstyle.corpus.readers.cells import (
+    Clock,
+    as_account,
+    as_text,
+    column_key,
+    parse_zone,
+    platform_key,
+    style_name,
+    usual_zone,
+)
 from xstyle.corpus.readers.documents import BrokenRecord, NotPosts, documents_in, flag
 from xstyle.corpus.readers.exports import export_layout
 from xstyle.corpus.readers.records import (
@@ -22,15 +31,11 @@ from xstyle.corpus.readers.records import (
     Record,
     Row,
     Table,
-    as_account,
-    as_text,
-    column_key,
     intact,
-    platform_key,
-    style_name,
+    parse_columns,
+    table_layout,
 )
 from xstyle.corpus.readers.tables import open_tables
-from xstyle.corpus.readers.times import Clock, parse_zone, usual_zone
 from xstyle.errors import InputError
 from xstyle.settings import DataSettings
 from xstyle.text.platforms import find_platform

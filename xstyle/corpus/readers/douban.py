@@ -2,18 +2,9 @@
 
 import re
 
+from xstyle.corpus.readers.cells import as_post_text, as_text, is_private
 from xstyle.corpus.readers.documents import NotPosts
-from xstyle.corpus.readers.records import (
-    BARE_REPOST,
-    Export,
-    Layout,
-    Record,
-    Row,
-    Table,
-    as_post_text,
-    as_text,
-    is_private,
-)
+from xstyle.corpus.readers.records import BARE_REPOST, Export, Layout, Record, Row, Table
 
 _AUTHOR = r"[^\n/]{0,60}?\(@[\w.-]+\)"
 _OPENING = re.compile(r"[^\n]{0,60}?\(@[\w.-]+\)[^:\n]{0,30}:")

@@ -6,9 +6,8 @@ from contextlib import suppress
 from functools import cache
 
 from xstyle.corpus.readers import bluesky, douban, linkedin, mastodon, meta, reddit, twitter, weibo
-from xstyle.corpus.readers.columns import find_key
 from xstyle.corpus.readers.documents import BrokenRecord, Document, NotPosts
-from xstyle.corpus.readers.records import Export, Layout, Table
+from xstyle.corpus.readers.records import Export, Layout, Table, find_key
 from xstyle.errors import InputError
 from xstyle.text.platforms import find_platform
 

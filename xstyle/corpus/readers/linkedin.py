@@ -1,7 +1,8 @@
 """The shares of a LinkedIn export."""
 
+from xstyle.corpus.readers.cells import as_post_text, as_text
 from xstyle.corpus.readers.documents import NotPosts
-from xstyle.corpus.readers.records import Export, Layout, Record, Row, Table, as_post_text, as_text
+from xstyle.corpus.readers.records import Export, Layout, Record, Row, Table
 
 _CURE = "give Shares.csv or the whole export"
 

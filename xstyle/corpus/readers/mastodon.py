@@ -5,19 +5,9 @@ import re
 from functools import partial
 from typing import Any
 
+from xstyle.corpus.readers.cells import as_account, as_text, inner
 from xstyle.corpus.readers.documents import BrokenRecord, NotPosts
-from xstyle.corpus.readers.records import (
-    BARE_REPOST,
-    MESSAGE,
-    Export,
-    Layout,
-    Record,
-    Row,
-    Table,
-    as_account,
-    as_text,
-    inner,
-)
+from xstyle.corpus.readers.records import BARE_REPOST, MESSAGE, Export, Layout, Record, Row, Table
 from xstyle.corpus.readers.tables import neighbour_rows, unwrap
 
 _PUBLIC = {"https://www.w3.org/ns/activitystreams#Public", "as:Public", "Public"}

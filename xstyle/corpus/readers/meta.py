@@ -12,19 +12,9 @@ import unicodedata
 from functools import partial
 from typing import Any
 
-from xstyle.corpus.readers.columns import find_key
-from xstyle.corpus.readers.records import (
-    Export,
-    Layout,
-    Record,
-    Row,
-    Table,
-    as_text,
-    inner,
-    items_of,
-)
+from xstyle.corpus.readers.cells import as_text, from_unix, inner, items_of
+from xstyle.corpus.readers.records import Export, Layout, Record, Row, Table, find_key
 from xstyle.corpus.readers.tables import unwrap
-from xstyle.corpus.readers.times import from_unix
 
 # Patterns for `Export.other_files`.
 SHARED_FOLDERS = (

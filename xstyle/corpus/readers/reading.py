@@ -11,10 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from xstyle.corpus.examples import Post, References, Split
+from xstyle.corpus.examples import SUBSTITUTE, Post, References, Split
 from xstyle.corpus.readers import exports
+from xstyle.corpus.readers.cells import as_text, column_key, require_post_size
 from xstyle.corpus.readers.collector import Collector, Labels, account_of, read_accounts
-from xstyle.corpus.readers.columns import header_names
 from xstyle.corpus.readers.documents import (
     TABLE_SUFFIXES,
     BrokenRecord,
@@ -24,23 +24,11 @@ from xstyle.corpus.readers.documents import (
     flag,
     open_text,
 )
-from xstyle.corpus.readers.records import (
-    NO_TEXT,
-    FileAccount,
-    Ledger,
-    Table,
-    as_text,
-    column_key,
-    require_post_size,
-)
+from xstyle.corpus.readers.records import NO_TEXT, FileAccount, Ledger, Table, header_names
 from xstyle.corpus.readers.tables import data_frame, open_tables
 from xstyle.errors import InputError
 from xstyle.settings import DataSettings
 
-SUBSTITUTE = (
-    "Training uses substitute_train.*, which is not the official training split, "
-    "so results cannot be compared with published ones."
-)
 _NAME = re.compile(r"(train|substitute_train|dev|valid|test|ref\d+)\.(?!txt$)(.+?)(?:\.txt)?")
 _OTHER_FILES = {*TABLE_SUFFIXES, ".zip", ".py", ".sh", ".log", ".ipynb"}
 _SPLITS: dict[str, Split] = {

@@ -1,148 +1,63 @@
-"""One spelling for the names, labels and text that files spell in many ways.
+"""From a table's rows to records, which say what each row holds.
 
-A table of any kind, and what an export's layout makes of its rows.
-
-The posts read so far, and what became of every other record.
+A `Layout` turns one row into one `Record`. Each platform's reader defines an `Export`, which
+recognises its tables and gives their layout. Any other table gets `table_layout`, which finds
+the columns by their names.
 """
 
-import math
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from datetime import datetime, time
+from functools import cached_property
 from typing import Any
 
 from xstyle.corpus.examples import CrossPost, Post, References, Split
-from xstyle.corpus.readers import documents
-from xstyle.corpus.readers.documents import BrokenRecord, Document, flag, kind_of, quoted
-from xstyle.errors import InputError
-from xstyle.text.platforms import find_platform
-
-_ONE_SPELLING = ("weibo", "douban", "twitter", "facebook")  # the persona paper's platforms
-_SEPARATORS = re.compile(r"[\s_\-\ufeff]+")
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
-_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # what is left of an emoji that was cut in two
-_NEEDS_CLEANING = re.compile(r"[\x00-\x08\n\r\x0e-\x1f\xa0\u200b\ufeff\ud800-\udfff]")
-_ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
-_DRESSED_NUMBER = re.compile(r'(\d+)\.0+|="(\d+)"|\'(\d+)')
-_GROUPED_NUMBER = re.compile(r"\d{1,3}(?:[,. ]\d{3})+|[０-９]+")
-_SHEET_ERRORS = {"#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#ERROR!"}
-_YES = {"true", "yes", "y", "1", "是"}
-_NO = {"false", "no", "n", "f", "0", "否"}
-_PUBLIC = {
-    *("public", "unlisted", "everyone", "anyone", "all", "visible", "published", "membernetwork"),
-    *("公开", "公開", "所有人", "所有人可见", "", "无", "none", "null", "nan", "na", "n/a", *_NO),
-}
-_DIRECT = {"direct", "dm", "directmessage", "privatemessage", "specified", "私信"}
-
-
-@lru_cache(maxsize=4096)
-def column_key(name: str) -> str:
-    """A column's name without its letter case, width, spaces and underscores."""
-    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name)).casefold()
-
-
-@lru_cache(maxsize=4096)
-def platform_key(label: str) -> str:
-    """What all the names of one platform, and all letter cases of another label, share."""
-    platform = find_platform(label)
-    return platform.name if platform else label.casefold()
-
-
-@lru_cache(maxsize=4096)
-def style_name(label: str) -> str:
-    """The style of a label. Models store it, so most labels stay as the user wrote them."""
-    is_initials = label.isascii() and len(label) < 3
-    return key if (key := platform_key(label)) in _ONE_SPELLING and not is_initials else label
-
-
-def as_text(value: Any) -> str:
-    """A cell as text, free of what saving and copying add to it unseen."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, dict | list | bytes):
-        raise BrokenRecord(f"{kind_of(value)} stands where text should")
-    text = str(value)
-    require_post_size(text)
-    if _NEEDS_CLEANING.search(text):
-        text = _HALF_CHARACTER.sub("\ufffd", _INVISIBLE.sub("", text)).replace("\xa0", " ")
-        lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        text = "\n".join(line.rstrip(" ") for line in lines)
-    return unicodedata.normalize("NFC", text).strip()
-
-
-def require_post_size(text: str) -> None:
-    most = documents.POST_BYTES
-    if 4 * len(text) > most and len(text.encode(errors="replace")) > most:
-        cause = f"it is longer than the limit of {most:,} bytes for one post"
-        raise BrokenRecord(cause, "shorten or remove it")
-
-
-def as_post_text(value: Any) -> str:
-    text = as_text(value)
-    if text in _SHEET_ERRORS:
-        raise BrokenRecord(f"a spreadsheet took the text for a formula and left {text}")
-    return text
-
-
-def as_account(value: Any) -> str | None:
-    """An account's name or number. A number that has lost digits would merge two people."""
-    name = as_text(value)
-    if _ROUNDED.fullmatch(name) or (isinstance(value, float) and abs(value) >= 1e15):
-        raise BrokenRecord(
-            f"the account {quoted(value)} has been rounded", "save that column as text"
-        )
-    number = _DRESSED_NUMBER.fullmatch(name)
-    if not number and _GROUPED_NUMBER.fullmatch(name):
-        return re.sub(r"\D", "", unicodedata.normalize("NFKC", name))
-    return number[number.lastindex or 0] if number else name or None
-
-
-def is_yes(value: Any) -> bool:
-    return as_text(value).casefold() in _YES
-
-
-def is_no(value: Any) -> bool:
-    return as_text(value).casefold() in _NO
-
-
-def is_private(visibility: Any) -> bool:
-    """Audiences have many names, so any that is not known to be public counts as private."""
-    return _audience(visibility) not in _PUBLIC
-
-
-def is_direct(visibility: Any) -> bool:
-    return _audience(visibility) in _DIRECT
-
-
-def _audience(visibility: Any) -> str:
-    if isinstance(visibility, dict):  # as the interfaces of Facebook and Weibo give it
-        visibility = visibility.get("value", visibility.get("type", "private"))
-    return column_key(as_text(visibility)).rstrip(".")
-
-
-def inner(value: Any, *keys: str) -> Any:
-    """Look into nested objects, giving None where one is missing or is something else."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def items_of(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
+from xstyle.corpus.readers.cells import (
+    as_post_text,
+    as_text,
+    author,
+    column_key,
+    is_direct,
+    is_no,
+    is_private,
+)
+from xstyle.corpus.readers.documents import BrokenRecord, Document, NotPosts, flag, quoted
+from xstyle.errors import InputError, unknown_name
 
 Row = dict[str, Any]  # keyed by `column_key`
 Rows = Iterable[tuple[int, Row | BrokenRecord]]
 
+# Reasons for which a record is dropped, as `xstyle data` reports them.
 NO_TEXT = "no text"
 BARE_REPOST = "repost without a comment"
 MESSAGE = "direct message"
 PRIVATE = "private"
+
+# Column keys, the likeliest first. `source` and 来源 are missing on purpose: they name a device.
+NAMES = {
+    "text": "text fulltext content body posttext postcontent tweettext post tweet message sentence "
+    "caption statusmessage selftext review comment 正文 微博正文 微博内容 内容 內容 文本 文字 "
+    "帖子内容 帖子 推文 文案 我的短评 短评 评论内容 评论",
+    "user": "user userid uid authorid author username screenname handle account nickname poster "
+    "用户id 用户 用戶 作者id 作者 用户名 用户昵称 昵称 账号 博主 发布者",
+    "platform": "platform style site network socialnetwork label 平台 平臺 来源平台 发布平台 "
+    "网站 风格",
+    "time": "time timestamp datetime createdat createdtime createdutc created postedat "
+    "publishedat publishtime posttime postdate posted published date "
+    "时间 時間 发布时间 完整日期 创建时间 发表时间 发布日期 打分日期 日期",
+    "id": "id postid tweetid statusid 微博id 帖子id",
+    "private": "private isprivate visibility privacy protected isprotected 可见性 可见范围 私密 "
+    "是否私密 audience",
+    "split": "split",
+}
+_KEYS = {role: names.split() for role, names in NAMES.items()}
+_PUBLIC_KEYS = {"public", "ispublic", "公开", "是否公开"}
+_INVISIBLE = ("visibility", "false")  # elsewhere, false means not private
+_SPLITS: dict[str, Split] = {"train": "train", "test": "test"}
+_SPLITS.update(dict.fromkeys(("dev", "val", "valid", "validation"), "dev"))
+_CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?")
 
 
 @dataclass
@@ -174,13 +89,6 @@ class Table:
     def has(self, text: str, marks: str) -> bool:
         """Whether it has this text column and two of a layout's others, as people delete some."""
         return text in self.keys and len(self.keys.intersection(marks.split())) >= 2
-
-
-def intact(row: Row | BrokenRecord) -> Row:
-    """Raise the fault of a row that could not be read."""
-    if isinstance(row, BrokenRecord):
-        raise row
-    return row
 
 
 @dataclass(slots=True)
@@ -270,3 +178,104 @@ class Ledger:
     def notice(self, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)
+
+
+def intact(row: Row | BrokenRecord) -> Row:
+    """Raise the fault of a row that could not be read."""
+    if isinstance(row, BrokenRecord):
+        raise row
+    return row
+
+
+def parse_columns(setting: str) -> dict[str, str]:
+    """Read `text=Body,user=Who`. Nothing after the `=` means that no column plays that part."""
+    chosen = {}
+    for part in filter(str.strip, re.split(r"[,，](?=[^,，=]*=)", setting.strip(" ,"))):
+        role, sign, name = (piece.strip() for piece in part.partition("="))
+        if not sign:
+            raise InputError(f"cannot read the columns {setting!r}: write text=NAME,user=NAME")
+        if role not in NAMES:
+            raise unknown_name("kind of column", role, NAMES)
+        chosen[role] = name
+    return chosen
+
+
+def header_names(chosen: Mapping[str, str]) -> set[str]:
+    """The keys by which a header row can be told from a title."""
+    known = {key for keys in _KEYS.values() for key in keys}
+    return known | {column_key(name) for name in chosen.values() if name}
+
+
+def find_key(table: Table, role: str) -> str:
+    return next((key for key in _KEYS[role] if key in table.keys), "")
+
+
+def table_layout(table: Table, chosen: Mapping[str, str]) -> Layout:
+    """Read a table that no particular tool wrote. Its text is taken as it stands."""
+    keys = {role: find_key(table, role) for role in NAMES}
+    # One flag serves every file, so a file without the chosen column keeps its own.
+    wanted = {role: column_key(name) for role, name in chosen.items()}
+    keys |= {role: key for role, key in wanted.items() if key in table.keys or not key}
+    if not keys["text"]:
+        found = ", ".join(quoted(name) for name in table.columns[:12] if name) or "nothing"
+        cure = f"it is headed {found}; name one with {flag('columns', 'text=NAME')}"
+        raise NotPosts(table.label, "has no text column", cure)
+    spelling = {column_key(name): name for name in reversed(table.columns)}
+    renamed = [f"{role}={spelling[key]}" for role, key in keys.items() if key and key != role]
+    # JSON rows need not all have the same keys.
+    for role in ("user", "platform", "time"):
+        if not keys[role] and role not in chosen and role not in keys.values():
+            keys[role] = role
+    keys = {role: key or "\0" for role, key in keys.items()}
+    days = [key for key in ("date", "日期", "发布日期", "postdate") if key in table.keys]
+    # Every column that states an audience counts, unless the user has chosen one.
+    is_chosen = wanted.get("private") in (*table.keys, "")
+    private_keys = {keys["private"]} if is_chosen else set(_KEYS["private"]) - {keys["text"]}
+    public_keys = set() if is_chosen else _PUBLIC_KEYS
+    audience_keys = {*private_keys, *public_keys, *_KEYS["private"]}
+
+    def record(row: Row) -> Record:
+        if keys["text"] not in row:
+            raise BrokenRecord(f"it has no {spelling[keys['text']]!r}")
+        private = False
+        for key in audience_keys.intersection(row):
+            if is_direct(row[key]):
+                return Record(dropped=MESSAGE)
+            private |= key in private_keys and is_private(row[key])
+            private |= key in public_keys and is_no(row[key])
+            private |= key in private_keys and (key, str(row[key]).lower()) == _INVISIBLE
+        text = as_post_text(row[keys["text"]])
+        identifier, split = row.get(keys["id"]), row.get(keys["split"])
+        when, crosspost = row.get(keys["time"]), row.get("crosspost")
+        return Record(
+            text,
+            _joined(row.get(days[0]), when) if days else when,
+            author(row.get(keys["user"])),
+            as_text(row.get(keys["platform"])),
+            # With the text, as a table's ids may be row numbers, or rounded by a spreadsheet.
+            identities=(f"{identifier} {text}",) if identifier else (),
+            private=private,
+            split=_SPLITS.get(column_key(split)) if isinstance(split, str) else None,
+            references=_references(row.get("references")),
+            crosspost=None if crosspost is None else as_text(crosspost) or None,
+            generated=row.get("generated") is True,
+        )
+
+    return Layout(f"{table.kind} ({', '.join(renamed)})" if renamed else table.kind, record)
+
+
+def _joined(day: Any, when: Any) -> Any:
+    """Put a date and a time of day from two columns together."""
+    if isinstance(when, time) or (isinstance(when, str) and _CLOCK.fullmatch(when.strip())):
+        return f"{day.date() if isinstance(day, datetime) else day} {when}"
+    return day if when is None or (isinstance(when, str) and not when.strip()) else when
+
+
+def _references(value: Any) -> References | None:
+    if not isinstance(value, dict):
+        return None
+    return {
+        as_text(style): tuple(map(as_text, texts if isinstance(texts, list) else [texts]))
+        for style, texts in value.items()
+        if texts
+    } or None

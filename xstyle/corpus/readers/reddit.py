@@ -2,8 +2,8 @@
 
 import re
 
-from xstyle.corpus.readers.columns import find_key
-from xstyle.corpus.readers.records import Export, Layout, Record, Row, Table, as_post_text, as_text
+from xstyle.corpus.readers.cells import as_post_text, as_text
+from xstyle.corpus.readers.records import Export, Layout, Record, Row, Table, find_key
 
 _NOTICE = re.compile(r"\[ ?(?:deleted|removed)(?: by [\w ]+)? ?\]", re.IGNORECASE)
 _QUOTATION = re.compile(r"^ {0,3}(?:>|&gt;)(?!!).*\n?", re.MULTILINE)  # >!this!< is a spoiler

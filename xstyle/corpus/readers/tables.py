@@ -17,6 +17,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from xstyle.corpus.readers import bluesky, documents, weibo
+from xstyle.corpus.readers.cells import column_key
 from xstyle.corpus.readers.documents import (
     ZIP_MARK,
     BrokenRecord,
@@ -29,7 +30,7 @@ from xstyle.corpus.readers.documents import (
     open_text,
     require_size,
 )
-from xstyle.corpus.readers.records import Row, Rows, Table, column_key
+from xstyle.corpus.readers.records import Row, Rows, Table
 from xstyle.corpus.readers.weibo import without_extra_cells
 from xstyle.errors import InputError
 

@@ -6,22 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 from xml.sax.saxutils import unescape
 
-from xstyle.corpus.readers.columns import author, find_key
-from xstyle.corpus.readers.documents import BrokenRecord
-from xstyle.corpus.readers.records import (
-    BARE_REPOST,
-    Export,
-    Layout,
-    Record,
-    Row,
-    Table,
+from xstyle.corpus.readers.cells import (
     as_account,
     as_post_text,
     as_text,
+    author,
     column_key,
     inner,
     items_of,
 )
+from xstyle.corpus.readers.documents import BrokenRecord
+from xstyle.corpus.readers.records import BARE_REPOST, Export, Layout, Record, Row, Table, find_key
 from xstyle.corpus.readers.tables import SCRIPT, neighbour_rows
 
 _NAME = "Twitter archive"

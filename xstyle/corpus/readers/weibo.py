@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from xstyle.corpus.readers.columns import find_key
+from xstyle.corpus.readers.cells import as_account, as_post_text, as_text, inner, is_no, is_yes
 from xstyle.corpus.readers.documents import BrokenRecord, Document, NotPosts, TextFile
 from xstyle.corpus.readers.records import (
     BARE_REPOST,
@@ -16,12 +16,7 @@ from xstyle.corpus.readers.records import (
     Row,
     Rows,
     Table,
-    as_account,
-    as_post_text,
-    as_text,
-    inner,
-    is_no,
-    is_yes,
+    find_key,
 )
 
 _OTHERS_WORDS = re.compile(r"// ?@|(?:^|\n)(?:原始用户|转发内容):")
