@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python=3.11
   - pip
+  - annotated-types>=0.6
   - cbor2>=5.6
   - chardet>=7.4
   - cxx-compiler  # for KenLM
@@ -35,6 +36,7 @@ dependencies:
   - pooch>=1.8
   - psutil>=6
   - pyarrow>=16
+  - pydantic>=2.7
   - python-dateutil>=2.9
   - pytorch-cpu>=2.6
   - regex>=2024.4

@@ -33,7 +33,6 @@ SMALL = {
     "train.max_epochs": 1000,
     "baseline.state": 32,
     "baseline.embedding": 16,
-    "baseline.filters": 4,
     "baseline.rate": 0.01,
     "baseline.code": 5,
 }

@@ -26,10 +26,8 @@ SMALL = {
     "train.max_epochs": 1000,
     "baseline.embedding": 16,
     "rival.dgst_state": 32,
-    "rival.dgst_warm_rate": 0.02,
-    "rival.dgst_rate": 0.002,
-    "rival.dgst_joint_steps": 40,
-    "rival.dgst_warm_steps": 30,
+    "rival.budget": 5,
+    "rival.rate_factor": 6,
 }
 
 

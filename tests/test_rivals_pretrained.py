@@ -31,7 +31,7 @@ POSTS = [
     for text in [f"{thing} was {verdict} {day} ."]
 ]
 REVIEWS = Dataset("toy", "toy", "spaces", tuple(VERDICTS), False, POSTS[::9], [], lambda: POSTS)
-SMALL = {"train.batch": 4, "rival.filters": 4, "rival.classifier_steps": 2}
+SMALL = {"train.batch": 4}
 TRAINED = {"down", "up", "style_vectors"}
 STEP = Step(Random(0), 0.0)
 

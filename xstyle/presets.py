@@ -175,54 +175,14 @@ def _plus_budget(preset: str, family: str) -> Changes:
     return laptop | longer | {"aids.rate_decay": True, "eval.personal_cases": 2000}
 
 
-def _steps(
-    dgst: tuple[int, ...], classifier: int, dirr: tuple[int, ...], bartm: tuple[int, ...]
-) -> dict[str, object]:
-    """Each system's phases, in their order."""
-    names = (
-        *("dgst_joint", "dgst_warm", "dgst_noisy", "dgst_clean", "classifier"),
-        *("dirr_warm", "dirr_language", "dirr_cycle", "dirr_reward"),
-        *("bartm_pair", "bartm_back", "bartm_final"),
-    )
-    counts = (*dgst, classifier, *dirr, *bartm)
-    return {f"rival.{name}_steps": count for name, count in zip(names, counts, strict=True)}
-
-
-# Each preset's differences. "generated" is preset laptop on a planted corpus.
-RIVALS_AT: dict[str, dict[str, object]] = {
-    "smoke": {
-        **_steps((12, 4, 3, 2), 10, (4, 2, 2, 2), (4, 2, 2)),
-        "rival.dgst_state": 48,
-        **dict.fromkeys(("rival.dirr_model", "rival.bartm_model"), "random"),
-    },
-    "generated": {
-        **_steps((200, 25, 15, 10), 200, (150, 20, 20, 20), (150, 20, 20)),
-        "rival.dgst_state": 128,
-    },
-    "full": {
-        **_steps((10000, 4000, 4000, 1000), 3000, (4000, 1000, 600, 300), (4000, 400, 600)),
-        "rival.dgst_state": 384,
-        "rival.words": 4000,
-        **dict.fromkeys(("rival.dirr_warm_rate", "rival.bartm_warm_rate"), 5e-4),
-        **dict.fromkeys(("rival.dirr_rate", "rival.bartm_rate"), 5e-5),
-    },
-    "paper": {  # the authors' code stops by epochs or by dev, so most of these counts are ours
-        **_steps((0, 0, 100000, 50000), 10000, (1000, 10000, 10000, 5000), (10000, 3000, 10000)),
-        "rival.dgst_state": 512,
-        "rival.dgst_noise": 0.3,
-        "rival.dgst_rate": 1e-3,
-        "rival.dirr_noise": 0,
-        "rival.words": 0,
-        "rival.tokens": 2,
-        "rival.filters": 256,
-        "rival.centred_rewards": False,
-        "rival.bartm_shared": False,
-        # Ten times the authors' rate, which is for tuning every weight.
-        **dict.fromkeys(("rival.dirr_warm_rate", "rival.dirr_rate"), 1e-4),
-        **dict.fromkeys(("rival.bartm_warm_rate", "rival.bartm_rate"), 1e-4),
-    },
+# The sizes of DGST, DIRR and BARTM. "planted" is preset laptop on a planted corpus.
+_RIVALS: dict[str, Changes] = {
+    "smoke": {"rival.dgst_state": 48, "rival.dirr_model": "random", "rival.bartm_model": "random"},
+    "planted": {"rival.dgst_state": 128},
+    "laptop": {},
+    "full": {"rival.dgst_state": 384, "rival.words": 4000},
+    "paper": {"rival.dgst_state": 512, "rival.words": 0, "rival.bartm_shared": False},
 }
-
 
 UNAIDED = {f"aids.{aid.name}": 0 for aid in fields(AidSettings)}
 UNAIDED |= {"aids.author_run": 1}
@@ -320,12 +280,12 @@ def resolve_settings(
 def _budget(preset: str, family: str, kind: Kind) -> dict[str, Any]:
     """A preset as it stands for one family of systems on one kind of corpus."""
     is_class = preset == "laptop" and kind == "generated"
+    schedule = "planted" if is_class else preset
     layers = [
         (True, PRESETS[preset]),
-        (True, RIVALS_AT.get(preset, {})),
+        (True, {"rival.schedule": schedule, **_RIVALS[schedule]}),
         (preset == "laptop" and kind == "sentences", {"eval.read_cases": 1000}),
         (is_class, _ON_GENERATED),
-        (is_class, RIVALS_AT.get("generated", {})),
         (family in ("persona", "mssrnet"), _paper_budget(preset, family, kind)),
         (family.endswith("+"), _plus_budget(preset, family)),
     ]

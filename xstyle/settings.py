@@ -1,294 +1,403 @@
-"""Kinds of number that a setting can be, each with the values that it allows.
+"""Every setting, with its meaning, its default and the values that it allows.
 
-How a corpus is read and prepared.
-
-The settings that the Transformer systems share, the baselines', and the evaluator's.
-
-The settings of MSSRNet.
-
-The settings of the two systems that tune a pretrained model.
-
-The settings of MSSRNet's rivals that have networks of their own.
-
-The settings of the prompted language model, and the rules for a server's address.
-
-Every setting under one dotted name, and the checks on their values.
-
-What a new experiment may ask for. A stored model is not held to these: it has been trained.
+A setting has a dotted name, such as `train.steps`. `Settings.updated` changes some, and lets
+pydantic parse and check the new values. `xstyle settings` prints the docstring under each field.
 """
 
 import hashlib
-import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, is_dataclass, replace
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_type_hints
 from urllib.parse import urlsplit
+
+from annotated_types import Interval
 
 from xstyle.errors import InputError, unknown_name
 
-
-class Range(NamedTuple):
-    allows: Callable[[float], bool]
-    wanted: str  # completes "choose ..."
-
-
-Count = Annotated[int, Range(lambda number: number >= 1, "1 or more")]
-Share = Annotated[float, Range(lambda number: number <= 1, "a share from 0 to 1")]
-Chance = Annotated[float, Range(lambda number: number < 1, "a share below 1")]
-
-
-Reversal = Literal["auto", "sentiment", "nothing"]
-LONGEST_HISTORY = 20  # posts (persona paper, Sec. 5.1)
+LONGEST_HISTORY = 20  # posts (persona paper, Sec. 5.1). Dev and test cases carry no more.
+DEVICES = ("cpu", "cuda", "mps")
 KNOBS = ("habits", "context", "drift", "rarity", "distractors")  # of the planted corpus
+ADDRESS = "prompted.address"
+PLACEHOLDER = re.compile(r"\{(text|to|history|limit)\}")  # in a prompt
+_WITHHELD = re.compile(r"withheld-[0-9a-f]{12}")
 _SENTIMENTS = ({"neg", "pos"}, {"negative", "positive"})
+_MOST_WEIGHTS = 10**9  # 16 GB, with their gradients and Adam's state
+
+# The upper limits refuse at once what no machine could compute.
+Whole = Annotated[int, Interval(ge=0, le=10**9)]
+Count = Annotated[int, Interval(ge=1, le=10**9)]
+Width = Annotated[int, Interval(ge=1, le=4096)]
+Depth = Annotated[int, Interval(ge=1, le=64)]
+Batch = Annotated[int, Interval(ge=1, le=8192)]
+Updates = Annotated[int, Interval(ge=0, le=10**4)]
+Number = Annotated[float, Interval(ge=0, le=1e36)]  # a larger one overflows 32 bits at once
+Factor = Annotated[float, Interval(ge=0, le=10**4)]
+Share = Annotated[float, Interval(ge=0, le=1)]
+BelowOne = Annotated[float, Interval(ge=0, lt=1)]
+Reversal = Literal["auto", "sentiment", "nothing"]
+_Schedule = TypeVar("_Schedule", bound=NamedTuple)
+
+# The settings that an earlier release had: their prefix, their names, and the upgrade step.
+_REMOVALS = (
+    ("aids.", "copy_gate", "use aids.pointer"),
+    ("aids.", "style_noise", "use aids.noise, which knows nothing of styles"),
+    (
+        "aids.",
+        "anchor cross_posts cut_long edit_price edit_rules excerpts half_batches history_word_skip "
+        "history_words link_flag other_voices realism samples search_weight spans stand_ins "
+        "voice_reward word_discount",
+        "leave it out, as the papers' models now learn by their own losses alone",
+    ),
+    (
+        "voice.",
+        "counts cross_posts cuts drafts editor length_weight pointers price profiles signatures "
+        "style_weight weight",
+        "leave it out, as persona+ now tunes a pretrained model, with the settings under plus.",
+    ),
+    (
+        "referee.",
+        "back_weight candidates channel_weight content_price fluency_weight margin model_weight "
+        "style_weight taught_fluency taught_price teacher_share updates",
+        "leave it out, as mssrnet+ now tunes a pretrained model, with the settings under plus.",
+    ),
+    ("mssrnet.", "penalty", "leave it out, as it is fixed at its old default"),
+    (
+        "baseline.",
+        "alignment_rate alignment_weight dropout entropy_weight filters markers shuffle",
+        "leave it out, as it is fixed at its old default",
+    ),
+    ("rival.", "kept", "leave it out, as dirr and bartm now keep the whole pretrained model"),
+    (
+        "rival.",
+        "bartm_back_steps bartm_final_steps bartm_pair_steps classifier_steps dgst_clean_steps "
+        "dgst_joint_steps dgst_noisy_steps dgst_warm_steps dirr_cycle_steps dirr_language_steps "
+        "dirr_reward_steps dirr_warm_steps",
+        "use rival.budget, which multiplies the steps of every phase",
+    ),
+    (
+        "rival.",
+        "bartm_rate bartm_warm_rate dgst_rate dgst_warm_rate dirr_rate dirr_warm_rate",
+        "use rival.rate_factor, which multiplies the learning rate of every phase",
+    ),
+    (
+        "rival.",
+        "bartm_confidence bartm_similarity centred_rewards dgst_noise filters pair_confidence "
+        "tokens",
+        "leave it out, or use rival.schedule=paper for the authors' values",
+    ),
+)
+REMOVED = {prefix + name: step for prefix, names, step in _REMOVALS for name in names.split()}
+
+
+class _Section:
+    __pydantic_config__: Any = {"use_attribute_docstrings": True}  # noqa: RUF012
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataSettings:
-    """The `data.` settings. Defaults are the persona paper's (Secs. 3.1 and 5.1)."""
+class DataSettings(_Section):
+    """How a corpus is read and prepared. Defaults are the persona paper's (Secs. 3.1 and 5.1)."""
 
-    seed: int = 0  # of the splits and the planted corpus, apart from the training seed
-    min_words: int = 3
-    max_words: int = 100
-    held_out: int = 2000  # posts in dev, and again in test; at most a twentieth of the corpus
-    planted_authors: int = 200
-    planted_posts: int = 30000
-    habits: float = 1.0  # planted corpus: 0 gives every author the platform's usual wording
-    context: float = 0.4  # share of habits that depend on the next word, the place or the topic
-    drift: float = 0.4  # share of habits that change, on a day of their own
-    rarity: float = 0.6  # share of particles left out, so that few posts show that habit
-    distractors: float = 0.15  # share of posts that quote another author, with that one's habits
-    reverses: Reversal = "auto"  # the part of a post's meaning that a change of style turns round
-    # Reading. Each of these is also a flag of `xstyle data`.
-    columns: str = ""  # "text=Body,user=Who": columns whose names are not recognised
-    user: str = ""  # the author of posts whose file names none
-    platform: str = ""  # the platform of posts whose file names none
-    accounts: str = ""  # path of a table that links one person's accounts across platforms
-    date_order: Literal["auto", "day-first", "month-first", "year-first"] = "auto"  # of 03/04/24
-    zone: str = ""  # of times that state none; by default +08:00 for Weibo and Douban, else UTC
-    encoding: str = ""  # of text files that are not Unicode; by default it is detected
-    keep_private: bool = False  # also read posts that their author hid, but never messages
-    drop_private: bool = False  # leave them out even if `keep_private` is set
-    drop_reposts: bool = False  # also leave out the author's own comment on a repost
-    skip_broken: bool = False  # count and list broken records instead of stopping at the first
+    seed: Annotated[int, Interval(ge=0, le=2**32 - 1)] = 0
+    """The seed of the splits and of a planted corpus. Training has its own."""
+    min_words: Whole = 3
+    """Posts with fewer words are left out."""
+    max_words: Count = 100
+    """Posts with more words are left out."""
+    held_out: Count = 2000
+    """The posts in the dev split, and again in the test split: at most a twentieth of all."""
+    planted_authors: Count = 200
+    """The authors in a planted (generated) corpus."""
+    planted_posts: Annotated[int, Interval(ge=1, le=10**7)] = 30000
+    """The posts in a planted corpus."""
+    habits: Share = 1.0
+    """Planted corpus: the strength of authors' habits. At 0, all use the platform's wording."""
+    context: Share = 0.4
+    """Planted corpus: the share of habits that depend on the next word, the place or the topic."""
+    drift: Share = 0.4
+    """Planted corpus: the share of habits that change on some day."""
+    rarity: Share = 0.6
+    """Planted corpus: the share of particles left out, so that few posts show that habit."""
+    distractors: Share = 0.15
+    """Planted corpus: the share of posts that quote another author, with that author's habits."""
+    reverses: Reversal = "auto"
+    """The part of a post's meaning that a change of style reverses. `auto` goes by the styles'
+    names, such as pos and neg."""
+    columns: str = ""
+    """Names the columns that are not recognised, as in text=Body,user=Who."""
+    user: str = ""
+    """The author of posts whose file names none."""
+    platform: str = ""
+    """The platform, or style, of posts whose file names none."""
+    accounts: str = ""
+    """The path of a table that links one person's accounts across platforms."""
+    date_order: Literal["auto", "day-first", "month-first", "year-first"] = "auto"
+    """How to read a date such as 03/04/24."""
+    zone: str = ""
+    """The time zone of times that state none. By default +08:00 for Weibo and Douban, else UTC."""
+    encoding: str = ""
+    """The encoding of text files that are not Unicode. By default it is detected."""
+    keep_private: bool = False
+    """Also read the posts that their author hid. Messages are never read."""
+    drop_private: bool = False
+    """Leave hidden posts out, even if data.keep_private is set."""
+    drop_reposts: bool = False
+    """Also leave out the author's own comment on a repost."""
+    skip_broken: bool = False
+    """Count and list broken records, instead of stopping at the first."""
 
     @property
     def keeps_private(self) -> bool:
         return self.keep_private and not self.drop_private
 
 
-def reverses_sentiment(declared: Reversal, styles: Sequence[str]) -> bool:
-    """Whether a rewrite is meant to turn praise into blame. By default the styles' names tell."""
-    if declared == "auto":
-        return any(names <= {style.lower() for style in styles} for names in _SENTIMENTS)
-    return declared == "sentiment"
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings(_Section):
+    """The sizes of the Transformer networks, and how they decode."""
+
+    width: Width = 64
+    """The size of the hidden vectors: an even multiple of model.heads."""
+    layers: Depth = 2
+    """The layers of the encoder."""
+    decoder_layers: Annotated[int, Interval(ge=0, le=64)] = 0
+    """The layers of the decoder. 0 means as many as model.layers."""
+    heads: Width = 2
+    """The attention heads in each layer."""
+    feed_forward: Annotated[int, Interval(ge=1, le=32768)] = 128
+    """The inner size of each feed-forward block."""
+    critic_layers: Depth = 1
+    """The layers of the discriminator, or of MSSRNet's critics."""
+    vocabulary: Count = 20000
+    """The most words in the vocabulary (persona paper, Sec. 3.1)."""
+    dropout: BelowOne = 0.0
+    """The dropout rate in training."""
+    beam: Annotated[int, Interval(ge=1, le=256)] = 1
+    """The width of the beam search. 1 decodes greedily."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSettings:
-    """The `model.` settings: sizes, and how to decode."""
+class HistorySettings(_Section):
+    """How the persona model reads an author's history, which is their earlier posts."""
 
-    width: Count = 64
-    layers: Count = 2
-    decoder_layers: int = 0  # 0 for as many as `layers`
-    heads: Count = 2
-    feed_forward: Count = 128
-    critic_layers: Count = 1
-    vocabulary: Count = 20000  # persona paper, Sec. 3.1
-    dropout: Chance = 0.0
-    beam: Count = 1  # 1 decodes greedily
-
-
-@dataclass(frozen=True, kw_only=True)
-class HistorySettings:
-    """The `history.` settings: how the persona model reads an author's earlier posts."""
-
-    posts: int = 20  # persona paper, Table 7; 0 gives the Style Transformer
-    tokens: Count = 24  # read from each post: its start and its end
-    layers: Count = 1
-    # Where history enters: a gated route, a summed one, the encoder, or the decoder's start.
+    posts: Annotated[int, Interval(ge=0, le=LONGEST_HISTORY)] = 20
+    """The posts that it reads (persona paper, Table 7). 0 gives the Style Transformer."""
+    tokens: Batch = 24
+    """The tokens that it reads from each post, taken from its start and its end."""
+    layers: Depth = 1
+    """The layers of the history's encoder."""
     entry: Literal["gate", "sum", "encoder", "start"] = "gate"
-    post_aware: bool = True  # Eq. 8
-    history_aware: bool = True  # Eq. 9
+    """Where the history enters: by attention in the decoder, gated or summed; as an extra token
+    in the encoder; or as the decoder's start token."""
+    post_aware: bool = True
+    """Whether the post attends to the history (Eq. 8)."""
+    history_aware: bool = True
+    """Whether the history attends to the post (Eq. 9)."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings:
-    """The `train.` settings: the budget, in steps, and the losses."""
+class TrainSettings(_Section):
+    """The length of training, the learning rates and the weights of the losses."""
 
-    warm_steps: int = 800  # of reconstruction alone
-    critic_steps: int = 800  # of the discriminator alone, on real posts
-    steps: int = 140  # adversarial rounds
-    adapt_steps: int = 200  # in place of the three, when starting from a trained model
-    max_epochs: Count = 30  # a small corpus gets proportionally fewer steps
-    batch: Count = 24
-    warm_rate: float = 5e-3
-    rate: float = 3e-3
-    adapt_rate: float = 3e-4
-    critic_rate: float = 1e-3
-    momentum: Chance = 0.9  # Adam's first beta
+    warm_steps: Whole = 800
+    """The steps of the warm start, which trains by reconstruction alone."""
+    critic_steps: Whole = 800
+    """The steps that then train the discriminator alone, on real posts."""
+    steps: Whole = 140
+    """The adversarial rounds that follow. For persona+ and mssrnet+, the fine-tuning steps."""
+    adapt_steps: Whole = 200
+    """The steps that replace those three, when training starts from a model (--from)."""
+    max_epochs: Count = 30
+    """If the warm start would pass over the corpus more often, every phase is shortened alike."""
+    batch: Batch = 24
+    """The posts in a batch."""
+    warm_rate: Number = 5e-3
+    """The learning rate of the warm start."""
+    rate: Number = 3e-3
+    """The generator's learning rate after the warm start."""
+    adapt_rate: Number = 3e-4
+    """The learning rate when training starts from a model (--from)."""
+    critic_rate: Number = 1e-3
+    """The learning rate of the discriminator, or of MSSRNet's critics."""
+    momentum: BelowOne = 0.9
+    """The first beta of the Adam optimiser."""
     discriminator: Literal["multi-class", "conditional"] = "multi-class"
-    critic_updates: int = 1  # per adversarial round
-    generator_updates: int = 1
-    self_weight: float = 0.25  # the three weights are the Style Transformer's
-    cycle_weight: float = 0.5
-    style_weight: float = 1.0
-    checks: Count = 3  # dev checks in each phase
+    """Whether the discriminator names a post's style, or is told a style and accepts or rejects."""
+    critic_updates: Updates = 1
+    """The discriminator's updates in each round (N_dr in MSSRNet's Algorithm 1)."""
+    generator_updates: Updates = 1
+    """The generator's updates in each round (N_adr in MSSRNet's Algorithm 1)."""
+    self_weight: Number = 0.25
+    """The weight of the reconstruction loss. The three defaults are the Style Transformer's."""
+    cycle_weight: Number = 0.5
+    """The weight of the cycle loss, for rewriting a post and then rewriting it back."""
+    style_weight: Number = 1.0
+    """The weight of the style loss."""
+    checks: Annotated[int, Interval(ge=1, le=10**5)] = 3
+    """How often in each phase the model is scored on dev posts, to choose a checkpoint."""
     dev_cases: Count = 200
+    """The dev posts that each check uses."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class AidSettings:
-    """The `aids.` settings: our additions, which let the papers' models learn on a CPU."""
+class AidSettings(_Section):
+    """Our additions, which let the papers' models learn on a CPU. Preset `paper` has none."""
 
-    pointer: bool = True  # the decoder may copy a source token
-    writable_words: int = 4000  # the pointer carries rarer words; 0 for no limit
-    noise: Share = 0.5  # of the writable words, replaced in the input of a reconstruction
+    pointer: bool = True
+    """Whether the decoder may copy a token from the source."""
+    writable_words: Whole = 4000
+    """The decoder generates only so many of the commonest words, and copies others. 0 is all."""
+    noise: Share = 0.5
+    """The share of the writable words that are replaced in the input of a reconstruction."""
     tied_embeddings: bool = True
-    count_embeddings: bool = True  # start word vectors and the output's bias from counts
-    identity_start: bool = True  # attention and the LSTM start by passing word vectors on
-    author_run: Count = 8  # consecutive posts drawn together, whose histories overlap
+    """Whether the output layer shares its weights with the word vectors."""
+    count_embeddings: bool = True
+    """Whether the word vectors and the output's bias are initialised from corpus counts."""
+    identity_start: bool = True
+    """Whether attention and the LSTM are initialised to pass word vectors on unchanged."""
+    author_run: Batch = 8
+    """An author's consecutive posts that a batch draws together, as their histories overlap."""
     rate_decay: bool = True
+    """Whether the learning rate falls in the course of each phase."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaselineSettings:
-    """The `baseline.` settings: the four recurrent baselines of the persona paper's Table 4."""
+class MSSRNetSettings(_Section):
+    """MSSRNet's own parts and losses."""
 
-    budget: float = 3.0  # steps for each of train.warm_steps
-    rate: float = 3e-3
-    state: Count = 192  # of the GRUs in delete-*; the two others take parts of it
-    embedding: Count = 64
-    words: Count = 4000  # rarer ones are unknown, and are put back from the input
-    stack_start: bool = True  # first weights that already copy, roughly
-    sampled_softmax: bool = True  # train over each batch's own words
-    code: float = 2.8  # cross-alignment, multi-decoder: units for each token of a usual post
-    dropout: Chance = 0.2  # cross-alignment: of the word vectors that the encoder reads
-    shuffle: int = 1  # cross-alignment: places that an input word may move
-    filters: Count = 16  # cross-alignment: of each width, in a discriminator
-    alignment_rate: float = 5e-4  # cross-alignment: after its warm start
-    alignment_weight: float = 0.5  # cross-alignment
-    entropy_weight: float = 20.0  # multi-decoder
-    salience: float = 15.0  # delete-*: Li et al.'s threshold for Yelp
-    markers: Count = 4000  # delete-*: of each style, at most
-    decoder_vote: float = 8.0  # delete-and-retrieve: in choosing an output, to the n-grams' 1
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvalSettings:
-    """The `eval.` settings: what scoring may cost."""
-
-    resamples: Count = 1000  # of the bootstrap
-    personal_cases: Count = 500  # test cases rewritten under ten histories
-    judge_steps: int = 600  # of the Transformer judge
-    read_cases: int = 400  # of a run's test cases, those that the pretrained judges read; 0 is all
-    # Each is a name on the Hugging Face hub or a folder; by default, one for the corpus's language.
-    embedder: str = ""
-    entailment: str = ""
-    language_model: str = ""
+    sequential: bool = True
+    """Whether each token gets a style vector. Otherwise each style has just one."""
+    taught: bool = True
+    """Whether the style generator learns from the teacher (Eqs. 14 to 16)."""
+    style_layers: Depth = 1
+    """The layers of the style generator and of the teacher."""
+    teacher_steps: Whole = 600
+    """The steps that train the teacher, which is a style classifier."""
+    teacher_rate: Number = 3e-3
+    """The teacher's learning rate."""
+    reconstruction_updates: Updates = 5
+    """The reconstruction updates in each round (N_rc in Algorithm 1)."""
+    unknown_noise: Share = 0.1
+    """The share of the input's tokens that are replaced by the unknown token (Eq. 12)."""
+    imitation_weight: Number = 3.0
+    """The weight of the loss for imitating the teacher's style vectors (Eq. 14)."""
+    polarity_weight: Number = 1.0
+    """The weight of the style polarity loss (Eq. 15)."""
+    text_critic_weight: Number = 0.03
+    """The weight of the loss from the critic of texts (Eq. 13)."""
+    style_critic_weight: Number = 0.004
+    """The weight of the loss from the critic of style vectors (Eq. 13)."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class MSSRNetSettings:
-    """The `mssrnet.` settings. N_dr and N_adr of Algorithm 1 are `train.*_updates`."""
+class PlusSettings(_Section):
+    """persona+ and mssrnet+, which fine-tune a pretrained model for train.steps batches."""
 
-    sequential: bool = True  # a style vector for each token; else one for each style
-    taught: bool = True  # Eqs. 14 to 16
-    style_layers: Count = 1  # of the style generator and the teacher
-    teacher_steps: int = 600
-    teacher_rate: float = 3e-3
-    reconstruction_updates: int = 5  # N_rc
-    unknown_noise: Share = 0.1  # Eq. 12
-    imitation_weight: float = 3.0  # Eq. 14
-    polarity_weight: float = 1.0  # Eq. 15
-    text_critic_weight: float = 0.03  # Eq. 13
-    style_critic_weight: float = 0.004
-    penalty: float = 10.0  # on the critics' gradients, as Gulrajani et al. weigh it
-
-
-@dataclass(frozen=True, kw_only=True)
-class PlusSettings:
-    """The `plus.` settings. The budget is `train.steps` batches of `train.batch`."""
-
-    # A hub name or a folder, perhaps with @REVISION. By default, one that suits the system and the
-    # language. `random` is a tiny one that needs no download, and knows no language.
     backbone: str = ""
-    rank: Count = 32  # of the trained change to each of the backbone's matrices
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # bfloat16 where it is fast
-    guard: str = ""  # the entailment model that lets a rewording pass, or `none`
-
-    # persona+
-    wiring: Literal["paper", "pasted"] = "paper"  # pasted puts the history before the post
-    pointer: bool = True  # it may copy a token that recurs in the history
-    cross_posts: Share = 0.2  # of the training examples
-    generated_voices: Share = 0.6  # of the other examples
-    strangers: Chance = 0.2  # of the authors, if there are 20 or more: never trained on
+    """The pretrained model: a Hugging Face name, perhaps with @REVISION, or a folder. By default,
+    one that suits the system and the language. `random` is a tiny untrained one, for tests."""
+    rank: Annotated[int, Interval(ge=1, le=256)] = 32
+    """The rank of the trained change to each pretrained matrix (LoRA), in dirr and bartm too."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The pretrained model's number format. `auto` takes bfloat16 where that is fast."""
+    guard: str = ""
+    """The entailment model with which the guard accepts a rewording: a name, a folder or `none`."""
+    wiring: Literal["paper", "pasted"] = "paper"
+    """persona+: `paper` attends to the history as that paper does; `pasted` puts the history's
+    text before the post."""
+    pointer: bool = True
+    """persona+: whether it may copy a token that recurs in the history."""
+    generated_voices: Share = 0.6
+    """persona+: the share of examples whose author's habits are generated, cross-posts aside."""
+    strangers: BelowOne = 0.2
+    """persona+: the share of authors that are never trained on, if there are 20 or more."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class RivalSettings:
-    """The `rival.` settings: DGST, DIRR and BARTM."""
+class BaselineSettings(_Section):
+    """The recurrent baselines: cross-alignment, multi-decoder, delete-* and, in part, dgst."""
 
-    dgst_state: Count = 192
-    dgst_noise: Share = 0.1  # p: the share of words overwritten
-    dgst_warm_rate: float = 3e-3
-    dgst_rate: float = 4e-4
-    dgst_joint_steps: int = 1400  # of the warm start, with one generator for all styles
-    dgst_warm_steps: int = 400  # then with one for each
-    dgst_noisy_steps: int = 150
-    dgst_clean_steps: int = 60  # at p = 0
+    budget: Factor = 3.0
+    """Their training steps, as a multiple of train.warm_steps."""
+    rate: Number = 3e-3
+    """Their learning rate."""
+    state: Width = 192
+    """The size of the GRUs in delete-*. The other two baselines take parts of it."""
+    embedding: Width = 64
+    """The size of the word vectors."""
+    words: Count = 4000
+    """The words that they know. Rarer ones are put back from the input."""
+    stack_start: bool = True
+    """Whether the GRUs are initialised so that they already copy their input, roughly."""
+    sampled_softmax: bool = True
+    """Whether the softmax in training covers only the words of the batch."""
+    code: Annotated[float, Interval(ge=0, le=64)] = 2.8
+    """cross-alignment, multi-decoder: the content vector's units for each token of a usual post."""
+    salience: Number = 15.0
+    """delete-*: an n-gram marks a style if it is so many times commoner there (Li et al. 2018)."""
+    decoder_vote: Number = 8.0
+    """delete-and-retrieve: the decoder's weight in choosing an output. The n-gram model's is 1."""
 
-    # DIRR and BARTM alike.
-    words: int = 1000  # a rarer word is written only where the input has it; 0 for no limit
-    tokens: float = 6.0  # in a batch, for each of train.batch
-    classifier_steps: int = 600
-    filters: Count = 16  # of each width, in the style classifier
-    pair_confidence: Share = 0.85  # that the classifier must have in a synthetic pair
-    centred_rewards: bool = True  # subtract the batch's mean
 
-    dirr_model: str = "openai-community/gpt2"  # a name on the Hugging Face hub, or a folder
-    dirr_noise: Share = 0.9  # of the batches that are rebuilt from rough rewrites
-    dirr_warm_rate: float = 1e-3
-    dirr_rate: float = 1.5e-4
-    dirr_warm_steps: int = 500
-    dirr_language_steps: int = 80  # of the GPT-2 that judges fluency
-    dirr_cycle_steps: int = 200  # stage 1
-    dirr_reward_steps: int = 20  # stage 2
+@dataclass(frozen=True, kw_only=True)
+class RivalSettings(_Section):
+    """The systems that MSSRNet's paper compares with: dgst, dirr and bartm."""
 
+    schedule: Literal["smoke", "planted", "laptop", "full", "paper"] = "laptop"
+    """Which preset's steps, learning rates and noise they train with. `planted` is `laptop` on a
+    planted corpus. Each system's module has the table."""
+    budget: Factor = 1.0
+    """Multiplies the steps of every phase of the schedule."""
+    rate_factor: Number = 1.0
+    """Multiplies the generator's learning rates in the schedule."""
+    words: Whole = 1000
+    """dirr, bartm: they generate only so many of the commonest words, and copy others. 0 is all."""
+    dgst_state: Width = 192
+    """The size of dgst's GRUs."""
+    dirr_model: str = "openai-community/gpt2"
+    """The GPT-2 that dirr fine-tunes: a Hugging Face name, perhaps with @REVISION, or a folder."""
     bartm_model: str = "facebook/bart-base"
-    bartm_shared: bool = True  # one BART that is told the target style; else one for each
-    bartm_warm_rate: float = 1e-3
-    bartm_rate: float = 5e-5
-    bartm_pair_steps: int = 700  # stage 1
-    bartm_back_steps: int = 60  # stage 2
-    bartm_final_steps: int = 80  # stage 3
-    bartm_confidence: Share = 0.95  # stage 3 keeps the pairs that pass these two
-    bartm_similarity: Share = 0.8
+    """The BART that bartm fine-tunes: a Hugging Face name, perhaps with @REVISION, or a folder."""
+    bartm_shared: bool = True
+    """Whether bartm has one BART that is told the target style. Otherwise each style has one."""
 
-
-ADDRESS = "prompted.address"
-PLACEHOLDER = re.compile(r"\{(text|to|history|limit)\}")
-_WITHHELD = re.compile(r"withheld-[0-9a-f]{12}")
+    def choose(self, schedules: Mapping[str, _Schedule]) -> _Schedule:
+        """The named schedule, with its fields that end in `steps` or `rate` multiplied."""
+        chosen = schedules[self.schedule]
+        values = chosen._asdict().items()
+        steps = {name: round(n * self.budget) for name, n in values if name.endswith("steps")}
+        rates = {name: rate * self.rate_factor for name, rate in values if name.endswith("rate")}
+        return chosen._replace(**steps, **rates)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PromptedSettings:
-    """The `prompted.` settings."""
+class PromptedSettings(_Section):
+    """The system `prompted`, a language model that is asked for a rewrite."""
 
-    # A hub name, perhaps with @REVISION, or a folder. With `address`, the server's name for it.
     model: str = ""
-    address: str = field(default="", repr=False)  # of an OpenAI-compatible server; never stored
-    prompt: str = ""  # with {text}, and perhaps {to}, {history} and {limit}
-    history: Literal["none", "latest", "similar"] = "latest"  # which earlier posts it is shown
-    posts: Count = 5  # how many
-    temperature: float = 0.0
-    max_tokens: int = 0  # of a reply; 0 for the server's own limit, or one by the post's length
-    likelihoods: bool = True  # a model on this machine also scores texts, for UMA and MRR
-    guarded: bool = False  # score it as `transfer --shorten` gives it, like the + systems
-    parallel: Count = 4  # requests to a server at once
-    timeout: float = 120.0  # seconds, for one request
-    retries: int = 6
+    """A Hugging Face name, perhaps with @REVISION, or a folder. On a server, its name there."""
+    address: str = field(default="", repr=False)
+    """The URL of an OpenAI-compatible server. It is never stored."""
+    prompt: str = ""
+    """Your own prompt, with {text}, and perhaps {to}, {history} and {limit}."""
+    history: Literal["none", "latest", "similar"] = "latest"
+    """Which of the author's earlier posts the prompt shows."""
+    posts: Count = 5
+    """How many of them it shows."""
+    temperature: Annotated[float, Interval(ge=0, le=2)] = 0.0
+    """The sampling temperature. 0 decodes greedily."""
+    max_tokens: Whole = 0
+    """The longest reply. 0 takes the server's own limit, or else one by the post's length."""
+    likelihoods: bool = True
+    """Whether a model on this machine also scores texts, which UMA and MRR need."""
+    guarded: bool = False
+    """Whether to score it behind the guard, as `xstyle transfer --shorten` gives it."""
+    parallel: Annotated[int, Interval(ge=1, le=1024)] = 4
+    """The requests that are sent to a server at once."""
+    timeout: Annotated[float, Interval(gt=0, le=86400)] = 120.0
+    """The seconds to wait for one reply."""
+    retries: Whole = 6
+    """How often a failed request is sent again."""
 
     def check(self) -> None:
         """No message repeats the address, as it may hold a password."""
@@ -302,12 +411,145 @@ class PromptedSettings:
                 "the prompt has no {text}: write that where the post should stand. "
                 "--prompt takes a file, and prompted.prompt the prompt itself"
             )
-        if not self.timeout:
-            raise InputError("prompted.timeout=0: choose a number of seconds above 0")
         if self.address and not is_withheld(self.address):
             _check_address(self.address)
         if self.address and not self.model:
             raise InputError("a server needs the name of a model: give --llm (prompted.model)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalSettings(_Section):
+    """The cost of scoring, and the pretrained judges. Changing these retrains nothing."""
+
+    resamples: Annotated[int, Interval(ge=1, le=10**5)] = 1000
+    """The bootstrap resamples behind each confidence interval."""
+    personal_cases: Count = 500
+    """The test posts that are rewritten with ten authors' histories, to score personalisation."""
+    judge_steps: Whole = 600
+    """The steps that train the Transformer style classifier among the judges."""
+    read_cases: Whole = 400
+    """The test posts of a run that the pretrained judges score. 0 is all."""
+    embedder: str = ""
+    """The sentence encoder: a Hugging Face name or a folder. By default, one for the language."""
+    entailment: str = ""
+    """The entailment model: a Hugging Face name or a folder. By default, one for the language."""
+    language_model: str = ""
+    """The language model: a Hugging Face name or a folder. By default, one for the language."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(_Section):
+    """All that decides an experiment besides its corpus, system and seed."""
+
+    data: DataSettings = field(default_factory=DataSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    history: HistorySettings = field(default_factory=HistorySettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    aids: AidSettings = field(default_factory=AidSettings)
+    mssrnet: MSSRNetSettings = field(default_factory=MSSRNetSettings)
+    plus: PlusSettings = field(default_factory=PlusSettings)
+    baseline: BaselineSettings = field(default_factory=BaselineSettings)
+    rival: RivalSettings = field(default_factory=RivalSettings)
+    prompted: PromptedSettings = field(default_factory=PromptedSettings)
+    eval: EvalSettings = field(default_factory=EvalSettings)
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """Where to train. `auto` takes a CUDA GPU if there is one; `mps` is an Apple GPU."""
+    threads: Annotated[int, Interval(ge=1, le=1024)] = 1
+    """The CPU threads of each experiment, whatever the number of jobs."""
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Settings":
+        """The settings in a model or a run, which another release may have written.
+
+        Unknown ones are ignored, and missing ones take their defaults. The upper limits do not
+        apply to what has already been computed.
+        """
+        known = {name: value for name, value in without_address(stored).items() if name in _types()}
+        return cls()._with({n: _parse(n, value, is_stored=True) for n, value in known.items()})
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting under its dotted name, as it may be stored."""
+        flat = {}
+        for name, value in asdict(self).items():
+            if isinstance(value, dict):
+                flat.update({f"{name}.{key}": inner for key, inner in value.items()})
+            else:
+                flat[name] = value
+        return without_address(flat)
+
+    def updated(self, changes: Mapping[str, Any]) -> "Settings":
+        """Apply dotted settings, given as values or as the text of a command line."""
+        return self._with({name: _parse(name, value) for name, value in changes.items()})
+
+    def checked(self) -> "Settings":
+        """Refuse settings from which no network can be built."""
+        model = self.model
+        if model.width % model.heads or model.width % 2:
+            raise InputError(
+                f"model.width={model.width}: choose an even multiple of model.heads={model.heads}"
+            )
+        self.prompted.check()
+        return self
+
+    def _with(self, values: Mapping[str, Any]) -> "Settings":
+        settings = self
+        for name, value in values.items():
+            section, _, key = name.rpartition(".")
+            owner: Any = getattr(settings, section) if section else settings
+            owner = replace(owner, **{key: value})
+            settings = replace(settings, **{section: owner}) if section else owner
+        return settings
+
+
+class Description(NamedTuple):
+    meaning: str
+    allowed: str  # such as "a whole number from 1 to 64"
+
+
+def describe_settings() -> dict[str, Description]:
+    """Each setting's meaning and allowed values, under its dotted name."""
+    from pydantic import TypeAdapter
+
+    schema = TypeAdapter(Settings).json_schema()
+    found = {}
+    for name in _types():
+        section, _, key = name.rpartition(".")
+        owner = schema["$defs"][type(getattr(Settings(), section)).__name__] if section else schema
+        own = owner["properties"][key]
+        found[name] = Description(" ".join(own["description"].split()), _allowed(own))
+    return found
+
+
+def check_limits(settings: Settings) -> Settings:
+    """Refuse a new experiment's settings if they contradict each other, or fit no machine."""
+    data, model = settings.checked().data, settings.model
+    if data.min_words > data.max_words:
+        raise InputError(
+            f"data.min_words={data.min_words} is above data.max_words={data.max_words}, so no post "
+            "would be kept: lower the first, or raise the second"
+        )
+    depths = {
+        "model.layers": model.layers,
+        "model.decoder_layers": model.decoder_layers or model.layers,
+        "model.critic_layers": model.critic_layers,
+        "history.layers": settings.history.layers,
+        "mssrnet.style_layers": settings.mssrnet.style_layers,
+    }
+    weights = sum(depths.values()) * model.width * (4 * model.width + 2 * model.feed_forward)
+    if weights > _MOST_WEIGHTS:
+        deepest = max(depths, key=depths.__getitem__)
+        raise InputError(
+            f"model.width={model.width}, model.feed_forward={model.feed_forward} and "
+            f"{deepest}={depths[deepest]} make over a billion weights: lower one of them"
+        )
+    return settings
+
+
+def reverses_sentiment(declared: Reversal, styles: Sequence[str]) -> bool:
+    """Whether a rewrite is meant to turn praise into blame. By default the styles' names tell."""
+    if declared == "auto":
+        return any(names <= {style.lower() for style in styles} for names in _SENTIMENTS)
+    return declared == "sentiment"
 
 
 def base_url(address: str) -> str:
@@ -319,8 +561,11 @@ def is_withheld(address: str) -> bool:
 
 
 def without_address(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Dotted settings as they are stored and read back. A checksum tells two servers apart, but
-    leads to neither, so that nobody's run or model can make xstyle send posts anywhere."""
+    """Dotted settings as they are stored and read back, with a checksum in place of the address.
+
+    A checksum tells two servers apart but leads to neither, so that nobody's run or model can
+    make xstyle send posts anywhere.
+    """
     address = str(settings.get(ADDRESS) or "")
     if not address or is_withheld(address):
         return dict(settings)
@@ -343,183 +588,57 @@ def _check_address(address: str) -> None:
         )
 
 
-DEVICES = ("cpu", "cuda", "mps")
-_NO_SEARCH = "leave it out, as the papers' models now learn by their own losses alone"
-# Settings that an earlier release had, each with its upgrade step.
-REMOVED = {
-    "aids.copy_gate": "use aids.pointer",
-    "aids.style_noise": "use aids.noise, which knows nothing of styles, or rival.dirr_noise",
-    "rival.kept": "leave it out, as dirr and bartm now keep the whole pretrained model",
-    **dict.fromkeys(
-        (
-            *("aids.edit_rules", "aids.stand_ins", "aids.cross_posts", "aids.history_words"),
-            *("aids.history_word_skip", "aids.link_flag", "aids.excerpts", "aids.cut_long"),
-            *("aids.other_voices", "aids.realism", "aids.search_weight", "aids.edit_price"),
-            *("aids.voice_reward", "aids.word_discount", "aids.spans", "aids.half_batches"),
-            *("aids.samples", "aids.anchor"),
-        ),
-        _NO_SEARCH,
-    ),
-    **dict.fromkeys(
-        (
-            *("voice.counts", "voice.profiles", "voice.editor", "voice.cross_posts"),
-            "voice.drafts",
-            *("voice.cuts", "voice.pointers", "voice.signatures", "voice.style_weight"),
-            *("voice.length_weight", "voice.weight", "voice.price", "referee.updates"),
-            *("referee.taught_fluency", "referee.taught_price", "referee.back_weight"),
-            *("referee.candidates", "referee.teacher_share", "referee.margin"),
-            *("referee.style_weight", "referee.fluency_weight", "referee.content_price"),
-            *("referee.model_weight", "referee.channel_weight"),
-        ),
-        "leave it out, as the + systems now tune a pretrained model, with the settings under plus.",
-    ),
-}
+@cache
+def _types() -> dict[str, Any]:
+    """Each setting's annotation, under its dotted name."""
+    found = {}
+    for name, kind in get_type_hints(Settings, include_extras=True).items():
+        if isinstance(kind, type) and issubclass(kind, _Section):
+            hints = get_type_hints(kind, include_extras=True)
+            found |= {f"{name}.{key}": hints[key] for key in hints if not key.startswith("_")}
+        elif not name.startswith("_"):
+            found[name] = kind
+    return found
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """All that decides an experiment besides its corpus, system and seed."""
+@cache
+def _validator(kind: Any) -> Any:
+    from pydantic import TypeAdapter  # a tenth of a second, which `xstyle --help` is spared
 
-    data: DataSettings = field(default_factory=DataSettings)
-    model: ModelSettings = field(default_factory=ModelSettings)
-    history: HistorySettings = field(default_factory=HistorySettings)
-    train: TrainSettings = field(default_factory=TrainSettings)
-    aids: AidSettings = field(default_factory=AidSettings)
-    mssrnet: MSSRNetSettings = field(default_factory=MSSRNetSettings)
-    plus: PlusSettings = field(default_factory=PlusSettings)
-    baseline: BaselineSettings = field(default_factory=BaselineSettings)
-    rival: RivalSettings = field(default_factory=RivalSettings)
-    prompted: PromptedSettings = field(default_factory=PromptedSettings)
-    eval: EvalSettings = field(default_factory=EvalSettings)
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    threads: Count = 1  # per experiment, whatever the number of jobs
-
-    def flat(self) -> dict[str, Any]:
-        """Every setting under its dotted name, as it may be stored."""
-        flat = {}
-        for name, value in asdict(self).items():
-            if isinstance(value, dict):
-                flat.update({f"{name}.{key}": inner for key, inner in value.items()})
-            else:
-                flat[name] = value
-        return without_address(flat)
-
-    def updated(self, changes: Mapping[str, Any]) -> "Settings":
-        """Apply dotted settings, given as values or as the text of a command line."""
-        known = self.flat()
-        settings = self
-        for name, value in changes.items():
-            if name in REMOVED:
-                raise InputError(f"the setting {name} was removed in version 0.2: {REMOVED[name]}")
-            if name not in known:
-                raise unknown_name("setting", name, known)
-            section, _, key = name.rpartition(".")
-            owner: Any = getattr(settings, section) if section else settings
-            owner = replace(owner, **{key: _parse(name, value, get_type_hints(type(owner))[key])})
-            settings = replace(settings, **{section: owner}) if section else owner
-        return settings
-
-    def checked(self) -> "Settings":
-        """Refuse settings that cannot work, alone or together."""
-        flat, model = self.flat(), self.model
-        for name, allowed in _RANGES.items():
-            if not allowed.allows(flat[name]):
-                raise InputError(f"{name}={flat[name]}: choose {allowed.wanted}")
-        if self.history.posts > LONGEST_HISTORY:
-            raise InputError(
-                f"history.posts={self.history.posts}: choose {LONGEST_HISTORY} or fewer, "
-                "as dev and test cases carry no more"
-            )
-        if model.width % model.heads or model.width % 2:
-            raise InputError(
-                f"model.width={model.width}: choose an even multiple of model.heads={model.heads}"
-            )
-        self.prompted.check()
-        return self
+    return TypeAdapter(kind)
 
 
-def _ranges(section: type, prefix: str = "") -> Iterator[tuple[str, Range]]:
-    for name, kind in get_type_hints(section, include_extras=True).items():
-        if isinstance(kind, type) and is_dataclass(kind):
-            yield from _ranges(kind, f"{name}.")
-        yield from ((prefix + name, allowed) for allowed in getattr(kind, "__metadata__", ()))
+def _parse(name: str, value: Any, *, is_stored: bool = False) -> Any:
+    if name in REMOVED:
+        raise InputError(f"the setting {name} was removed in version 0.2: {REMOVED[name]}")
+    if name not in _types():
+        raise unknown_name("setting", name, _types())
+    if _types()[name] is str:
+        return str(value)
+    from pydantic import ValidationError
+
+    validator, text = _validator(_types()[name]), str(value).strip()
+    try:
+        return validator.validate_python(text)
+    except ValidationError as error:
+        is_too_large = error.errors()[0]["type"] == "less_than_equal"
+        if is_stored and is_too_large and not isinstance(value, str) and value >= 0:
+            return value
+        schema = validator.json_schema()
+        if "enum" in schema:
+            raise unknown_name(f"value of {name}", text, schema["enum"]) from None
+        raise InputError(f"{name}={text or repr(text)}: choose {_allowed(schema)}") from None
 
 
-_DATA_COUNTS = ("held_out", "max_words", "planted_authors", "planted_posts")
-_RANGES = {
-    **dict(_ranges(Settings)),
-    **{f"data.{name}": get_args(Count)[1] for name in _DATA_COUNTS},
-    **{f"data.{name}": get_args(Share)[1] for name in KNOBS},
-}
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-def _parse(name: str, value: Any, kind: Any) -> Any:
-    text = str(value).strip()
-    if kind is bool:
-        if text.lower() not in _TRUTH:
-            raise InputError(f"{name}={text!r}: choose true or false")
-        return _TRUTH[text.lower()]
-    if kind in (int, float):
-        try:
-            number = kind(text)
-        except ValueError:
-            number = math.nan
-        if not 0 <= number < math.inf:
-            wanted = "a whole number" if kind is int else "a number"
-            raise InputError(f"{name}={text!r}: choose {wanted}, 0 or more")
-        return number
-    if get_origin(kind) is Literal and text not in get_args(kind):
-        raise unknown_name(f"value of {name}", text, get_args(kind))
-    return str(value)
-
-
-_WIDTH, _DEPTH = 4096, 64
-_MOST = {
-    **dict.fromkeys(("model.width", "baseline.state", "baseline.embedding"), _WIDTH),
-    **dict.fromkeys(("rival.dgst_state", "rival.filters", "baseline.filters"), _WIDTH),
-    **dict.fromkeys(("model.layers", "model.decoder_layers", "model.critic_layers"), _DEPTH),
-    **dict.fromkeys(("history.layers", "mssrnet.style_layers"), _DEPTH),
-    **dict.fromkeys(("model.beam", "plus.rank"), 256),
-    **dict.fromkeys(("train.critic_updates", "train.generator_updates"), 10**4),
-    **dict.fromkeys(("mssrnet.reconstruction_updates", "baseline.budget"), 10**4),
-    **dict.fromkeys(("train.batch", "aids.author_run", "history.tokens"), 8192),
-    **dict.fromkeys(("train.checks", "eval.resamples"), 10**5),
-    **dict.fromkeys(("threads", "rival.tokens", "baseline.shuffle", "prompted.parallel"), 1024),
-    "model.feed_forward": 8 * _WIDTH,
-    "baseline.code": 64,
-    "prompted.temperature": 2,
-    "prompted.timeout": 86400,
-    "data.seed": 2**32 - 1,
-    "data.planted_posts": 10**7,
-}
-_MOST_OF_KIND = {int: 10**9, float: 1e36}  # a larger rate or weight overflows 32 bits at once
-_MOST_WEIGHTS = 10**9  # 16 GB, with their gradients and Adam's state
-
-
-def check_limits(settings: Settings) -> Settings:
-    """Refuse what no machine could compute, and settings that contradict each other."""
-    flat, data, model = settings.checked().flat(), settings.data, settings.model
-    for name, value in flat.items():
-        if (most := _MOST.get(name, _MOST_OF_KIND.get(type(value)))) and value > most:
-            raise InputError(f"{name}={value}: choose {most:,} or less")
-    if data.min_words > data.max_words:
-        raise InputError(
-            f"data.min_words={data.min_words} is above data.max_words={data.max_words}, so no post "
-            "would be kept: lower the first, or raise the second"
-        )
-    depths = {
-        "model.layers": model.layers,
-        "model.decoder_layers": model.decoder_layers or model.layers,
-        "model.critic_layers": model.critic_layers,
-        "history.layers": settings.history.layers,
-        "mssrnet.style_layers": settings.mssrnet.style_layers,
-    }
-    weights = sum(depths.values()) * model.width * (4 * model.width + 2 * model.feed_forward)
-    if weights > _MOST_WEIGHTS:
-        deepest = max(depths, key=depths.__getitem__)
-        raise InputError(
-            f"model.width={model.width}, model.feed_forward={model.feed_forward} and "
-            f"{deepest}={depths[deepest]} make over a billion weights: lower one of them"
-        )
-    return settings
+def _allowed(schema: Mapping[str, Any]) -> str:
+    """The values that a JSON schema allows, in words."""
+    if "enum" in schema:
+        return ", ".join(schema["enum"][:-1]) + f" or {schema['enum'][-1]}"
+    if schema["type"] in ("boolean", "string"):
+        return "true or false" if schema["type"] == "boolean" else "text"
+    kind = "a whole number" if schema["type"] == "integer" else "a number"
+    if "exclusiveMinimum" in schema:
+        return f"{kind} above {schema['exclusiveMinimum']}, up to {schema['maximum']:,}"
+    if "exclusiveMaximum" in schema:
+        return f"{kind} from {schema['minimum']} to below {schema['exclusiveMaximum']}"
+    return f"{kind} from {schema['minimum']} to {schema['maximum']:,}"

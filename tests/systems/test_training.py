@@ -106,14 +106,14 @@ def test_a_loss_that_is_no_number_stops_training(planted, monkeypatch):
     [
         ({"train.step": 1}, "train.steps"),
         ({"train.steps": "many"}, "a whole number"),
-        ({"train.rate": "nan"}, "0 or more"),
+        ({"train.rate": "nan"}, "a number from 0 to"),
         ({"aids.pointer": "maybe"}, "true or false"),
         ({"history.entry": "door"}, "gate"),
         ({"model.heads": 5}, "multiple"),
-        ({"history.posts": 30}, "20 or fewer"),
+        ({"history.posts": 30}, "from 0 to 20"),
         ({"aids.noise": 2}, "0 to 1"),
         ({"aids.copy_gate": False}, "removed.*use aids.pointer"),
-        ({"aids.style_noise": 0.5}, "removed.*use aids.noise.*rival.dirr_noise"),
+        ({"aids.style_noise": 0.5}, "removed.*use aids.noise"),
         ({"aids.history_words": True}, "removed.*leave it out"),
     ],
 )

@@ -24,6 +24,11 @@ _TEMPERATURE = 0.1
 _TRUSTED = 1.2  # a discriminator whose loss is higher has nothing to teach
 _JUDGED_STEPS = 20
 _STYLE_SHARE = 0.4  # of baseline.state
+_DROPOUT = 0.2  # of the word vectors that the encoder reads; the authors have 0.5
+_SHUFFLE = 1  # places that an input word may move; the authors have 3
+_FILTERS = 16  # of each width, in a discriminator; the authors have 128
+_ADVERSARIAL_RATE = 5e-4
+_ADVERSARIAL_WEIGHT = 0.5  # the authors have 1
 
 
 class CrossAlignmentGenerator(RecurrentGenerator):
@@ -35,7 +40,7 @@ class CrossAlignmentGenerator(RecurrentGenerator):
         sizes, styles = settings.baseline, len(profile.styles)
         style_width = math.ceil(sizes.state * _STYLE_SHARE)
         width = style_width + code_width(profile, settings)
-        super().__init__(profile, settings, Encoder(sizes.embedding, width, sizes.dropout))
+        super().__init__(profile, settings, Encoder(sizes.embedding, width, _DROPOUT))
         self.style_width = style_width
         self.read_style = nn.Parameter(0.3 * torch.randn(styles, self.style_width))
         self.write_style = nn.Parameter(0.5 * torch.randn(styles, self.style_width))
@@ -94,9 +99,8 @@ class CrossAlignment(RecurrentMethod):
         self, generator: CrossAlignmentGenerator, training_set: TrainingSet, settings: Settings
     ) -> None:
         super().__init__(generator, training_set, settings)
-        sizes = settings.baseline
         self.discriminators = nn.ModuleList(
-            ConvolutionalScorer(generator.encoder.width, sizes.filters) for _ in self.posts
+            ConvolutionalScorer(generator.encoder.width, _FILTERS) for _ in self.posts
         ).to(generator.device)
         self.learners["discriminator"] = Learner(self.discriminators, settings)
         for style, posts in enumerate(self.posts):
@@ -113,9 +117,9 @@ class CrossAlignment(RecurrentMethod):
 
     def reconstruct(self, chance: Random) -> Reconstruction:
         """Rebuild a batch from its locally shuffled words, in its own styles."""
-        generator, reach = self.generator, self.settings.baseline.shuffle
+        generator = self.generator
         posts, styles = self.draw(chance)
-        content = generator.encode([shuffled(post, reach, chance) for post in posts], styles)
+        content = generator.encode([shuffled(post, _SHUFFLE, chance) for post in posts], styles)
         first = generator.dress(content, styles)
         states, targets, packing = generator.force(generator.decoder, first, posts)
         nll = self.nll(generator.decoder.output(states), targets, len(posts))
@@ -143,8 +147,8 @@ class CrossAlignment(RecurrentMethod):
         loss, figures = nll, {"self": nll.item(), "discriminator": mistakes.mean().item()}
         if (mistakes < _TRUSTED).all():
             caught = self._losses(fake, goals, as_real=True).sum()
-            loss, figures["style"] = nll + baseline.alignment_weight * caught, caught.item()
-        self.learners["generator"].descend(loss, baseline.alignment_rate, step)
+            loss, figures["style"] = nll + _ADVERSARIAL_WEIGHT * caught, caught.item()
+        self.learners["generator"].descend(loss, _ADVERSARIAL_RATE, step)
         return figures
 
     def run_free(self, first: Tensor, batch_words: Tensor, steps: int) -> Trail:

@@ -43,6 +43,7 @@ from xstyle.training.training_set import TrainingSet
 
 Gram = tuple[int, ...]
 LONGEST_MARKER = 4
+_MOST_MARKERS = 4000  # of each style
 _LEAST_SALIENCE = 1.5
 _MARKED_SHARE = 0.5  # of a style's posts: the threshold falls until so many hold a marker
 _PROBED_POSTS = 2000
@@ -63,7 +64,7 @@ class MarkerTable(Buffers):
     def __init__(self) -> None:
         super().__init__("grams", "styles", "salience")
 
-    def learn(self, corpus: Corpus, threshold: float, most: int) -> None:
+    def learn(self, corpus: Corpus, threshold: float, most: int = _MOST_MARKERS) -> None:
         """Keep each style's `most` salient markers. Subtle styles get a lower threshold."""
         grams, counts = count_ngrams(corpus, LONGEST_MARKER)
         is_words = ((grams == 0) | (grams >= len(SPECIALS))).all(axis=1)
@@ -273,7 +274,7 @@ class DeletionGenerator(RecurrentGenerator):
 
     def count(self, corpus: Corpus) -> None:
         """Fill the tables, which no gradient changes."""
-        self.markers.learn(corpus, self.settings.baseline.salience, self.settings.baseline.markers)
+        self.markers.learn(corpus, self.settings.baseline.salience)
         self.language.learn(corpus)
 
     @abstractmethod

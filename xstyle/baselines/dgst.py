@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from random import Random
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -21,6 +21,25 @@ from xstyle.training.training_set import TrainingSet, leanings
 
 _COMMON_WORDS = 500  # in training, a rewrite chooses among these and its batch's words
 _SLACK = 3  # words by which it may outgrow the batch's longest post
+
+
+class Schedule(NamedTuple):
+    joint_steps: int  # of the warm start, with one generator for all styles
+    warm_steps: int  # then with one for each
+    noisy_steps: int
+    clean_steps: int  # at p = 0
+    noise: float = 0.1  # p: the share of words that are overwritten
+    warm_rate: float = 3e-3
+    rate: float = 4e-4  # low, so that a short phase does not undo the warm start
+
+
+SCHEDULES = {
+    "smoke": Schedule(12, 4, 3, 2),
+    "planted": Schedule(200, 25, 15, 10),
+    "laptop": Schedule(1400, 400, 150, 60),
+    "full": Schedule(10000, 4000, 4000, 1000),
+    "paper": Schedule(0, 0, 100000, 50000, noise=0.3, rate=1e-3),  # the authors count epochs
+}
 
 
 class DGSTGenerator(RecurrentGenerator):
@@ -71,6 +90,7 @@ class DGST(RecurrentMethod):
         self, generator: DGSTGenerator, training_set: TrainingSet, settings: Settings
     ) -> None:
         super().__init__(generator, training_set, settings)
+        self.schedule = settings.rival.choose(SCHEDULES)
         self._span_noise = SpanNoise(
             generator.profile, training_set.sample, training_set.word_vectors
         )
@@ -80,32 +100,32 @@ class DGST(RecurrentMethod):
         self._leanings = leanings(uses.T).T.tolist()  # by style, then word
 
     def phases(self) -> list[Phase]:
-        rival = self.settings.rival
+        schedule = self.schedule
         return [
             # No dev check: a checkpoint from these two would not be DGST.
-            Phase("joint start", rival.dgst_joint_steps, self.joint_step, trains_generator=False),
-            Phase("warm start", rival.dgst_warm_steps, self.warm_step, trains_generator=False),
-            Phase("noisy", rival.dgst_noisy_steps, partial(self.dual_step, rival.dgst_noise)),
-            Phase("clean", rival.dgst_clean_steps, partial(self.dual_step, 0.0)),
+            Phase("joint start", schedule.joint_steps, self.joint_step, trains_generator=False),
+            Phase("warm start", schedule.warm_steps, self.warm_step, trains_generator=False),
+            Phase("noisy", schedule.noisy_steps, partial(self.dual_step, schedule.noise)),
+            Phase("clean", schedule.clean_steps, partial(self.dual_step, 0.0)),
         ]
 
     def joint_step(self, step: Step) -> Losses:
         """Our addition: one generator undoes rough rewrites of all styles, so as to learn once."""
         pairs = [pair for style in range(len(self.posts)) for pair in self.rough(style, step.rng)]
         loss = self.losses(pairs, 0).mean()
-        self.learners["generator"].descend(loss, self.settings.rival.dgst_warm_rate, step)
+        self.learners["generator"].descend(loss, self.schedule.warm_rate, step)
         return {"self": loss.item()}
 
     def warm_step(self, step: Step) -> Losses:
         """Our addition: copies of that generator carry on, each with its own style."""
         generator = self.generator
-        if not step.progress and self.settings.rival.dgst_joint_steps:
+        if not step.progress and self.schedule.joint_steps:
             for style, encoder in enumerate(generator.further_encoders, start=1):
                 encoder.load_state_dict(generator.encoder.state_dict())
                 generator.decoder_of(style).load_state_dict(generator.decoder_of(0).state_dict())
         losses = [self.losses(self.rough(s, step.rng), s) for s in range(len(self.posts))]
         loss = torch.cat(losses).mean()
-        self.learners["generator"].descend(loss, self.settings.rival.dgst_warm_rate / 2, step)
+        self.learners["generator"].descend(loss, self.schedule.warm_rate / 2, step)
         return {"self": loss.item()}
 
     def rough(self, style: int, chance: Random) -> list[tuple[Ids, Ids]]:
@@ -132,8 +152,7 @@ class DGST(RecurrentMethod):
             pairs = list(zip(sources, posts + posts, strict=True))
             losses.append(self.losses(pairs, style).view(2, -1).mean(dim=1))
         rebuilt, restored = torch.stack(losses).sum(dim=0)
-        rate = self.settings.rival.dgst_rate
-        self.learners["generator"].descend(rebuilt + restored, rate, step)
+        self.learners["generator"].descend(rebuilt + restored, self.schedule.rate, step)
         return {"self": rebuilt.item(), "cycle": restored.item()}
 
     def losses(self, pairs: Sequence[tuple[Ids, Ids]], style: int) -> Tensor:

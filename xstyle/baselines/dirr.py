@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from copy import deepcopy
 from random import Random
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,6 +22,26 @@ _REWARD_STAGE = {"self": 1.0, "style": 2.0, "naturalness": 0.5, "similarity": 20
 _LATER_CLASSIFIER_RATE = 3e-4  # its batches are small now
 
 
+class Schedule(NamedTuple):
+    warm_steps: int
+    language_steps: int  # of the GPT-2 that scores fluency
+    cycle_steps: int  # stage 1
+    reward_steps: int  # stage 2
+    warm_rate: float = 1e-3
+    rate: float = 1.5e-4
+    noise: float = 0.9  # the share of the batches that are reconstructed from rough rewrites
+
+
+SCHEDULES = {
+    "smoke": Schedule(4, 2, 2, 2),
+    "planted": Schedule(150, 20, 20, 20),
+    "laptop": Schedule(500, 80, 200, 20),
+    "full": Schedule(4000, 1000, 600, 300, warm_rate=5e-4, rate=5e-5),
+    # The authors stop by dev scores, and tune every weight at a tenth of this rate.
+    "paper": Schedule(1000, 10000, 10000, 5000, warm_rate=1e-4, rate=1e-4, noise=0),
+}
+
+
 class DIRRGenerator(PretrainedGenerator):
     backbone_class = GPT2Backbone
 
@@ -35,25 +56,26 @@ class DIRR(Finetuning):
         self, generator: DIRRGenerator, training_set: TrainingSet, settings: Settings
     ) -> None:
         super().__init__(generator, training_set, settings)
+        self.schedule = settings.rival.choose(SCHEDULES)
         self.naturalness = Naturalness(len(generator.table)).to(generator.device)
         self.language_model = deepcopy(generator.backbone())
         self.learners["naturalness"] = Learner(self.naturalness, settings)
         self.learners["language model"] = Learner(self.language_model, settings)
 
     def phases(self) -> list[Phase]:
-        rival = self.settings.rival
+        schedule = self.schedule
         return [
             self.classifier_phase(),
             # No dev check: a checkpoint from here would not be DIRR.
-            Phase("warm start", rival.dirr_warm_steps, self.warm_step, trains_generator=False),
-            Phase("language model", rival.dirr_language_steps, self.language_step, False),
-            Phase("cycle", rival.dirr_cycle_steps, self.cycle_step),
-            Phase("rewards", rival.dirr_reward_steps, self.reward_step),
+            Phase("warm start", schedule.warm_steps, self.warm_step, trains_generator=False),
+            Phase("language model", schedule.language_steps, self.language_step, False),
+            Phase("cycle", schedule.cycle_steps, self.cycle_step),
+            Phase("rewards", schedule.reward_steps, self.reward_step),
         ]
 
     def warm_step(self, step: Step) -> Losses:
         loss = self.reconstruction(step.rng)
-        self.learners["generator"].descend(loss, self.settings.rival.dirr_warm_rate, step)
+        self.learners["generator"].descend(loss, self.schedule.warm_rate, step)
         return {"self": loss.item()}
 
     def language_step(self, step: Step) -> Losses:
@@ -61,7 +83,7 @@ class DIRR(Finetuning):
         if not step.progress:
             self.language_model.load_state_dict(self.generator.backbone().state_dict())
         loss = self.predicted([pair.answer for pair in self.real(step.rng)]).nll
-        self.learners["language model"].descend(loss, self.settings.rival.dirr_warm_rate, step)
+        self.learners["language model"].descend(loss, self.schedule.warm_rate, step)
         return {"language model": loss.item()}
 
     def cycle_step(self, step: Step) -> Losses:
@@ -98,7 +120,7 @@ class DIRR(Finetuning):
 
     def reconstruction(self, rng: Random) -> Tensor:
         """L_rec. With the aid, most batches are rebuilt from rough rewrites and not as they are."""
-        is_noised = rng.random() < self.settings.rival.dirr_noise
+        is_noised = rng.random() < self.schedule.noise
         return self.supervised(self.synthetic(rng) if is_noised else self.real(rng))
 
     def style_logits(self, forced: Forced, transfers: Sequence[Pair]) -> Tensor:
@@ -127,7 +149,7 @@ class DIRR(Finetuning):
 
     def _descend(self, terms: dict[str, Tensor], weights: dict[str, float], step: Step) -> Losses:
         loss = torch.stack([weight * terms[name] for name, weight in weights.items()]).sum()
-        self.learners["generator"].descend(loss, self.settings.rival.dirr_rate, step)
+        self.learners["generator"].descend(loss, self.schedule.rate, step)
         return {name: term.item() for name, term in terms.items()}
 
     def _teach_classifier(

@@ -23,6 +23,24 @@ from xstyle.training.training_set import TrainingSet
 
 CRITIC_RATE = 3e-3
 _WIDTH = 32
+_PAIR_CONFIDENCE = 0.85  # that the classifier must have in a synthetic pair
+
+
+class SharedSchedule(NamedTuple):
+    classifier_steps: int
+    filters: int = 16  # of each width, in the style classifier
+    tokens: int = 6  # in a batch, for each of train.batch
+    # Subtract the batch's mean, as a reward near 1 only repeats what the model already does.
+    centres_rewards: bool = True
+
+
+SHARED_SCHEDULES = {
+    "smoke": SharedSchedule(10),
+    "planted": SharedSchedule(200),
+    "laptop": SharedSchedule(600),
+    "full": SharedSchedule(3000),
+    "paper": SharedSchedule(10000, filters=256, tokens=2, centres_rewards=False),
+}
 
 
 class Critic(nn.Module):
@@ -86,22 +104,23 @@ class Finetuning(Method):
         self, generator: PretrainedGenerator, training_set: TrainingSet, settings: Settings
     ) -> None:
         self.generator, self.training_set = generator, training_set
+        self.shared = settings.rival.choose(SHARED_SCHEDULES)
         self._span_noise = SpanNoise(
             generator.profile, training_set.sample, training_set.word_vectors
         )
         self._usual = fmean(len(post.tokens) + 1 for post in training_set.posts)
         super().__init__(generator, training_set, settings)
-        sizes = len(generator.table), len(generator.profile.styles), settings.rival.filters
+        sizes = len(generator.table), len(generator.profile.styles), self.shared.filters
         self.classifier = StyleClassifier(*sizes).to(generator.device)
         self.learners["classifier"] = Learner(self.classifier, settings)
 
     @property
     def batch(self) -> int:
         """Posts in a batch, which is about equal work on any corpus."""
-        return max(2, round(self.settings.train.batch * self.settings.rival.tokens / self._usual))
+        return max(2, round(self.settings.train.batch * self.shared.tokens / self._usual))
 
     def classifier_phase(self) -> Phase:
-        steps = self.settings.rival.classifier_steps
+        steps = self.shared.classifier_steps
         return Phase("classifier", steps, self.classifier_step, trains_generator=False)
 
     def classifier_step(self, step: Step) -> Losses:
@@ -141,7 +160,7 @@ class Finetuning(Method):
         """A batch of about one length: rough rewrites that fool the classifier, and their posts."""
         posts = self.training_set.draw(_POOL * self.batch, rng)
         pool = [self._noised(post, rng) for post in posts]
-        pool = self.confident(pool, self.settings.rival.pair_confidence) or pool
+        pool = self.confident(pool, _PAIR_CONFIDENCE) or pool
         bands = max(1, len(pool) // self.batch)
         pool = sorted(pool[: bands * self.batch], key=lambda p: len(p.source) + len(p.answer))
         return pool[self.batch * rng.randrange(bands) :][: self.batch]
@@ -173,7 +192,7 @@ class Finetuning(Method):
     def reinforce(self, rewards: Tensor | Sequence[float], per_token: Tensor) -> Tensor:
         """-reward * mean log p of the output, averaged over the batch."""
         gains = torch.as_tensor(rewards).to(per_token)
-        if self.settings.rival.centred_rewards:
+        if self.shared.centres_rewards:
             gains = gains - gains.mean()
         return -(gains * per_token).mean()
 

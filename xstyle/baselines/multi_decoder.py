@@ -15,6 +15,7 @@ from xstyle.training.profile import Profile
 from xstyle.training.training_set import TrainingSet
 
 _CLASSIFIER_WIDTH = 256
+_ENTROPY_WEIGHT = 20.0  # the authors have 1
 _CODE_SHARE = 0.8  # of CrossAlignment's code, which noise on the input already blurs
 
 
@@ -77,6 +78,6 @@ class MultiDecoder(RecurrentMethod):
         nll = self.nll(torch.cat(outputs), torch.cat(targets), len(posts))
         belief = self.classifier(codes).log_softmax(dim=-1)
         entropy = -(belief.exp() * belief).sum(dim=-1).mean()
-        loss = nll - baseline.entropy_weight * entropy
+        loss = nll - _ENTROPY_WEIGHT * entropy
         self.learners["generator"].descend(loss, baseline.rate, step)
         return {"self": nll.item(), "discriminator": mistakes.item(), "entropy": entropy.item()}

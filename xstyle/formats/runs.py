@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from xstyle.settings import REMOVED, Settings
+from xstyle.settings import Settings
 
 # A planted corpus from before these knobs is the one that has them all at 0.
 _WITHOUT_KNOBS = {f"data.{knob}": 0 for knob in ("context", "drift", "rarity", "distractors")}
@@ -12,22 +12,20 @@ _RENAMED = {"aids.copy_gate": "aids.pointer"}
 
 def stored_settings(manifest: Mapping[str, Any]) -> Settings:
     """The run's settings that still exist."""
-    stored, known = implied_overrides(manifest) | manifest["settings"], Settings().flat()
-    return Settings().updated({name: stored[name] for name in stored if name in known})
+    return Settings.from_stored(implied_overrides(manifest) | manifest["settings"])
 
 
 def stored_overrides(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """The run's overrides, as a system that is added today can take them."""
     stored = manifest["identity"]["overrides"]
     renamed = {_RENAMED.get(name, name): value for name, value in stored.items()}
-    return implied_overrides(manifest) | {
-        name: renamed[name] for name in renamed if name not in REMOVED
-    }
+    known = Settings().flat()
+    return implied_overrides(manifest) | {name: renamed[name] for name in renamed if name in known}
 
 
 def lost_overrides(manifest: Mapping[str, Any]) -> list[str]:
     """The run's overrides that no longer have any effect."""
-    return sorted({*manifest["identity"]["overrides"]} & {*REMOVED} - {*_RENAMED})
+    return sorted({*manifest["identity"]["overrides"]} - {*Settings().flat(), *_RENAMED})
 
 
 def implied_overrides(manifest: Mapping[str, Any]) -> dict[str, Any]:

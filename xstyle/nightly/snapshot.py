@@ -153,7 +153,7 @@ def headline_cases(folder: RunFolder, system: str, seeds: Collection[int | None]
 def differences(old: Manifest, new: Manifest) -> dict[str, list[str]]:
     found = {
         "data": _changes(*(_data(manifest) for manifest in (old, new))),
-        "settings": _changes(*(_settings(manifest) for manifest in (old, new))),
+        "settings": _changes(_settings(old, new), _settings(new, old)),
         "code": _code(old, new),
         "packages": _changes(old["packages"], new["packages"]),
         "machine": _changes(old["machine"], new["machine"]),
@@ -202,10 +202,14 @@ def _data(manifest: Manifest) -> dict[str, Any]:
     return {"checksum": data["checksum"], "styles": ", ".join(data["styles"]), **sizes}
 
 
-def _settings(manifest: Manifest) -> dict[str, Any]:
-    """A reference withholds the settings that name people. Their effect shows in the data."""
+def _settings(manifest: Manifest, other: Manifest) -> dict[str, Any]:
+    """A reference withholds the settings that name people. Their effect shows in the data.
+
+    A setting that the other run's release lacks is no difference, unless the user set it.
+    """
     identity, settings = manifest["identity"], manifest["settings"]
-    values = {name: value for name, value in settings.items() if name not in NAMING_SETTINGS}
+    compared = {*other["settings"], *identity["overrides"]} - {*NAMING_SETTINGS}
+    values = {name: value for name, value in settings.items() if name in compared}
     return {"preset": identity["preset"], "starting model": identity["start_from"], **values}
 
 

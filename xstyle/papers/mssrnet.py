@@ -24,6 +24,8 @@ from xstyle.training.training_set import TrainingSet
 
 # Sec. 3.1: the style generator, the content encoder and the decoder
 
+_PENALTY_WEIGHT = 10.0  # on the critics' gradients, as in Gulrajani et al. (2017)
+
 
 class StyleGenerator(nn.Module):
     """A style vector for each token (Eq. 1).
@@ -210,7 +212,7 @@ class MSSRNet(Method):
     later_settings = (
         *("train.critic_", "train.steps", "train.rate", "train.generator_updates", "train.adapt_"),
         *("train.self_weight", "train.style_weight", "train.cycle_weight"),
-        *("mssrnet.reconstruction_updates", "mssrnet.polarity_weight", "mssrnet.penalty"),
+        *("mssrnet.reconstruction_updates", "mssrnet.polarity_weight"),
         *("mssrnet.text_critic_weight", "mssrnet.style_critic_weight"),
     )
 
@@ -346,7 +348,7 @@ class MSSRNet(Method):
     def critic_step(self, step: Step) -> Losses:
         """Line 8."""
         style, text = self.critic_games(self.batch(step.rng))
-        loss = self.settings.mssrnet.penalty * (style.penalty + text.penalty) - style.gap - text.gap
+        loss = _PENALTY_WEIGHT * (style.penalty + text.penalty) - style.gap - text.gap
         self.learners["critics"].descend(loss, self.settings.train.critic_rate, step)
         return {"style gap": style.gap.item(), "text gap": text.gap.item()}
 

@@ -94,6 +94,7 @@ _USUAL_WORDS, _LONG_WORDS, _CUT_WORDS = 28, 80, 75  # the longest source, of eac
 _LONG_SHARE, _NO_HISTORY = 0.06, 0.06
 _HABIT = 0.25  # of a history's posts: a rarer hashtag belongs to a topic
 _WHOLE = 0.85  # of a source's words: a target with fewer has left something out
+_CROSS_POST_SHARE = 0.2  # of the training examples, at most
 _MOST_USES = 4  # of a cross-post, in a whole training
 _VOICE_WORDS = slice(300, 6000)  # of the vocabulary
 
@@ -128,7 +129,7 @@ class Examples:
         self.cross_posts = [pair for two in find_cross_posts(posts) for pair in self._aligned(*two)]
         drawn = settings.train.steps * settings.train.batch
         self._cross_share = min(
-            settings.plus.cross_posts, _MOST_USES * len(self.cross_posts) / max(1, drawn)
+            _CROSS_POST_SHARE, _MOST_USES * len(self.cross_posts) / max(1, drawn)
         )
 
     def draw(self, rng: Random) -> Pair:

@@ -20,7 +20,7 @@ from xstyle.corpus.examples import Answer, Request
 from xstyle.corpus.rewrite import Rewrite
 from xstyle.errors import InputError
 from xstyle.files import read_folder
-from xstyle.settings import ADDRESS, REMOVED, Settings, without_address
+from xstyle.settings import ADDRESS, Settings
 from xstyle.systems.table import (
     GUARD_MODULE,
     OWN,
@@ -275,9 +275,8 @@ class Model:
                     "give its file, still under that name, with --method (in Python, "
                     "xstyle.load_model's method=), or else upgrade"
                 )
-            stored = without_address(header["settings"])
-            settings = Settings().updated({k: stored[k] for k in stored if k not in REMOVED})
-            settings.checked()
+            stored = dict(header["settings"])
+            settings = Settings.from_stored(stored).checked()
         _check_code(system, header.get("code"), where)
         method = method_class(system)  # a user's file fails as itself
         with _reading(where, "vocabulary.json"):

@@ -168,7 +168,7 @@ class Learner:
         if not (loss.isfinite() and size.isfinite()):
             raise TrainingError(
                 "the loss or its gradient is not a number: lower train.warm_rate and train.rate, "
-                "or for a baseline or a rival, the rates under baseline. or rival."
+                "or for a baseline, baseline.rate or rival.rate_factor"
             )
         self.optimiser.step()
 
