@@ -12,13 +12,12 @@ import torch
 from torch import nn
 
 from tests.trained import train_model
-from xstyle.baselines.cross_alignment import gumbel_softmax, shuffled
+from xstyle.baselines.adversarial import gumbel_softmax, shuffled
 from xstyle.baselines.deletion import MarkerBank, MarkerTable, StyleModels, as_grams
+from xstyle.baselines.networks import GRU, Decoder, Packing, TextCNN, WordTable, beam_search
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import END, START, Example, Request
 from xstyle.errors import InputError
-from xstyle.layers.convolutions import ConvolutionalScorer
-from xstyle.layers.recurrent import GRU, Decoder, Packing, WordTable, beam_search
 from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model, build
 from xstyle.training.method import Step
@@ -81,12 +80,12 @@ def test_gru_matches_torchs_in_states_and_gradients():
     theirs.weight_hh_l0 = ours.recur.weight
     nn.init.zeros_(theirs.bias_hh_l0)
     lengths = torch.tensor([2, 5, 1, 5, 3])
-    is_real = torch.arange(5) < lengths[:, None]
+    mask = torch.arange(5) < lengths[:, None]
     inputs = torch.randn(5, 5, 3, dtype=torch.double, requires_grad=True)
     first = torch.randn(5, 4, dtype=torch.double, requires_grad=True)
-    packing = Packing.of(is_real)
+    packing = Packing.of(mask)
     packed = ours(ours.drive(packing.pack(inputs)), first, packing)
-    expected = theirs(inputs, first[None])[0] * is_real[..., None]
+    expected = theirs(inputs, first[None])[0] * mask[..., None]
     torch.testing.assert_close(packing.unpack(packed), expected)
     torch.testing.assert_close(packed[packing.last], expected[range(5), lengths - 1])
     wanted, weights = [inputs, first, *ours.parameters()], torch.randn_like(expected)
@@ -141,7 +140,7 @@ def test_the_stack_start_copies_before_any_training(reviews):
 
 
 def test_the_discriminator_is_five_convolutions_and_ignores_padding():
-    discriminator, states = ConvolutionalScorer(4, 3), torch.randn(1, 6, 4)
+    discriminator, states = TextCNN(4, 3), torch.randn(1, 6, 4)
     nn.init.zeros_(discriminator.taps.bias)
     kernels = discriminator.taps.weight.view(15, 3, 4).split([1, 2, 3, 4, 5])
     maps = [

@@ -8,9 +8,8 @@ import pytest
 import torch
 
 from tests.trained import train_model
-from xstyle.baselines.bartm import sentence_bleu
 from xstyle.baselines.dgst import overwritten
-from xstyle.baselines.dirr import length_penalty
+from xstyle.baselines.finetuning import length_penalty, sentence_bleu
 from xstyle.baselines.pretrained import Spellings
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import UNKNOWN, Example, Request

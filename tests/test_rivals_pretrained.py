@@ -10,8 +10,7 @@ import torch
 import transformers
 
 from tests.trained import train_model
-from xstyle.baselines.dirr import length_penalty
-from xstyle.baselines.finetuning import Pair
+from xstyle.baselines.finetuning import Pair, length_penalty
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example, Request
 from xstyle.errors import InputError
@@ -160,7 +159,7 @@ def test_a_checkpoint_from_the_last_stage_resumes_exactly(system, folders):
     first, second = (method_of(system, folders, **lenient) for _ in range(2))
     for phase in first.phases():
         phase.run(Step(Random(0), 0.0))
-    assert TrainingState(second.learners).restore(TrainingState(first.learners).to_bytes())
+    assert TrainingState(second.optimisers).restore(TrainingState(first.optimisers).to_bytes())
     figures = []
     for method in (first, second):
         torch.manual_seed(1)
@@ -191,7 +190,7 @@ def test_dirr_rewards_and_the_gradient_of_its_soft_outputs(folders):
     assert changed < length_penalty(len(post), len(other)) - 0.01
     for number in range(15):
         loss = method.predicted([post]).nll
-        method.learners["language model"].descend(loss, 0.01, Step(Random(number), 0.5))
+        method.optimisers["language model"].descend(loss, 0.01, Step(Random(number), 0.5))
     assert method.fluency_rewards([Pair(post[::-1], post, 0, 1)]) > 1
     method.style_logits(method.follow(pairs), pairs).sum().backward()
     assert method.generator.style_vectors.grad.any(dim=1).tolist() == [False, True, True]

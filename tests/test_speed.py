@@ -30,11 +30,11 @@ def reading(untrained, planted):
 def test_the_uncached_rival_gives_our_soft_words_and_gradients(reading):
     generator, items = reading("persona", **{"aids.pointer": False})
     source, found = generator.texts([item.source for item in items]), []
-    for soft in (TextDecoder.soft, training.soft_without_cache):
+    for soft in (TextDecoder.soft_decode, training.soft_without_cache):
         memory = generator.encode(source, generator.condition(items))
-        words, is_real = soft(generator.decoder, memory, source)
+        words, mask = soft(generator.decoder, memory, source)
         (slope,) = torch.autograd.grad(words.written.square().sum(), generator.style_tokens.weight)
-        found.append((words.written, is_real, slope))
+        found.append((words.written, mask, slope))
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
 
 

@@ -81,7 +81,7 @@ def sequences():
     """Make random vectors, in rows of the given lengths."""
 
     def make(*lengths):
-        is_real = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
-        return Sequences(torch.randn(*is_real.shape, 8), is_real)
+        mask = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+        return Sequences(torch.randn(*mask.shape, 8), mask)
 
     return make

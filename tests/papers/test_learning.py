@@ -65,7 +65,7 @@ def test_the_warm_start_is_not_chosen_even_if_it_scores_best(
         return {"dev merit": 1 / len(seen)}
 
     monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path))
-    monkeypatch.setattr("xstyle.training.method.Guide.check", check)
+    monkeypatch.setattr("xstyle.training.method.StyleValidator.check", check)
     settings = tiny_settings(system, **BRIEF, **{"train.checks": 3})
     trained = train_model(system, toy, settings, 0, progress=False)
     assert (len(seen), trained.chosen_step) == (6, first_round)

@@ -9,10 +9,11 @@ import torch
 from tests.trained import train_model
 from xstyle.errors import InputError
 from xstyle.layers.tensors import Texts
-from xstyle.papers.mssrnet import Game
+from xstyle.papers.mssrnet import CriticTerms
 from xstyle.presets import PRESETS
 from xstyle.systems import table
 from xstyle.systems.table import method_class, name_of
+from xstyle.training.loop import take_step
 from xstyle.training.method import Step
 
 PERSONA = {"embedding", "style_tokens", "post_encoder", "history_encoder", "bi_attention"}
@@ -78,7 +79,7 @@ def test_a_loss_passes_through_the_soft_rewrite(tiny, aids, loss):
 def test_mssrnets_losses_reach_their_own_weights(tiny, aids):
     _, method = tiny("mssrnet", **aids)
     batch, weights = method.batch(Random(1)), list(all_weights(method))
-    transfers, (style, text) = method.transfers(batch), method.critic_games(batch)
+    transfers, (style, text) = method.transfers(batch), method.critic_terms(batch)
     for loss, expected in [
         (method.self_loss(batch), MSSRNET),
         (style.gap, {"style"}),
@@ -122,7 +123,9 @@ def without(method, loss):
     def nothing(self, *given):
         value = getattr(method, loss)(self, *given)
         is_games = isinstance(value, tuple)
-        return [Game(0 * gap, 0 * penalty) for gap, penalty in value] if is_games else 0 * value
+        return (
+            [CriticTerms(0 * gap, 0 * penalty) for gap, penalty in value] if is_games else 0 * value
+        )
 
     return type("Without", (method,), {loss: nothing})
 
@@ -134,7 +137,7 @@ def without(method, loss):
         ("persona", "classifier_loss self_loss style_loss cycle_loss"),
         (
             "mssrnet",
-            "self_loss critic_games style_critic_loss text_critic_loss imitation_loss "
+            "self_loss critic_terms style_critic_loss text_critic_loss imitation_loss "
             "style_polarity_loss text_polarity_loss",
         ),
     ],
@@ -147,7 +150,7 @@ def test_overriding_a_loss_changes_the_generators_training(tiny, preset, system,
         torch.manual_seed(0)
         generator = deepcopy(model.generator)
         adversarial = kind(generator, method.training_set, method.settings).phases()[-1]
-        adversarial.take(generator, Random(1), 0.5)
+        take_step(adversarial, generator, Random(1), 0.5)
         return torch.nn.utils.parameters_to_vector(generator.parameters())
 
     usual = trained(type(method))

@@ -11,9 +11,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from xstyle.layers.tensors import END, PAD, UNKNOWN, Texts
+from xstyle.corpus.examples import END, PAD, UNKNOWN
+from xstyle.layers.tensors import Texts
 from xstyle.layers.transformer import Sequences
-from xstyle.papers.mssrnet import AttentionPooling, Batch, Fusion, StyleCritic, play
+from xstyle.papers.mssrnet import AttentionPooling, Batch, Fusion, StyleCritic, wasserstein_terms
 from xstyle.presets import UNAIDED
 from xstyle.training.generator import Condition, Item
 from xstyle.training.method import Step
@@ -43,7 +44,7 @@ def pooled(vectors, query):
 def test_eqs_1_to_3_encode_style_and_content_apart_and_then_join_them(tiny):
     generator = tiny("mssrnet")[0].generator
     source, styles = generator.texts(POSTS[:1]), generator.style_generator
-    embedded = generator.embedding.read(source)
+    embedded = generator.embedding.sequences(source)
     joined = torch.cat([styles.style_tokens.weight[None, 1:], embedded.vectors], dim=1)
     s_y = styles.encoder(Sequences(joined, torch.ones(1, 7, dtype=torch.bool))).vectors[:, 1:]
     c = generator.content_encoder(embedded).vectors
@@ -54,10 +55,10 @@ def test_eqs_1_to_3_encode_style_and_content_apart_and_then_join_them(tiny):
 
 
 def test_eq_3_worked_by_hand():
-    fusion, is_real = Fusion(2), torch.tensor([[True]])
+    fusion, mask = Fusion(2), torch.tensor([[True]])
     fusion.content.weight.data = torch.tensor([[1.0, 0], [0, 2]])
     fusion.style.weight.data = torch.tensor([[0.0, 1], [3, 0]])
-    content, style = (Sequences(torch.tensor([[v]]), is_real) for v in ([1.0, 2], [10.0, 20]))
+    content, style = (Sequences(torch.tensor([[v]]), mask) for v in ([1.0, 2], [10.0, 20]))
     assert fusion(content, style).vectors.tolist() == [[[21, 34]]]
 
 
@@ -73,7 +74,7 @@ def test_eqs_6_to_8_and_11_encode_pool_and_score_whatever_the_padding(tiny):
     model, method = tiny("mssrnet")
     for network in (method.teacher, method.critics.text):
         nn.init.normal_(network.pooling.query)
-        states = network.encoder(network.embedding.read(model.generator.texts(POSTS[1:])))
+        states = network.encoder(network.embedding.sequences(model.generator.texts(POSTS[1:])))
         w, b = network.output.parameters()
         expected = w @ pooled(states.vectors[0], network.pooling.query) + b
         assert_close(network(model.generator.texts(POSTS))[1], expected)
@@ -108,17 +109,19 @@ def test_eq_12_hides_a_tenth_of_the_words_and_no_mark(tiny):
 
 
 def test_eq_13_and_the_penalty_of_a_linear_critic_worked_by_hand():
-    weights, is_real = torch.tensor([[0.0, 3.0], [0.0, 4.0]]), torch.ones(1, 2, dtype=torch.bool)
-    real, fake = Sequences(torch.ones(1, 2, 2), is_real), Sequences(torch.zeros(1, 2, 2), is_real)
-    game = play(lambda z: z.vectors.sum(dim=1) @ weights, real, fake, torch.tensor([1]))
+    weights, mask = torch.tensor([[0.0, 3.0], [0.0, 4.0]]), torch.ones(1, 2, dtype=torch.bool)
+    real, fake = Sequences(torch.ones(1, 2, 2), mask), Sequences(torch.zeros(1, 2, 2), mask)
+    game = wasserstein_terms(
+        lambda z: z.vectors.sum(dim=1) @ weights, real, fake, torch.tensor([1])
+    )
     assert (float(game.gap), float(game.penalty)) == pytest.approx((14, (5 - 1) ** 2))
 
 
 def test_the_penalty_is_taken_evenly_between_real_and_fake():
     """z^2 / 2 has the slope z. From 1 to 3, the mean of (z - 1)^2 is 4/3."""
-    is_real, styles = torch.ones(4000, 1, dtype=torch.bool), torch.zeros(4000, dtype=torch.long)
-    real, fake = (Sequences(torch.full((4000, 1, 1), z), is_real) for z in (1.0, 3.0))
-    game = play(lambda z: z.vectors[:, 0] ** 2 / 2, real, fake, styles)
+    mask, styles = torch.ones(4000, 1, dtype=torch.bool), torch.zeros(4000, dtype=torch.long)
+    real, fake = (Sequences(torch.full((4000, 1, 1), z), mask) for z in (1.0, 3.0))
+    game = wasserstein_terms(lambda z: z.vectors[:, 0] ** 2 / 2, real, fake, styles)
     assert game.penalty.item() == pytest.approx(4 / 3, abs=0.06)
 
 
@@ -127,17 +130,17 @@ def test_in_eq_13_the_teacher_and_real_texts_are_real_and_the_generator_is_fake(
     batch, critics = batch_of(method), method.critics
     taught = method.teacher.states(Texts.of(batch.posts))
     vectors = critics.style(taught) - critics.style(method.style_vectors(batch, batch.styles))
-    texts = critics.text(Texts.of(batch.peers)) - critics.text(method.transfers(batch))
-    style, text = method.critic_games(batch)
+    texts = critics.text(Texts.of(batch.real_targets)) - critics.text(method.transfers(batch))
+    style, text = method.critic_terms(batch)
     assert_close((style.gap, text.gap), (vectors[:, 0].mean(), texts[:, 1].mean()))
 
 
 def test_the_critics_widen_the_gap_and_the_generator_raises_the_targets_score(tiny):
     _, method = tiny("mssrnet")
     batch, totals = batch_of(method), []
-    games = method.critic_games(batch)
-    method.critic_games = lambda _: games
-    method.learners["critics"].descend = lambda loss, *_: totals.append(loss)
+    games = method.critic_terms(batch)
+    method.critic_terms = lambda _: games
+    method.optimisers["critics"].descend = lambda loss, *_: totals.append(loss)
     method.critic_step(Step(Random(0), 0.5))
     assert_close(totals, [sum(10 * game.penalty - game.gap for game in games)])
     always(method.critics.style.output, 2.0, 3.0)
@@ -150,7 +153,7 @@ def test_eq_14_is_the_mean_squared_error_over_real_tokens(tiny):
     model, method = tiny("mssrnet")
     generator, errors = model.generator, []
     for text in (generator.texts([post]) for post in POSTS):
-        s_y = generator.style_generator(generator.embedding.read(text), torch.tensor([0]))
+        s_y = generator.style_generator(generator.embedding.sequences(text), torch.tensor([0]))
         errors.append((s_y.vectors - method.teacher.states(text).vectors).flatten())
     assert_close(method.imitation_loss(batch_of(method)), torch.cat(errors).square().mean())
 
@@ -169,7 +172,7 @@ def test_a_batch_asks_for_another_style_and_has_real_texts_of_it(tiny, toy):
     model, method = tiny("mssrnet", **{"train.batch": 12})
     batch, encode = method.batch(Random(0)), model.generator.profile.vocabulary.encode
     style_of = {(*encode(post.tokens), END): toy.styles.index(post.style) for post in toy.train}
-    for ids, styles in ((batch.posts, batch.styles), (batch.peers, batch.targets)):
+    for ids, styles in ((batch.posts, batch.styles), (batch.real_targets, batch.targets)):
         assert [style_of[tuple(filter(None, row))] for row in ids.tolist()] == styles.tolist()
     assert (batch.styles != batch.targets).all()
 
@@ -188,7 +191,7 @@ def test_a_round_follows_algorithm_1(untrained, system, preset, expected):
     taken = []
     for name in ("reconstruction_step", "critic_step", "adversarial_step"):
         setattr(method, name, lambda _, name=name: taken.append(name[0]) or {})
-    method.round(Step(Random(0), 0))
+    method.adversarial_round(Step(Random(0), 0))
     assert "".join(taken) == expected
 
 
@@ -212,6 +215,6 @@ def test_preset_paper_builds_the_stated_sizes(untrained):
     stacks = (generator.content_encoder, generator.decoder.decoder, method.teacher.encoder)
     assert [len(stack.layers) for stack in (*stacks, method.critics.text.encoder)] == [6, 6, 3, 1]
     assert generator.content_encoder.layers[0].feed_forward[1].weight.shape == (512, 256)
-    assert method.learners["generator"].optimiser.defaults["betas"] == (0.5, 0.98)
+    assert method.optimisers["generator"].optimiser.defaults["betas"] == (0.5, 0.98)
     aids = {name: on for name, on in model.settings.flat().items() if name.startswith("aids.")}
     assert {name: on for name, on in aids.items() if on} == {"aids.author_run": 1}

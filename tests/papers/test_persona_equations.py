@@ -11,8 +11,9 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from xstyle.layers.tensors import END, Texts
-from xstyle.layers.transformer import MultiHeadAttention, Sequences, Shape
+from xstyle.corpus.examples import END
+from xstyle.layers.tensors import Texts
+from xstyle.layers.transformer import MultiHeadAttention, Sequences, TransformerConfig
 from xstyle.papers.persona import BiAttention, HistoryEncoder, RoutedLayer, RoutingGate
 from xstyle.presets import UNAIDED
 from xstyle.training.generator import Item
@@ -25,7 +26,7 @@ def torch_attention(ours, queries, attended):
     theirs.in_proj_weight.data = torch.cat([ours.query.weight, ours.key.weight, ours.value.weight])
     theirs.in_proj_bias.data = torch.cat([ours.query.bias, torch.zeros(8), ours.value.bias])
     theirs.out_proj = ours.merge
-    return theirs(queries, attended.vectors, attended.vectors, ~attended.is_real)
+    return theirs(queries, attended.vectors, attended.vectors, ~attended.mask)
 
 
 def always(output, *probabilities):
@@ -64,7 +65,7 @@ def test_eqs_5_to_7_worked_by_hand():
     for name, weight in attention.named_parameters():
         (nn.init.eye_ if name.endswith("weight") else nn.init.zeros_)(weight)
     posts = torch.tensor([[[1.0, 4, 0, 0], [0, 8, 0, 0], [9, 9, 9, 9]]])
-    history = attention.read(Sequences(posts, torch.tensor([[True, True, False]])))
+    history = attention.keys_values(Sequences(posts, torch.tensor([[True, True, False]])))
     word = torch.tensor([[[2 * math.log(3), 0, 0, 0]]])
     assert attention(word, history)[0, 0].tolist() == pytest.approx([0.75, 5, 0, 0])
 
@@ -72,8 +73,8 @@ def test_eqs_5_to_7_worked_by_hand():
 def test_eqs_5_to_7_in_several_heads_are_torchs_attention(sequences):
     ours, queries, attended = MultiHeadAttention(8, 2), torch.randn(2, 3, 8), sequences(5, 2)
     expected, weights = torch_attention(ours, queries, attended)
-    assert_close(ours(queries, ours.read(attended)), expected)
-    assert_close(ours.weights(queries, ours.read(attended)).mean(dim=1), weights)
+    assert_close(ours(queries, ours.keys_values(attended)), expected)
+    assert_close(ours.weights(queries, ours.keys_values(attended)).mean(dim=1), weights)
 
 
 @pytest.mark.parametrize("post_aware", [True, False])
@@ -90,7 +91,7 @@ def test_eqs_8_and_9_each_add_to_their_own_side(sequences, post_aware, history_a
 
 @pytest.mark.parametrize("gated", [True, False])
 def test_eqs_11_to_14_mix_two_residual_routes(sequences, gated):
-    layer = RoutedLayer(Shape(8, 1, 2, 8), gated=gated)
+    layer = RoutedLayer(TransformerConfig(8, 1, 2, 8), gated=gated)
     states, v_p, v_h = torch.randn(2, 3, 8), sequences(4, 2), sequences(1, 3)
     o_p = states + torch_attention(layer.post_route, layer.route_norm(states), v_p)[0]
     o_h = states + torch_attention(layer.history_route, layer.route_norm(states), v_h)[0]
@@ -99,7 +100,7 @@ def test_eqs_11_to_14_mix_two_residual_routes(sequences, gated):
         w, b = layer.gate.linear.parameters()
         alpha = 1 / (1 + torch.exp(-(o_p @ w[:, :8].T + o_h @ w[:, 8:].T + b)))
         expected = alpha * o_p + (1 - alpha) * o_h
-    cache = layer.begin(v_p, v_h)
+    cache = layer.init_cache(v_p, v_h)
     assert_close(layer.attend(states, cache.post, cache.history), expected)
 
 
@@ -117,7 +118,7 @@ def blog_batch(toy):
 
     def make(method):
         posts = [post for post in toy.train if post.style == "blog"][4:8]
-        method.training_set.draw_alike = lambda *_: posts
+        method.training_set.draw_bucket = lambda *_: posts
         return method.batch(Random(0))
 
     return make
@@ -169,7 +170,7 @@ def test_the_generator_descends_the_weighted_sum_of_its_three_losses(tiny):
     weights = {"train.self_weight": 2, "train.style_weight": 3, "train.cycle_weight": 5}
     _, method = tiny("persona", **weights)
     totals = []
-    method.learners["generator"].descend = lambda loss, *_: totals.append(loss.item())
+    method.optimisers["generator"].descend = lambda loss, *_: totals.append(loss.item())
     each = method.generator_step(Step(Random(0), 0.5))
     assert totals == pytest.approx([2 * each["self"] + 3 * each["style"] + 5 * each["cycle"]])
 
@@ -179,5 +180,5 @@ def test_a_round_trains_the_classifier_and_then_the_generator(tiny):
     taken = []
     for name in ("classifier_step", "generator_step"):
         setattr(method, name, lambda _, name=name: taken.append(name[0]) or {})
-    method.round(Step(Random(0), 0))
+    method.adversarial_round(Step(Random(0), 0))
     assert "".join(taken) == "cccgg"

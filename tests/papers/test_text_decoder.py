@@ -17,15 +17,15 @@ from xstyle.layers.tensors import (
     PAD,
     START,
     UNKNOWN,
-    Soft,
+    SoftWords,
     Texts,
-    in_row_order,
+    length_buckets,
     padded,
     probabilities,
-    similar_lengths,
+    restore_order,
     until_end,
 )
-from xstyle.layers.transformer import Decoder, DecoderLayer, Embedding, Sequences, Shape
+from xstyle.layers.transformer import Decoder, DecoderLayer, Embedding, Sequences, TransformerConfig
 from xstyle.papers.persona import RoutedLayer
 
 SIZE, WRITABLE = 11, 8  # with a pointer, the words 6 and 7 are written, and 8 to 10 only copied
@@ -40,7 +40,7 @@ with_and_without_pointer = pytest.mark.parametrize("pointer", [True, False])
 def restless(pointer, seed=0, size=SIZE):
     """A decoder whose random weights both write and copy."""
     torch.manual_seed(seed)
-    stack = Decoder(Shape(8, 2, 2, 8), RoutedLayer)
+    stack = Decoder(TransformerConfig(8, 2, 2, 8), RoutedLayer)
     decoder = TextDecoder(Embedding(size, 8), stack, words=2, tied=pointer, pointer=pointer)
     for weight in decoder.parameters():
         weight.data += 0.2 * torch.randn_like(weight)
@@ -53,10 +53,10 @@ def ids(rows):
 
 def encoded(decoder, source):
     """A memory with one leading vector, in which each row follows from its own source alone."""
-    post = decoder.embedding.read(source)
+    post = decoder.embedding.sequences(source)
     vectors = torch.cat([post.mean()[:, None], post.vectors], dim=1)
-    is_real = nn.functional.pad(post.is_real, (1, 0), value=True)
-    return Memory(Sequences(vectors, is_real), post)
+    mask = nn.functional.pad(post.mask, (1, 0), value=True)
+    return Memory(Sequences(vectors, mask), post)
 
 
 def likelihoods(decoder, sources, outputs):
@@ -67,7 +67,7 @@ def likelihoods(decoder, sources, outputs):
 def searched(decoder, sources, width):
     """Each output found: its source's row, its words, their places and its score."""
     source = ids(sources)
-    found = decoder.search(encoded(decoder, Texts.of(source)), source, width)
+    found = decoder.beam_search(encoded(decoder, Texts.of(source)), source, width)
     rows = enumerate(zip(*(part.tolist() for part in found), strict=True))
     return [
         (n * len(sources) // len(found.scores), words[: words.index(END)], places, score)
@@ -88,11 +88,11 @@ def dense(words):
 
 @pytest.mark.parametrize("layer", [DecoderLayer, RoutedLayer, partial(RoutedLayer, gated=False)])
 def test_cached_steps_equal_one_pass(sequences, layer):
-    decoder = Decoder(Shape(8, 2, 2, 16), layer)
+    decoder = Decoder(TransformerConfig(8, 2, 2, 16), layer)
     memory, inputs = (sequences(5, 2), sequences(1, 3)), torch.randn(2, 4, 8)
-    caches = decoder.begin(*memory)
+    caches = decoder.init_caches(*memory)
     steps = [decoder(inputs[:, step : step + 1], caches) for step in range(4)]
-    assert_close(torch.cat(steps, dim=1), decoder(inputs, decoder.begin(*memory)))
+    assert_close(torch.cat(steps, dim=1), decoder(inputs, decoder.init_caches(*memory)))
 
 
 @with_and_without_pointer
@@ -101,7 +101,7 @@ def test_cached_steps_equal_one_pass(sequences, layer):
 def test_a_likelihood_is_the_product_of_its_steps(pointer, post, output, seed):
     """Persona, Eq. 10. A word may be written or copied, and rare words share the unknown one."""
     decoder, source = restless(pointer, seed), Texts.of(ids([post]))
-    state, total = decoder.begin(encoded(decoder, source), source, len(output) + 1), 0
+    state, total = decoder.init_caches(encoded(decoder, source), source, len(output) + 1), 0
     rare = [*range(UNKNOWN, 6), *range(WRITABLE, SIZE)] if pointer else []
     for step, (previous, word) in enumerate(zip([START, *output], [*output, END], strict=True)):
         inputs = decoder.embedding.words[previous] * 8**0.5 + decoder.embedding.positions[step]
@@ -167,9 +167,9 @@ def test_soft_words_are_the_dense_distributions_that_they_stand_for(pointer, sou
     """MSSRNet, Eq. 5. The second rewrite copies from the first, as in a cycle."""
     decoder, texts = restless(pointer, seed), Texts.of(ids(sources))
     for _ in range(2):
-        texts = decoder.soft(encoded(decoder, texts), texts)
+        texts = decoder.soft_decode(encoded(decoder, texts), texts)
         whole = dense(texts.words)
-        close(whole.sum(dim=-1), torch.ones(texts.is_real.shape))
+        close(whole.sum(dim=-1), torch.ones(texts.mask.shape))
         assert not whole[..., [PAD, START]].any()
         close(probabilities(texts.words, torch.arange(SIZE).expand(len(sources), -1)), whole)
         close(decoder.embedding(texts.words), whole @ decoder.embedding.words * 8**0.5)
@@ -182,8 +182,8 @@ def test_each_soft_step_reads_the_mean_word_of_the_one_before(pointer, sources, 
     decoder, source = restless(pointer, seed), Texts.of(ids(sources))
     memory, steps = encoded(decoder, source), []
     with decoder.register_forward_hook(lambda *call: steps.append(call[2])):
-        whole = dense(decoder.soft(memory, source).words)
-    state, table = decoder.begin(memory, source, len(steps)), decoder.embedding
+        whole = dense(decoder.soft_decode(memory, source).words)
+    state, table = decoder.init_state(memory, source, len(steps)), decoder.embedding
     read = whole[:, :-1] @ table.words * 8**0.5 + table.positions[1 : len(steps)]
     close(decoder(torch.cat([state.start, read], dim=1), state), torch.cat(steps, dim=1))
 
@@ -191,10 +191,12 @@ def test_each_soft_step_reads_the_mean_word_of_the_one_before(pointer, sources, 
 @with_and_without_pointer
 def test_a_soft_source_that_is_certain_scores_as_its_words_do(pointer):
     decoder, words = restless(pointer), ids([[6, 9, 7], [10]])
-    certain = Soft(dense(words), torch.zeros(2, 4, 0), words)
+    certain = SoftWords(dense(words), torch.zeros(2, 4, 0), words)
     hard, soft = Texts.of(words), Texts(certain, words != PAD)
     target = ids([[9, 7], [10, 6, 6]])
-    close(*(decoder.free_log_likelihood(encoded(decoder, t), t, target) for t in (hard, soft)))
+    close(
+        *(decoder.free_running_log_likelihood(encoded(decoder, t), t, target) for t in (hard, soft))
+    )
 
 
 def test_a_soft_text_stops_where_the_end_mark_is_first_likeliest():
@@ -203,12 +205,12 @@ def test_a_soft_text_stops_where_the_end_mark_is_first_likeliest():
     written[0, :, END] = torch.tensor([0.1, 0.2, 0.3, 0.0])
     written[0, :, 6] = torch.tensor([0.9, 0.0, 0.4, 1.0])
     copied = torch.tensor([[[0, 0], [0.8, 0], [0, 0.3], [0, 0]]])
-    assert until_end(Soft(written, copied, ids([[9]]))).tolist() == [[True, True, True, False]]
+    assert until_end(SoftWords(written, copied, ids([[9]]))).tolist() == [[True, True, True, False]]
 
 
 @given(st.lists(st.integers(0, 99), min_size=1, max_size=40), st.integers(0, 200))
 def test_grouping_by_length_loses_and_moves_no_row(lengths, waste):
-    groups = list(similar_lengths(lengths, waste, most=7))
+    groups = list(length_buckets(lengths, waste, most=7))
     results = [torch.tensor([lengths[row] for row in group]) for group in groups]
-    assert in_row_order(groups, results).tolist() == lengths
+    assert restore_order(groups, results).tolist() == lengths
     assert max(map(len, groups)) <= 7

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from xstyle.corpus.examples import Request
-from xstyle.layers.tensors import rows_of
+from xstyle.layers.tensors import select_rows
 from xstyle.systems.table import SYSTEMS
 from xstyle.training.generator import Item
 
@@ -83,7 +83,7 @@ def test_mssrnets_style_reaches_the_output_only_through_the_style_generator(tiny
     generator, items = tiny("mssrnet", **aids)[0].generator, [Item(POST, 0), Item(POST, 1)]
     assert differ(*generator.log_likelihood(items, [POST] * 2))
     first = torch.tensor([0, 0])
-    generator.style_generator.register_forward_hook(lambda *call: rows_of(call[2], first))
+    generator.style_generator.register_forward_hook(lambda *call: select_rows(call[2], first))
     assert not differ(*generator.log_likelihood(items, [POST] * 2))
 
 

@@ -15,7 +15,8 @@ from xstyle.metrics.meaning import MODELS
 from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model
 from xstyle.systems.transfer import _DEFAULT as GUARD
-from xstyle.training.backbone import _CHINESE, _DEFAULTS, LowRank
+from xstyle.training.backbone import _CHINESE, _DEFAULTS, LoRALinear
+from xstyle.training.loop import take_step
 
 KINDS = {"persona+": "encoder-decoder", "mssrnet+": "masked"}
 
@@ -26,7 +27,7 @@ def test_no_backbone_or_guard_is_a_judge():
 
 
 def test_a_low_rank_change_worked_by_hand_and_merged():
-    layer = LowRank(nn.Linear(2, 2, bias=False), rank=1)
+    layer = LoRALinear(nn.Linear(2, 2, bias=False), rank=1)
     weights = {"fixed.weight": torch.eye(2), "down": [[1.0, 2.0]], "up": [[3.0], [0.0]]}
     layer.load_state_dict({name: torch.as_tensor(value) for name, value in weights.items()})
     assert layer(torch.ones(2)).tolist() == [10, 1]
@@ -44,7 +45,7 @@ def test_only_what_is_trained_is_saved_and_the_backbone_is_named(
     model, method = untrained(system, **{"plus.backbone": str(folder)})
     fixed = {n: p.clone() for n, p in model.generator.named_parameters() if not p.requires_grad}
     for number in range(2):
-        method.phases()[-1].take(model.generator, Random(number), 0.5)
+        take_step(method.phases()[-1], model.generator, Random(number), 0.5)
     now, files = dict(model.generator.named_parameters()), model.to_files()
     assert fixed and all(torch.equal(now[name], fixed[name]) for name in fixed)
     saved = safetensors.torch.load(files["weights.safetensors"])

@@ -13,6 +13,7 @@ from xstyle.corpus.examples import Request
 from xstyle.plus.bart import Output
 from xstyle.plus.history import Lexicon, Pieces, Recurring
 from xstyle.systems.model import Model
+from xstyle.training.loop import take_step
 
 LINK = "https://example.com/a?b=URL"
 
@@ -28,7 +29,7 @@ def model(untrained):
     """Trained for long enough to copy some subwords and not others."""
     model, method = untrained("persona+", **{"train.rate": 1e-2, "history.posts": 4})
     for number in range(15):
-        method.phases()[0].take(model.generator, Random(number), 0.3)
+        take_step(method.phases()[0], model.generator, Random(number), 0.3)
     return Model.from_files(model.to_files())
 
 
@@ -99,7 +100,7 @@ def test_recurring_subwords_worked_by_hand():
     rows = zip(*(part[0].tolist() for part in found[:3]), strict=True)
     shares = {(before, token): tuple(row[1:3]) for before, token, row in rows if token != 2}
     assert shares == {(0, 7): (0.5, 0.5), (7, 9): (0.5, 0.25), (8, 9): (0.5, 0.25)}
-    assert not found.is_real[1].any()
+    assert not found.mask[1].any()
 
 
 @pytest.mark.parametrize(("belief", "share"), [(0.05, 0), (0.3, 0.3), (0.6, 0.6), (0.95, 1)])
@@ -125,7 +126,7 @@ def test_the_dial_runs_from_a_copy_to_edits_that_the_model_doubts(model, request
     def edits(strength, belief):
         shares = torch.zeros(20)
         shares[7], shares[9] = 1 - belief, belief
-        with model.generator.dialled(strength):
+        with model.generator.at_strength(strength):
             return model.generator._choose(Output((0, 7, 2), (), ""), shares, 0) == 9
 
     found = [sum(edits(s, b) for b in (0.01, 0.2, 0.7, 0.99)) for s in (0.1, 0.4, 0.5, 1)]

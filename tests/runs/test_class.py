@@ -234,7 +234,7 @@ def test_a_file_that_is_no_method_is_refused(tmp_path, name, code, cause):
     ],
 )
 def test_a_method_gets_its_parents_sizes_whatever_else_it_imports(tmp_path, imports, base, family):
-    borrowed = "from xstyle.baselines.cross_alignment import gumbel_softmax"
+    borrowed = "from xstyle.baselines.adversarial import gumbel_softmax"
     (tmp_path / "mine.py").write_text(f"{borrowed}\n{imports}\nclass Mine({base}): pass")
     assert table.OWN[name_of(tmp_path / "mine.py")].family == family
 
@@ -243,15 +243,15 @@ def test_a_method_gets_its_parents_sizes_whatever_else_it_imports(tmp_path, impo
     ("returned", "remark"),
     [
         ("...", "Not answered"),
-        ("Sequences(vectors, is_real)", "the shapes should be"),
-        ("Sequences(vectors.mean(1, keepdim=True), is_real[:, :1])", "includes the padding"),
-        ("Sequences(vectors[:, :1], is_real[:, :1])", "the mean of its posts"),
-        ("Sequences(vectors[:, :1], is_real[:, :1].float())", "True and False"),
+        ("Sequences(vectors, mask)", "the shapes should be"),
+        ("Sequences(vectors.mean(1, keepdim=True), mask[:, :1])", "includes the padding"),
+        ("Sequences(vectors[:, :1], mask[:, :1])", "the mean of its posts"),
+        ("Sequences(vectors[:, :1], mask[:, :1].float())", "True and False"),
         ("vectors.nothing", "AttributeError"),
     ],
 )
 def test_the_methods_check_tells_what_is_wrong(finished, tmp_path, shown, returned, remark):
-    lines = ["histories(self, *given):", "vectors, is_real = super().histories(*given)"]
+    lines = ["histories(self, *given):", "vectors, mask = super().histories(*given)"]
     body = "\n        ".join([*lines, f"return {returned}  #"])
     code = BACKWARDS.replace("generate(self, items):\n", body)
     (tmp_path / "mine.py").write_text(f"{code}from xstyle.layers.transformer import Sequences\n")

@@ -73,7 +73,9 @@ def test_it_can_be_adapted_saved_and_opened_again(name, monkeypatch):
     ]
     segmentation = original.generator.profile.segmentation
     own = Dataset("own", "own", segmentation, original.styles, True, posts[:2], [], lambda: posts)
-    monkeypatch.setattr("xstyle.training.method.AdaptationGuide.check", lambda *_: {"dev merit": 1})
+    monkeypatch.setattr(
+        "xstyle.training.loop.AdaptationValidator.check", lambda *_: {"dev merit": 1}
+    )
     settings = resolve_settings("smoke", original.system, {"train.adapt_steps": 1})
     adapted = train_model(original.system, own, settings, 0, start_from=original, progress=False)
     reopened = Model.from_files(adapted.model.to_files())

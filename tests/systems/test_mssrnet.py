@@ -9,6 +9,7 @@ import torch
 
 from tests.trained import train_model
 from xstyle.analysis.probes import probe, probes, style_strengths
+from xstyle.baselines.span_noise import SpanNoise
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError
 from xstyle.metrics.evaluator import Evaluator
@@ -19,7 +20,6 @@ from xstyle.runs.plan import load_dataset
 from xstyle.systems.model import Model, build
 from xstyle.training.generator import Item, Script
 from xstyle.training.method import Step
-from xstyle.training.spans import SpanNoise
 
 MOODS = {"glad": ("superb", "lovely"), "sad": ("awful", "dreary"), "shocked": ("wild", "unreal")}
 THINGS = [start + end for start in "bdfgklmn" for end in ("ane", "ilo", "umo")]

@@ -86,7 +86,9 @@ def test_a_model_remembers_little_of_a_stream(trained, monkeypatch):
 
 def test_without_aids_a_round_runs_and_the_model_writes(untrained, planted):
     model, method = untrained(**UNAIDED, **{"train.batch": 4})
-    assert {*method.round(Step(Random(0), 0))} == {*("self", "style", "cycle", "discriminator")}
+    assert {*method.adversarial_round(Step(Random(0), 0))} == {
+        *("self", "style", "cycle", "discriminator")
+    }
     (answer,) = model.rewrite([planted.cases("dev")[0].request])
     assert answer.log_probability < 0
     assert "<unk" not in answer.text

@@ -99,14 +99,14 @@ def probes(model: Model, texts: Sequence[str], styles: Sequence[str]) -> pd.Data
     in the style vectors.
     """
     reading = _read(model, [_tokens(model, text) for text in texts], styles)
-    is_real = reading.content.is_real
-    words = reading.ids[is_real].numpy()
+    mask = reading.content.mask
+    words = reading.ids[mask].numpy()
     common = [word for word, _ in Counter(words.tolist()).most_common(_PROBED_WORDS)]
     probed = np.flatnonzero(np.isin(words, common))[:_PROBED_TOKENS]
     rows = {
         name: (
             probe(space.mean().numpy(), np.array(styles)),
-            probe(space.vectors[is_real].numpy()[probed], words[probed]),
+            probe(space.vectors[mask].numpy()[probed], words[probed]),
         )
         for name, space in (("content vectors", reading.content), ("style vectors", reading.style))
     }
@@ -143,7 +143,7 @@ def _read(model: Model, posts: Sequence[Tokens], styles: Sequence[str]) -> Readi
     generator = _generator(model)
     ids = generator.ids(posts)
     numbers = torch.tensor(list(map(generator.profile.style_number, styles)))
-    source = generator.embedding.read(Texts.of(ids))
+    source = generator.embedding.sequences(Texts.of(ids))
     return Reading(
         ids,
         generator.content_encoder(source),
@@ -204,7 +204,7 @@ def trace(model: Model, request: Request, strength: float | None = None) -> Trac
     generator, item = model.on_tokens, model.item(request)
     if not (has_gate(model) and item.history):
         raise InputError("a trace needs a history, and a model with a routing gate such as persona")
-    with generator.dialled(strength):
+    with generator.at_strength(strength):
         words = generator.generate([item])[0].script.words
     weights: list[Tensor] = []
     alphas: list[Tensor] = []

@@ -23,14 +23,14 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from torch import Tensor, nn
 
+from xstyle.baselines.networks import Decoder, Encoder, start_as_stack
 from xstyle.baselines.recurrent import Candidate, RecurrentGenerator, RecurrentMethod
 from xstyle.corpus.examples import END, SPECIALS, START
-from xstyle.layers.recurrent import Decoder, Encoder, start_as_stack
-from xstyle.layers.tensors import Buffers
 from xstyle.settings import Settings
 from xstyle.training.generator import Tokens
 from xstyle.training.method import Losses, Phase, Step
 from xstyle.training.ngrams import (
+    Buffers,
     Corpus,
     Ids,
     chance_alone,
@@ -161,7 +161,7 @@ _MODEL_TOKENS = 600000  # of each style
 class StyleModels(Buffers):
     """A trigram model of each style, which scores one post at a time.
 
-    The referee's `WordCounts` is the same model, stored as sorted keys to score whole batches.
+    The referee's `TrigramModel` is the same model, stored as sorted keys to score whole batches.
     """
 
     grams: Tensor  # (G, 3), padded
@@ -391,7 +391,9 @@ class Deletion(RecurrentMethod):
         codes = torch.cat([generator.read(contents), attributes], dim=1)
         states, targets, _ = generator.force(generator.decoder, codes, posts)
         loss = self.nll(generator.decoder.output(states), targets, len(posts))
-        self.learners["generator"].descend(loss, self.settings.baseline.rate, step)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(self.settings.baseline.rate, step.progress)
         return {"self": loss.item()}
 
 

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from xstyle.baselines.networks import Decoder, Encoder, start_as_stack
 from xstyle.baselines.recurrent import RecurrentGenerator, RecurrentMethod
+from xstyle.baselines.span_noise import SpanNoise
 from xstyle.corpus.examples import END, PAD, SPECIALS, START
-from xstyle.layers.recurrent import Decoder, Encoder, start_as_stack
 from xstyle.settings import Settings
 from xstyle.training.method import Losses, Phase, Step
 from xstyle.training.ngrams import Ids, joined
 from xstyle.training.profile import Profile
-from xstyle.training.spans import SpanNoise
-from xstyle.training.training_set import TrainingSet, leanings
+from xstyle.training.training_set import TrainingSet, style_log_ratios
 
 _COMMON_WORDS = 500  # in training, a rewrite chooses among these and its batch's words
 _SLACK = 3  # words by which it may outgrow the batch's longest post
@@ -97,14 +97,14 @@ class DGST(RecurrentMethod):
         self._words = range(len(SPECIALS), len(generator.is_free))
         size = len(generator.profile.vocabulary)
         uses = np.stack([np.bincount(joined(own), minlength=size) for own in self.posts])
-        self._leanings = leanings(uses.T).T.tolist()  # by style, then word
+        self._leanings = style_log_ratios(uses.T).T.tolist()  # by style, then word
 
     def phases(self) -> list[Phase]:
         schedule = self.schedule
         return [
             # No dev check: a checkpoint from these two would not be DGST.
-            Phase("joint start", schedule.joint_steps, self.joint_step, trains_generator=False),
-            Phase("warm start", schedule.warm_steps, self.warm_step, trains_generator=False),
+            Phase("joint start", schedule.joint_steps, self.joint_step, validates=False),
+            Phase("warm start", schedule.warm_steps, self.warm_step, validates=False),
             Phase("noisy", schedule.noisy_steps, partial(self.dual_step, schedule.noise)),
             Phase("clean", schedule.clean_steps, partial(self.dual_step, 0.0)),
         ]
@@ -113,7 +113,9 @@ class DGST(RecurrentMethod):
         """Our addition: one generator undoes rough rewrites of all styles, so as to learn once."""
         pairs = [pair for style in range(len(self.posts)) for pair in self.rough(style, step.rng)]
         loss = self.losses(pairs, 0).mean()
-        self.learners["generator"].descend(loss, self.schedule.warm_rate, step)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(self.schedule.warm_rate, step.progress)
         return {"self": loss.item()}
 
     def warm_step(self, step: Step) -> Losses:
@@ -125,18 +127,20 @@ class DGST(RecurrentMethod):
                 generator.decoder_of(style).load_state_dict(generator.decoder_of(0).state_dict())
         losses = [self.losses(self.rough(s, step.rng), s) for s in range(len(self.posts))]
         loss = torch.cat(losses).mean()
-        self.learners["generator"].descend(loss, self.schedule.warm_rate / 2, step)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(self.schedule.warm_rate / 2, step.progress)
         return {"self": loss.item()}
 
-    def rough(self, style: int, chance: Random) -> list[tuple[Ids, Ids]]:
+    def rough(self, style: int, rng: Random) -> list[tuple[Ids, Ids]]:
         """Posts after their rough rewrites: of twice as many, those that lean furthest away."""
         training_set, encode = self.training_set, self.generator.profile.vocabulary.encode
         pairs: list[tuple[Ids, Ids]] = [
             (
-                encode(self._span_noise(post, training_set.other_style(post, chance), chance)),
+                encode(self._span_noise(post, training_set.other_style(post, rng), rng)),
                 encode(post.tokens),
             )
-            for post in chance.choices(self.examples[style], k=2 * self.per_style)
+            for post in rng.choices(self.examples[style], k=2 * self.per_style)
         ]
         pairs.sort(key=lambda pair: sum(map(self._leanings[style].__getitem__, pair[0])))
         return pairs[: self.per_style]
@@ -152,7 +156,9 @@ class DGST(RecurrentMethod):
             pairs = list(zip(sources, posts + posts, strict=True))
             losses.append(self.losses(pairs, style).view(2, -1).mean(dim=1))
         rebuilt, restored = torch.stack(losses).sum(dim=0)
-        self.learners["generator"].descend(rebuilt + restored, self.schedule.rate, step)
+        self.optimiser.zero_grad()
+        (rebuilt + restored).backward()
+        self.optimiser.step(self.schedule.rate, step.progress)
         return {"self": rebuilt.item(), "cycle": restored.item()}
 
     def losses(self, pairs: Sequence[tuple[Ids, Ids]], style: int) -> Tensor:
@@ -171,6 +177,6 @@ class DGST(RecurrentMethod):
         return -packing.unpack(scores).sum(dim=1)
 
 
-def overwritten(post: Ids, share: float, words: Sequence[int], chance: Random) -> Ids:
+def overwritten(post: Ids, share: float, words: Sequence[int], rng: Random) -> Ids:
     """The noise N: about `share` of the places get one of `words`, drawn evenly."""
-    return [chance.choice(words) if chance.random() < share else word for word in post]
+    return [rng.choice(words) if rng.random() < share else word for word in post]

@@ -1,24 +1,25 @@
-"""The small networks that judge DIRR's and BARTM's rewrites in training.
+"""DIRR and BARTM, which fine-tune a pretrained model with rewards."""
 
-What DIRR and BARTM share in training: a style classifier, synthetic pairs and rewards.
-"""
-
+import math
 from collections.abc import Sequence
+from copy import deepcopy
 from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from sacrebleu.metrics import BLEU
 from torch import Tensor, nn
+from torch.nn.functional import softplus
 
-from xstyle.baselines.pretrained import Forced, Ids, PretrainedGenerator
-from xstyle.corpus.examples import PAD, Example
-from xstyle.layers.convolutions import ConvolutionalScorer
+from xstyle.baselines.networks import TextCNN
+from xstyle.baselines.pretrained import BartBackbone, Forced, GPT2Backbone, Ids, PretrainedGenerator
+from xstyle.baselines.span_noise import SpanNoise
+from xstyle.corpus.examples import END, PAD, START, Example
 from xstyle.layers.transformer import Sequences
 from xstyle.settings import Settings
-from xstyle.training.method import Learner, Losses, Method, Phase, Step
-from xstyle.training.spans import SpanNoise
+from xstyle.training.method import Losses, Method, Phase, Step
 from xstyle.training.training_set import TrainingSet
 
 CRITIC_RATE = 3e-3
@@ -59,7 +60,7 @@ class StyleClassifier(Critic):
 
     def __init__(self, subwords: int, styles: int, filters: int) -> None:
         super().__init__(subwords)
-        self.heads = nn.ModuleList(ConvolutionalScorer(_WIDTH, filters) for _ in range(styles))
+        self.heads = nn.ModuleList(TextCNN(_WIDTH, filters) for _ in range(styles))
 
     def forward(self, posts: Sequences) -> Tensor:
         return torch.stack([head(*posts) for head in self.heads], dim=1)
@@ -75,7 +76,7 @@ class Naturalness(Critic):
 
     def forward(self, posts: Sequences) -> Tensor:
         packed = nn.utils.rnn.pack_padded_sequence(
-            posts.vectors, posts.is_real.sum(dim=1).cpu(), batch_first=True, enforce_sorted=False
+            posts.vectors, posts.mask.sum(dim=1).cpu(), batch_first=True, enforce_sorted=False
         )
         _, (last, _) = self.lstm(packed)  # (2, B, H)
         return self.verdict(torch.cat(last.unbind(), dim=1))[:, 0]
@@ -100,6 +101,8 @@ class Pair(NamedTuple):
 class Finetuning(Method):
     """Its first phase trains the classifier."""
 
+    generator: PretrainedGenerator
+
     def __init__(
         self, generator: PretrainedGenerator, training_set: TrainingSet, settings: Settings
     ) -> None:
@@ -112,7 +115,7 @@ class Finetuning(Method):
         super().__init__(generator, training_set, settings)
         sizes = len(generator.table), len(generator.profile.styles), self.shared.filters
         self.classifier = StyleClassifier(*sizes).to(generator.device)
-        self.learners["classifier"] = Learner(self.classifier, settings)
+        self.classifier_optimiser = self.add_optimiser("classifier", self.classifier)
 
     @property
     def batch(self) -> int:
@@ -121,12 +124,14 @@ class Finetuning(Method):
 
     def classifier_phase(self) -> Phase:
         steps = self.shared.classifier_steps
-        return Phase("classifier", steps, self.classifier_step, trains_generator=False)
+        return Phase("classifier", steps, self.classifier_step, validates=False)
 
     def classifier_step(self, step: Step) -> Losses:
         posts = self.training_set.draw(_CLASSIFIER_BATCH, step.rng)
         loss = self.classifier_loss([self._unchanged(post, step.rng) for post in posts])
-        self.learners["classifier"].descend(loss, CRITIC_RATE, step)
+        self.classifier_optimiser.zero_grad()
+        loss.backward()
+        self.classifier_optimiser.step(CRITIC_RATE, step.progress)
         return {"discriminator": loss.item()}
 
     def classifier_loss(self, real: Sequence[Pair]) -> Tensor:
@@ -153,7 +158,7 @@ class Finetuning(Method):
 
     def real(self, rng: Random) -> list[Pair]:
         """A batch of posts, each paired with itself. Its `source_style` is any other."""
-        posts = self.training_set.draw_alike(self.batch, rng)
+        posts = self.training_set.draw_bucket(self.batch, rng)
         return [self._unchanged(post, rng) for post in posts]
 
     def synthetic(self, rng: Random) -> list[Pair]:
@@ -205,3 +210,296 @@ class Finetuning(Method):
         other = self.generator.profile.styles[pair.source_style]
         rough = self._span_noise(post, other, rng)
         return pair._replace(source=self.generator.spell(rough))
+
+
+_CYCLE_STAGE = {"self": 1.0, "style": 1.0, "cycle": 2.0}  # the authors' weights
+_REWARD_STAGE = {"self": 1.0, "style": 2.0, "naturalness": 0.5, "similarity": 20.0, "fluency": 2.0}
+_LATER_CLASSIFIER_RATE = 3e-4  # its batches are small now
+
+
+class DIRRSchedule(NamedTuple):
+    warm_steps: int
+    language_steps: int  # of the GPT-2 that scores fluency
+    cycle_steps: int  # stage 1
+    reward_steps: int  # stage 2
+    warm_rate: float = 1e-3
+    rate: float = 1.5e-4
+    noise: float = 0.9  # the share of the batches that are reconstructed from rough rewrites
+
+
+DIRR_SCHEDULES = {
+    "smoke": DIRRSchedule(4, 2, 2, 2),
+    "planted": DIRRSchedule(150, 20, 20, 20),
+    "laptop": DIRRSchedule(500, 80, 200, 20),
+    "full": DIRRSchedule(4000, 1000, 600, 300, warm_rate=5e-4, rate=5e-5),
+    # The authors stop by dev scores, and tune every weight at a tenth of this rate.
+    "paper": DIRRSchedule(1000, 10000, 10000, 5000, warm_rate=1e-4, rate=1e-4, noise=0),
+}
+
+
+class DIRRGenerator(PretrainedGenerator):
+    backbone_class = GPT2Backbone
+
+
+class DIRR(Finetuning):
+    """Greedy transfers, judged through their distributions by critics and as text by rewards."""
+
+    generator_class = DIRRGenerator
+    warm_phases = 2
+
+    def __init__(
+        self, generator: DIRRGenerator, training_set: TrainingSet, settings: Settings
+    ) -> None:
+        super().__init__(generator, training_set, settings)
+        self.schedule = settings.rival.choose(DIRR_SCHEDULES)
+        self.naturalness = Naturalness(len(generator.table)).to(generator.device)
+        self.language_model = deepcopy(generator.backbone())
+        self.naturalness_optimiser = self.add_optimiser("naturalness", self.naturalness)
+        self.language_model_optimiser = self.add_optimiser("language model", self.language_model)
+
+    def phases(self) -> list[Phase]:
+        schedule = self.schedule
+        return [
+            self.classifier_phase(),
+            # No dev check: a checkpoint from here would not be DIRR.
+            Phase("warm start", schedule.warm_steps, self.warm_step, validates=False),
+            Phase("language model", schedule.language_steps, self.language_step, False),
+            Phase("cycle", schedule.cycle_steps, self.cycle_step),
+            Phase("rewards", schedule.reward_steps, self.reward_step),
+        ]
+
+    def warm_step(self, step: Step) -> Losses:
+        loss = self.reconstruction(step.rng)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(self.schedule.warm_rate, step.progress)
+        return {"self": loss.item()}
+
+    def language_step(self, step: Step) -> Losses:
+        """Train the GPT-2 that judges fluency. It starts from what the generator has learnt."""
+        if not step.progress:
+            self.language_model.load_state_dict(self.generator.backbone().state_dict())
+        loss = self.predicted([pair.answer for pair in self.real(step.rng)]).nll
+        self.language_model_optimiser.zero_grad()
+        loss.backward()
+        self.language_model_optimiser.step(self.schedule.warm_rate, step.progress)
+        return {"language model": loss.item()}
+
+    def cycle_step(self, step: Step) -> Losses:
+        """Stage 1: L_rec + L_cls + 2 L_cycle. The classifier learns in half of the steps."""
+        generator, real = self.generator, self.real(step.rng)
+        transfers = self.transferred(real, generator)
+        forced = self.follow(transfers)
+        posts, soft = [pair.answer for pair in real], forced.soft(generator.table)
+        terms = {
+            "self": self.reconstruction(step.rng),
+            "style": softplus(-self.style_logits(forced, transfers)).mean(),
+            "cycle": generator.force(soft, posts, self.styles(real), forced.menu).nll,
+        }
+        figures = self._descend(terms, _CYCLE_STAGE, step)
+        if step.rng.random() < 0.5:
+            figures |= self._teach_classifier(real, transfers, forced, step)
+        return figures
+
+    def reward_step(self, step: Step) -> Losses:
+        """Stage 2: L_rec + 2 L_cls + 0.5 L_nat + 20 L_sim + 2 L_flu. Both critics learn."""
+        real = self.real(step.rng)
+        transfers = self.transferred(real, self.generator)
+        forced = self.follow(transfers)
+        terms = {
+            "self": self.reconstruction(step.rng),
+            "style": softplus(-self.style_logits(forced, transfers)).mean(),
+            "naturalness": softplus(-self.naturalness(forced.soft(self.naturalness.table))).mean(),
+            "similarity": self.reinforce(self.similarity_rewards(transfers), forced.per_token),
+            "fluency": self.reinforce(self.fluency_rewards(transfers), forced.per_token),
+        }
+        figures = self._descend(terms, _REWARD_STAGE, step)
+        figures |= self._teach_classifier(real, transfers, forced, step)
+        return figures | self._teach_naturalness(real, forced, step)
+
+    def reconstruction(self, rng: Random) -> Tensor:
+        """L_rec. With the aid, most batches are rebuilt from rough rewrites and not as they are."""
+        is_noised = rng.random() < self.schedule.noise
+        return self.supervised(self.synthetic(rng) if is_noised else self.real(rng))
+
+    def style_logits(self, forced: Forced, transfers: Sequence[Pair]) -> Tensor:
+        """The logit of D(y, t) for each transfer's distributions: (B,)."""
+        logits = self.classifier(forced.soft(self.classifier.table))
+        return logits.gather(1, self.styles(transfers)[:, None])[:, 0]
+
+    def similarity_rewards(self, transfers: Sequence[Pair]) -> list[float]:
+        """cos(e(x), e(y)), less for a change of length."""
+        cosines = zip(self.similarities(transfers), transfers, strict=True)
+        return [cosine * length_penalty(len(p.source), len(p.answer)) for cosine, p in cosines]
+
+    @torch.no_grad()
+    def fluency_rewards(self, transfers: Sequence[Pair]) -> Tensor:
+        """nll(x) - nll(y), per token: (B,)."""
+        posts = [pair.answer for pair in transfers] + [pair.source for pair in transfers]
+        outputs, sources = self.predicted(posts).per_token.view(2, -1)
+        return outputs - sources
+
+    def predicted(self, posts: Sequence[Ids]) -> Forced:
+        """The language model's run along the posts."""
+        generator, menu = self.generator, self.generator.menu(*posts)
+        before = generator.embed([[START, *post] for post in posts]).vectors[:, :-1]
+        logits = self.language_model(before) @ generator.table[menu].float().T
+        return Forced.of(logits, generator.closed(posts), menu)
+
+    def _descend(self, terms: dict[str, Tensor], weights: dict[str, float], step: Step) -> Losses:
+        loss = torch.stack([weight * terms[name] for name, weight in weights.items()]).sum()
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(self.schedule.rate, step.progress)
+        return {name: term.item() for name, term in terms.items()}
+
+    def _teach_classifier(
+        self, real: Sequence[Pair], transfers: Sequence[Pair], forced: Forced, step: Step
+    ) -> Losses:
+        fakes = self.style_logits(_detached(forced), transfers)
+        loss = self.classifier_loss(real) + softplus(fakes).mean() / 2
+        self.classifier_optimiser.zero_grad()
+        loss.backward()
+        self.classifier_optimiser.step(_LATER_CLASSIFIER_RATE, step.progress)
+        return {"discriminator": loss.item()}
+
+    def _teach_naturalness(self, real: Sequence[Pair], forced: Forced, step: Step) -> Losses:
+        critic = self.naturalness
+        people = critic(critic.embed(self.generator.closed([pair.answer for pair in real])))
+        fakes = critic(_detached(forced).soft(critic.table))
+        loss = softplus(-people).mean() + softplus(fakes).mean()
+        self.naturalness_optimiser.zero_grad()
+        loss.backward()
+        self.naturalness_optimiser.step(CRITIC_RATE, step.progress)
+        return {"naturalness discriminator": loss.item()}
+
+
+def length_penalty(one: int, other: int) -> float:
+    """exp(0.25 (1 - longer / shorter))."""
+    return math.exp(0.25 * (1 - max(one, other) / max(1, min(one, other))))
+
+
+def _detached(forced: Forced) -> Forced:
+    return forced._replace(log_shares=forced.log_shares.detach())
+
+
+_BLEU = BLEU(tokenize="none", effective_order=True)
+
+_LEAST_CONFIDENCE, _LEAST_SIMILARITY = 0.95, 0.8  # of a pair that stage 3 keeps
+
+
+class BARTMSchedule(NamedTuple):
+    pair_steps: int  # stage 1
+    back_steps: int  # stage 2
+    final_steps: int  # stage 3
+    warm_rate: float = 1e-3
+    rate: float = 5e-5
+
+
+BARTM_SCHEDULES = {
+    "smoke": BARTMSchedule(4, 2, 2),
+    "planted": BARTMSchedule(150, 20, 20),
+    "laptop": BARTMSchedule(700, 60, 80),
+    "full": BARTMSchedule(4000, 400, 600, warm_rate=5e-4),
+    # The authors stop by dev scores, and tune every weight at a tenth of this rate.
+    "paper": BARTMSchedule(10000, 3000, 10000, warm_rate=1e-4, rate=1e-4),
+}
+
+
+class BARTMGenerator(PretrainedGenerator):
+    backbone_class = BartBackbone
+
+    @property
+    def is_shared(self) -> bool:
+        return self.settings.rival.bartm_shared
+
+
+class BARTM(Finetuning):
+    """Three stages of supervised learning, each on better pairs than the last."""
+
+    generator_class = BARTMGenerator
+    warm_phases = 2
+
+    def __init__(
+        self, generator: BARTMGenerator, training_set: TrainingSet, settings: Settings
+    ) -> None:
+        super().__init__(generator, training_set, settings)
+        self.schedule = settings.rival.choose(BARTM_SCHEDULES)
+        self.annotator = deepcopy(generator)  # writes stage 3's pairs
+        self.annotator_optimiser = self.add_optimiser(
+            "annotator", self.annotator
+        )  # only to be checkpointed
+
+    def phases(self) -> list[Phase]:
+        schedule = self.schedule
+        return [
+            self.classifier_phase(),
+            # No dev check: a checkpoint from here would have met no reward.
+            Phase("warm start", schedule.pair_steps, self.pair_step, validates=False),
+            Phase("back-translation", schedule.back_steps, self.back_step),
+            Phase("own pairs", schedule.final_steps, self.final_step),
+        ]
+
+    def pair_step(self, step: Step) -> Losses:
+        """Stage 1: synthetic pairs that the classifier is sure of."""
+        loss = self.supervised(self.synthetic(step.rng))
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(self.schedule.warm_rate, step.progress)
+        return {"self": loss.item()}
+
+    def back_step(self, step: Step) -> Losses:
+        """Stage 2: A samples y from x and is rewarded for its style. B learns y to x."""
+        there = self.transferred(self.real(step.rng), self.generator, sample=True)
+        rewards = self.style_rewards(there)
+        loss, figures = self.rewarded([pair.reversed() for pair in there])
+        loss = loss + self.reinforce(rewards, self.follow(there).per_token)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(self.schedule.rate, step.progress)
+        return {**figures, "style reward": rewards.mean().item()}
+
+    def final_step(self, step: Step) -> Losses:
+        """Stage 3: the best of stage 2's transfers, learnt in both directions."""
+        if not step.progress:
+            self.annotator.load_state_dict(self.generator.state_dict())
+        pairs = self.select(self.transferred(self.real(step.rng), self.annotator))
+        if not pairs:
+            return {"pairs kept": 0.0}
+        loss, figures = self.rewarded([*pairs, *(pair.reversed() for pair in pairs)])
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(self.schedule.rate, step.progress)
+        return {**figures, "pairs kept": len(pairs) / self.batch}
+
+    def select(self, pairs: Sequence[Pair]) -> list[Pair]:
+        """The pairs that change the style and keep the content."""
+        pairs = self.confident(pairs, _LEAST_CONFIDENCE)
+        alike = zip(pairs, self.similarities(pairs), strict=True)
+        return [pair for pair, similarity in alike if similarity > _LEAST_SIMILARITY]
+
+    def rewarded(self, pairs: Sequence[Pair]) -> tuple[Tensor, Losses]:
+        """The answers' NLL, plus rewards for the style and BLEU of a sample drawn along them."""
+        forced = self.follow(pairs)
+        places = torch.distributions.Categorical(logits=forced.log_shares.detach()).sample()
+        drawn = forced.log_shares.gather(2, places[..., None])[..., 0] * forced.mask
+        rows = zip(forced.menu[places].tolist(), pairs, strict=True)
+        samples = [[s for s in row[: len(pair.answer)] if s > END] for row, pair in rows]
+        both = list(zip(samples, pairs, strict=True))
+        bleus = drawn.new_tensor([sentence_bleu(sample, pair.answer) for sample, pair in both])
+        styles = self.style_rewards([pair._replace(answer=sample) for sample, pair in both])
+        penalty = self.reinforce(styles + bleus, forced._replace(log_chosen=drawn).per_token)
+        figures = {"cycle": forced.nll.item(), "BLEU reward": bleus.mean().item()}
+        return forced.nll + penalty, figures
+
+    def style_rewards(self, pairs: Sequence[Pair]) -> Tensor:
+        """p(target style) - p(source style) of each answer: (B,)."""
+        asked = [(pair.style, pair.source_style) for pair in pairs]
+        target, source = self.beliefs([pair.answer for pair in pairs], asked).unbind(dim=1)
+        return target - source
+
+
+def sentence_bleu(output: Ids, reference: Ids) -> float:
+    """Over subwords, from 0 to 1."""
+    ours, theirs = (" ".join(map(str, ids)) for ids in (output, reference))
+    return _BLEU.sentence_score(ours, [theirs]).score / 100

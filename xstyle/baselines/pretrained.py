@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from xstyle.corpus.examples import END, PAD, SPECIALS, START, UNKNOWN
 from xstyle.layers.decoding import WRITTEN
-from xstyle.layers.tensors import in_row_order, padded, rows_of, similar_lengths
+from xstyle.layers.tensors import length_buckets, padded, restore_order, select_rows
 from xstyle.layers.transformer import Sequences
 from xstyle.settings import Settings
 from xstyle.text.surface import align_to_source
@@ -122,17 +122,17 @@ class GPT2Backbone(Backbone):
         return [tokeniser.eos_token_id, tokeniser.eos_token_id, line_break]
 
     def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
-        unread, is_real = source
+        unread, mask = source
         memory: dict[str, Any] = {}
 
         def read(vectors: Tensor) -> Tensor:
-            nonlocal unread, is_real
-            is_real = nn.functional.pad(is_real, (0, vectors.shape[1]), value=True)
+            nonlocal unread, mask
+            mask = nn.functional.pad(mask, (0, vectors.shape[1]), value=True)
             inputs, unread = torch.cat([unread, vectors], dim=1), unread[:, :0]
-            places = is_real.cumsum(dim=1)[:, -inputs.shape[1] :] - 1  # padding takes no place
+            places = mask.cumsum(dim=1)[:, -inputs.shape[1] :] - 1  # padding takes no place
             result = self.body(
                 inputs_embeds=inputs,
-                attention_mask=is_real,
+                attention_mask=mask,
                 position_ids=places,
                 use_cache=stepwise,
                 **memory,
@@ -157,16 +157,16 @@ class BartBackbone(Backbone):
         return [tokeniser.pad_token_id, tokeniser.bos_token_id, tokeniser.eos_token_id]
 
     def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
-        config, is_real = self.body.config, source.is_real
+        config, mask = self.body.config, source.mask
         scale = config.d_model**0.5 if config.scale_embedding else 1.0
-        encoded = self.body.encoder(inputs_embeds=scale * source.vectors, attention_mask=is_real)
+        encoded = self.body.encoder(inputs_embeds=scale * source.vectors, attention_mask=mask)
         memory: dict[str, Any] = {}
 
         def read(vectors: Tensor) -> Tensor:
             result = self.body.decoder(
                 inputs_embeds=scale * vectors,
                 encoder_hidden_states=encoded.last_hidden_state,
-                encoder_attention_mask=is_real,
+                encoder_attention_mask=mask,
                 use_cache=stepwise,
                 **memory,
             )
@@ -194,7 +194,7 @@ class Forced(NamedTuple):
 
     log_shares: Tensor  # (B, T, C), over the menu
     log_chosen: Tensor  # (B, T), zero at padding
-    is_real: Tensor  # (B, T)
+    mask: Tensor  # (B, T)
     menu: Tensor  # (C,): the subwords that the softmax ran over
 
     @classmethod
@@ -206,16 +206,16 @@ class Forced(NamedTuple):
     @property
     def per_token(self) -> Tensor:
         """Each output's mean log-probability: (B,)."""
-        return self.log_chosen.sum(dim=1) / self.is_real.sum(dim=1)
+        return self.log_chosen.sum(dim=1) / self.mask.sum(dim=1)
 
     @property
     def nll(self) -> Tensor:
         """Averaged over the batch's tokens."""
-        return -self.log_chosen.sum() / self.is_real.sum()
+        return -self.log_chosen.sum() / self.mask.sum()
 
     def soft(self, table: Tensor) -> Sequences:
         """Each place's expected vector under a table (V, D), through which gradients flow."""
-        return Sequences(self.log_shares.exp() @ table[self.menu].float(), self.is_real)
+        return Sequences(self.log_shares.exp() @ table[self.menu].float(), self.mask)
 
 
 class PretrainedGenerator(Generator):
@@ -330,11 +330,11 @@ class PretrainedGenerator(Generator):
             forced = self.follow(sources, [self.spell(outputs[row]) for row in rows], styles)
             groups.append(rows)
             scores.append(forced.log_chosen.sum(dim=1))
-        return in_row_order(groups, scores)
+        return restore_order(groups, scores)
 
     def _groups(self, items: Sequence[Item]) -> Iterator[tuple[list[int], list[Ids], Tensor]]:
         sources = [self.spell(item.source) for item in items]
-        for rows in similar_lengths(list(map(len, sources)), _GROUP_WASTE, _GROUP):
+        for rows in length_buckets(list(map(len, sources)), _GROUP_WASTE, _GROUP):
             styles = torch.tensor([items[row].style for row in rows], device=self.device)
             yield rows, [sources[row] for row in rows], styles
 
@@ -354,12 +354,12 @@ class PretrainedGenerator(Generator):
         start = self.table[START].float().expand_as(steer)
         source = Sequences(
             torch.cat([start, source.vectors], dim=1) + steer,
-            nn.functional.pad(source.is_real, (1, 0), value=True),
+            nn.functional.pad(source.mask, (1, 0), value=True),
         )
         owners, parts = styles % len(self.backbones), []
         for number in owners.unique().tolist():
             rows = (owners == number).nonzero()[:, 0]
-            reader = self.backbone(number).reader(rows_of(source, rows), stepwise=stepwise)
+            reader = self.backbone(number).reader(select_rows(source, rows), stepwise=stepwise)
             parts.append((rows, reader))
         order = torch.cat([rows for rows, _ in parts]).argsort()
         return lambda vectors: torch.cat(

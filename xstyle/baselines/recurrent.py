@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from xstyle.baselines.networks import Decoder, Encoder, Packing, WordTable, beam_search
 from xstyle.corpus.examples import END, PAD, SPECIALS, START, UNKNOWN
 from xstyle.layers.decoding import WRITTEN
-from xstyle.layers.recurrent import Decoder, Encoder, Packing, WordTable, beam_search
-from xstyle.layers.tensors import in_row_order, padded
+from xstyle.layers.tensors import padded, restore_order
 from xstyle.settings import Settings
 from xstyle.text.surface import align_to_source, is_copy_only
 from xstyle.training.generator import Draft, Generator, Item, Script, Tokens
@@ -103,7 +103,7 @@ class RecurrentGenerator(Generator):
         for rows, style, codes in self._encoded(items):
             groups.append(rows)
             scores.append(self._score(codes, style, [outputs[row] for row in rows]))
-        return in_row_order(groups, scores)
+        return restore_order(groups, scores)
 
     @torch.no_grad()
     def generate(self, items: Sequence[Item]) -> list[Draft]:
@@ -186,11 +186,13 @@ def code_width(profile: Profile, settings: Settings, share: float = 1.0) -> int:
 class RecurrentMethod(Method):
     """Batches of about equal work on any corpus, and a budget tied to the Transformers'."""
 
+    generator: RecurrentGenerator
+
     def __init__(
         self, generator: RecurrentGenerator, training_set: TrainingSet, settings: Settings
     ) -> None:
         super().__init__(generator, training_set, settings)
-        self.generator, profile = generator, generator.profile
+        profile = generator.profile
         self.examples = list(by_style(training_set.posts, profile.styles).values())
         self.posts: list[list[Ids]] = [
             [profile.vocabulary.encode(post.tokens) for post in own] for own in self.examples
@@ -204,9 +206,9 @@ class RecurrentMethod(Method):
         """The budget. A method whose steps are dearer takes a `share` of it."""
         return math.ceil(share * self.settings.baseline.budget * self.settings.train.warm_steps)
 
-    def draw(self, chance: Random) -> tuple[list[Ids], Tensor]:
+    def draw(self, rng: Random) -> tuple[list[Ids], Tensor]:
         """A batch of posts, style after style, and their styles."""
-        posts = [post for own in self.posts for post in chance.choices(own, k=self.per_style)]
+        posts = [post for own in self.posts for post in rng.choices(own, k=self.per_style)]
         return posts, torch.arange(len(posts), device=self.generator.device) // self.per_style
 
     def nll(self, outputs: Tensor, targets: Tensor, posts: int) -> Tensor:
@@ -219,9 +221,9 @@ class RecurrentMethod(Method):
     @torch.no_grad()
     def _count_words(self, round_tokens: float) -> None:
         """Start the word table from the shares and contexts of words in batches like ours."""
-        words, chance = self.generator.words, Random(0)
+        words, rng = self.generator.words, Random(0)
         count = min(round(_SAMPLE_TOKENS / round_tokens), max(map(len, self.posts)))
-        stream = joined(list(chain(*(chance.choices(own, k=count) for own in self.posts))))
+        stream = joined(list(chain(*(rng.choices(own, k=count) for own in self.posts))))
         stream[stream >= len(words.bias)] = UNKNOWN
         uses = np.bincount(stream[stream != START], minlength=len(words.bias)) + 0.5
         words.shares.copy_(torch.from_numpy(uses / uses.sum()).float())

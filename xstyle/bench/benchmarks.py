@@ -27,9 +27,9 @@ import torch
 from torch import nn
 
 from xstyle.corpus.dataset import Case, Dataset
-from xstyle.corpus.examples import Request
+from xstyle.corpus.examples import END, Request
 from xstyle.layers.decoding import SLACK, Memory, TextDecoder
-from xstyle.layers.tensors import END, Soft, Texts, length_mask, padded, until_end
+from xstyle.layers.tensors import SoftWords, Texts, length_mask, padded, until_end
 from xstyle.layers.transformer import MultiHeadAttention
 from xstyle.metrics.judges import Judges
 from xstyle.metrics.personalisation import CANDIDATES, Trial
@@ -40,8 +40,9 @@ from xstyle.presets import UNAIDED
 from xstyle.settings import Settings
 from xstyle.systems.model import Model, build
 from xstyle.terminal import say
-from xstyle.training.backbone import LowRank
+from xstyle.training.backbone import LoRALinear
 from xstyle.training.generator import Item, TransformerGenerator
+from xstyle.training.loop import take_step
 from xstyle.training.method import Phase, Step
 from xstyle.training.profile import evenly_spaced
 
@@ -102,7 +103,7 @@ def plain_backbone(writer: BartRewriter) -> Any:
         if not name.endswith((".up", ".down"))
     }
     for name, module in writer.backbone.named_modules():
-        if isinstance(module, LowRank):
+        if isinstance(module, LoRALinear):
             weights[f"{name}.weight"] = weights[f"{name}.weight"] + module.up @ module.down
     config = writer.backbone.config
     network: nn.Module = type(writer.backbone)(type(config).from_dict(config.to_dict()))
@@ -122,8 +123,8 @@ def transformers_rival(writer: BartRewriter) -> Rival:
 
     @torch.inference_mode()
     def write(posts: Sequence[Ids], steps: int) -> list[list[int]]:
-        ids, is_real = padded(posts, writer.device), length_mask(posts, writer.device)
-        written = network.generate(ids, attention_mask=is_real, max_new_tokens=steps)
+        ids, mask = padded(posts, writer.device), length_mask(posts, writer.device)
+        written = network.generate(ids, attention_mask=mask, max_new_tokens=steps)
         return list(written[:, 1:].tolist())
 
     return write
@@ -215,8 +216,8 @@ def adversarial_step(dataset: Dataset, settings: Settings) -> Ratio:
     """MSSRNet's step without aids, whose cost no weight changes."""
     methods: list[Any] = [build("mssrnet", dataset, settings.updated(UNAIDED))[1] for _ in range(2)]
     plain = methods[1]
-    plain.generator.decoder.soft = partial(soft_without_cache, plain.generator.decoder)
-    plain.training_set.draw_alike = plain.training_set.draw
+    plain.generator.decoder.soft_decode = partial(soft_without_cache, plain.generator.decoder)
+    plain.training_set.draw_bucket = plain.training_set.draw
 
     def steps(method: Any) -> Callable[[], object]:
         return lambda: [method.adversarial_step(Step(Random(n), 0.0)) for n in range(_STEPS)]
@@ -227,19 +228,19 @@ def adversarial_step(dataset: Dataset, settings: Settings) -> Ratio:
 
 
 def soft_without_cache(decoder: TextDecoder, memory: Memory, source: Texts) -> Texts:
-    """`TextDecoder.soft` as it is written over `nn.TransformerDecoder`, which keeps no keys or
+    """`soft_decode` as it is written over `nn.TransformerDecoder`, which keeps no keys or
     values and has no pointer. Even so, each word is embedded once, and one state is scored."""
-    state, stack = decoder.begin(memory, source, 1), decoder.decoder
+    state, stack = decoder.init_state(memory, source, 1), decoder.decoder
     bias = decoder.bias.index_fill(0, torch.arange(END), -torch.inf)  # no padding or start mark
     inputs, choices = [state.start], []
 
-    def soft(written: torch.Tensor) -> Soft:
-        return Soft(written, written[..., :0], source.words)
+    def soft(written: torch.Tensor) -> SoftWords:
+        return SoftWords(written, written[..., :0], source.words)
 
-    for step in range(1, source.is_real.shape[1] + SLACK + 1):
-        states = stack(torch.cat(inputs, dim=1), stack.begin(memory.post, memory.history))
+    for step in range(1, source.mask.shape[1] + SLACK + 1):
+        states = stack(torch.cat(inputs, dim=1), stack.init_caches(memory.post, memory.history))
         choices.append(nn.functional.linear(states[:, -1:], state.table, bias).softmax(dim=-1))
-        inputs.append(decoder.embedding.placed(soft(choices[-1]), step))
+        inputs.append(decoder.embedding.with_positions(soft(choices[-1]), step))
     words = soft(torch.cat(choices, dim=1))
     return Texts(words, until_end(words))
 
@@ -249,14 +250,16 @@ def teacher_forcing(system: str, dataset: Dataset, settings: Settings) -> Ratio:
     model, method = build(system, dataset, settings.updated({"aids.count_embeddings": False}))
     generator, data, rng = model.generator, method.training_set, Random(0)
     assert isinstance(generator, TransformerGenerator)
-    draws = (data.draw_alike(settings.train.batch, rng) for _ in range(_STEPS))
+    draws = (data.draw_bucket(settings.train.batch, rng) for _ in range(_STEPS))
     batches = [list(map(data.in_own_style, posts)) for posts in draws]
     useful = _PASSES * sum(forward_flops(generator, items) for items in batches)
 
     def train() -> None:
         for items in batches:
             loss = -generator.log_likelihood(items, [item.source for item in items]).mean()
-            method.learners["generator"].descend(loss, settings.train.rate, Step(rng, 0.5))
+            method.optimiser.zero_grad()
+            loss.backward()
+            method.optimiser.step(settings.train.rate, 0.5)
 
     square = torch.randn(_SQUARE, _SQUARE)
     array = square.numpy()
@@ -278,7 +281,9 @@ def tuning(dataset: Dataset, settings: Settings) -> Ratio:
     optimiser = torch.optim.AdamW(plain.parameters(), lr=1e-5)
 
     def ours() -> None:
-        method.learners["generator"].descend(method.loss(pairs), 1e-5, Step(rng, 0.5))
+        method.optimiser.zero_grad()
+        method.loss(pairs).backward()
+        method.optimiser.step(1e-5, 0.5)
 
     def theirs() -> None:
         device = writer.device
@@ -410,9 +415,9 @@ def train_until(
     started, due, seen = time.process_time(), _FIRST_LOOK, []
     model, method = build("mssrnet", dataset, settings)
     for number, (phase, progress) in enumerate(_schedule(method.phases())):
-        phase.take(model.generator, Random(number), progress)
+        take_step(phase, model.generator, Random(number), progress)
         seconds = time.process_time() - started
-        if seconds >= patience or (seconds >= due and phase.trains_generator):
+        if seconds >= patience or (seconds >= due and phase.validates):
             model.generator.eval()
             seen.append(look(model, seconds))
             if seconds >= patience or seen[-1].share >= enough:

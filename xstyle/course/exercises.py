@@ -88,15 +88,15 @@ def _mark(file: str | Path, run: Run) -> Mark:
     if given is ...:
         return Mark("blank", "Replace the three dots, and run both cells again.")
     if not isinstance(given, Sequences):
-        return Mark("wrong", "Return Sequences(vectors, is_real).")
+        return Mark("wrong", "Return Sequences(vectors, mask).")
     shapes = [tuple(part.shape) for part in given]
     if shapes != (wanted := [(2, 1, settings.model.width), (2, 1)]):
         return Mark("wrong", f"For two histories the shapes should be {wanted}, not {shapes}.")
-    if given.is_real.dtype != torch.bool:
-        return Mark("wrong", f"`is_real` is a mask of True and False, not {given.is_real.dtype}.")
+    if given.mask.dtype != torch.bool:
+        return Mark("wrong", f"`mask` is a mask of True and False, not {given.mask.dtype}.")
     if agree(given.vectors[:, 0], whole.vectors.mean(dim=1)):
         return Mark("wrong", "A short history is padded, and your mean includes the padding.")
-    if not (agree(given.vectors[:, 0], whole.mean()) and given.is_real.all()):
+    if not (agree(given.vectors[:, 0], whole.mean()) and given.mask.all()):
         return Mark("wrong", "Each history should become one real vector: the mean of its posts'.")
     return Mark("right", "Each history becomes the mean of its posts.")
 

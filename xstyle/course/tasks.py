@@ -200,10 +200,10 @@ def _routed(o_p: Tensor, o_h: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return gate(o_p, o_h)[0]
 
 
-def _pooled(styles: Tensor, query: Tensor, is_real: Tensor) -> Tensor:
+def _pooled(styles: Tensor, query: Tensor, mask: Tensor) -> Tensor:
     pooling = AttentionPooling(len(query))
     pooling.query.data = query
-    return pooling(Sequences(styles[None], is_real[None]))[0]
+    return pooling(Sequences(styles[None], mask[None]))[0]
 
 
 def _soft(scores: Tensor, table: Tensor) -> Tensor:
@@ -251,13 +251,13 @@ _ON_MODELS = {
         _pooled,
         {
             "Right for full rows, but padding must weigh nothing.": (
-                lambda styles, query, is_real: _pooled(styles, query, torch.ones_like(is_real))
+                lambda styles, query, mask: _pooled(styles, query, torch.ones_like(mask))
             ),
             "Mask before the softmax, so that the real tokens' weights still add up to 1.": (
-                lambda styles, query, is_real: ((styles @ query).softmax(0) * is_real) @ styles
+                lambda styles, query, mask: ((styles @ query).softmax(0) * mask) @ styles
             ),
             "A score of zero still gets weight. Mask with minus infinity.": (
-                lambda styles, query, is_real: (styles @ query * is_real).softmax(0) @ styles
+                lambda styles, query, mask: (styles @ query * mask).softmax(0) @ styles
             ),
         },
     ),

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from xstyle.layers.tensors import END, PAD, START, UNKNOWN
+from xstyle.corpus.examples import END, PAD, START, UNKNOWN
 from xstyle.layers.transformer import Decoder, Embedding, Sequences
 from xstyle.training.generator import Script
 
@@ -173,10 +173,10 @@ class CopyGate(nn.Module):
         self, states: Tensor, keys: Sequences, cursor: Cursor, can_replace: Tensor
     ) -> Tensor:
         """Log-probabilities (B, S, T + 3), so that the three negative moves index from the end."""
-        skipped = _places(keys.is_real) - cursor.place[..., None]  # (B, S, T)
+        skipped = _places(keys.mask) - cursor.place[..., None]  # (B, S, T)
         copying = self.query(states) @ keys.vectors.mT / states.shape[-1] ** 0.5
         copying = copying + self.skip(states).gather(-1, skipped.clamp(0, NEAR))
-        copying = copying.masked_fill((skipped < 0) | ~keys.is_real[:, None], -torch.inf)
+        copying = copying.masked_fill((skipped < 0) | ~keys.mask[:, None], -torch.inf)
         writing = self.write(states)
         writing[..., REPLACE].masked_fill_(~can_replace.gather(1, cursor.place), -torch.inf)
         return torch.cat([copying, writing], dim=-1).log_softmax(dim=-1)
@@ -317,7 +317,8 @@ class Writer(nn.Module):
     def log_likelihood(self, memory: Memory, source: Source, output: Written) -> Tensor:
         """log p of each output token under teacher forcing: (B, S), zero at padding."""
         states = self.decoder(
-            self._forced_inputs(memory, output), self.decoder.begin(memory.post, memory.history)
+            self._forced_inputs(memory, output),
+            self.decoder.init_caches(memory.post, memory.history),
         )
         return self._scores_of(memory, states, output.words, output.words != PAD)
 
@@ -326,7 +327,7 @@ class Writer(nn.Module):
         self, memory: Memory, source: Source, is_writable: Tensor, rules: EditRules | None
     ) -> tuple[Written, Tensor]:
         """Write greedily. Return the outputs and their log p (B,)."""
-        caches, end = self.decoder.begin(memory.post, memory.history), source.end
+        caches, end = self.decoder.init_caches(memory.post, memory.history), source.end
         word, is_open = torch.full_like(end, START), torch.ones_like(end, dtype=torch.bool)
         rows, scores = torch.arange(len(end), device=end.device), []
         words: list[Tensor] = []
@@ -341,7 +342,7 @@ class Writer(nn.Module):
         return Written(joined, torch.full_like(joined, EDIT)), torch.cat(scores, dim=1).sum(dim=1)
 
     def inputs(self, memory: Memory, previous: Tensor, step: int) -> Tensor:
-        inputs = self.embedding.placed(previous, step)
+        inputs = self.embedding.with_positions(previous, step)
         if memory.start is not None and step == 0:
             return torch.cat([memory.start[:, None], inputs[:, 1:]], dim=1)
         return inputs
@@ -380,13 +381,13 @@ class CopyingWriter(Writer):
         self.copy_gate, self.stand_in = CopyGate(width), StandInLayer(width)
 
     def log_likelihood(self, memory: Memory, source: Source, output: Written) -> Tensor:
-        reading, is_real = self.read(memory, source), output.words != PAD
+        reading, mask = self.read(memory, source), output.words != PAD
         cursor = Cursor.before(output.moves[:, :-1]).within(source.end)
         inputs = self._forced_inputs(memory, output) + self.hint(reading, cursor)
-        states = self.decoder(inputs, self.decoder.begin(memory.post, memory.history))
+        states = self.decoder(inputs, self.decoder.init_caches(memory.post, memory.history))
         moves = self.copy_gate(states, reading.keys, cursor, reading.can_replace)  # (B, S, T + 3)
-        chosen = output.moves.masked_fill(~is_real, EDIT) % moves.shape[-1]
-        scores = moves.gather(-1, chosen[..., None])[..., 0] * is_real
+        chosen = output.moves.masked_fill(~mask, EDIT) % moves.shape[-1]
+        scores = moves.gather(-1, chosen[..., None])[..., 0] * mask
         is_replaced = output.moves == REPLACE
         at = is_replaced.nonzero()[:, 0], cursor.place[is_replaced]
         rivals = source.stand_ins[at]  # (N, K)
@@ -402,7 +403,7 @@ class CopyingWriter(Writer):
     ) -> tuple[Written, Tensor]:
         """At each step take the likeliest allowed move, then its word. INVENT is never allowed."""
         caches, reading, end = (
-            self.decoder.begin(memory.post, memory.history),
+            self.decoder.init_caches(memory.post, memory.history),
             self.read(memory, source),
             source.end,
         )

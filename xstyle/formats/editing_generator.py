@@ -16,7 +16,7 @@ import regex
 import torch
 from torch import Tensor, nn
 
-from xstyle.corpus.examples import PAD, SPECIALS, UNKNOWN, is_hashtag
+from xstyle.corpus.examples import END, PAD, SPECIALS, UNKNOWN, is_hashtag
 from xstyle.formats.editing import (
     EDIT,
     INVENT,
@@ -39,18 +39,18 @@ from xstyle.formats.editing import (
     has_room,
     with_replacements,
 )
-from xstyle.layers.tensors import END, in_row_order, padded, rows_of, similar_lengths
+from xstyle.layers.tensors import length_buckets, padded, restore_order, select_rows
 from xstyle.layers.transformer import (
     Decoder,
     DecoderLayer,
     Embedding,
     LayerCache,
-    LayerKind,
+    LayerFactory,
     Sequences,
 )
 from xstyle.settings import Settings
 from xstyle.text.tokens import SENTENCE_END
-from xstyle.training.generator import USUAL_STRENGTH, Draft, Generator, Item, Script, Tokens
+from xstyle.training.generator import DEFAULT_STRENGTH, Draft, Generator, Item, Script, Tokens
 from xstyle.training.profile import Profile
 
 
@@ -88,7 +88,7 @@ class Progress:
             torch.arange(len(zeros), device=zeros.device),
             source,
             rules,
-            writer.decoder.begin(memory.post, memory.history),
+            writer.decoder.init_caches(memory.post, memory.history),
             Cursor(zeros, zeros),
             Written(nothing, nothing),
             zeros[:, 0].float(),
@@ -97,14 +97,14 @@ class Progress:
     def select(self, rows: Tensor) -> "Progress":
         """Keep, or repeat, these outputs."""
         names = ("owners", "source", "rules", "cursor", "written", "scores")
-        chosen = {name: rows_of(getattr(self, name), rows) for name in names}
+        chosen = {name: select_rows(getattr(self, name), rows) for name in names}
         return replace(self, caches=[cache.select(rows) for cache in self.caches], **chosen)
 
     def step(self) -> tuple[Tensor, Tensor]:
         """The decoder's states (N, D), and log p of each move (N, T + 3): -inf where barred."""
         writer, cursor, step = self.writer, self.cursor, self.written.words.shape[1]
         previous = self.written.words[:, -1:] if step else torch.full_like(cursor.run, START)
-        opening = self.memory._replace(start=rows_of(self.memory.start, self.owners))
+        opening = self.memory._replace(start=select_rows(self.memory.start, self.owners))
         inputs = writer.inputs(opening, previous, step)
         if not isinstance(writer, CopyingWriter) or self.reading is None:
             states = writer.decoder(inputs, self.caches)[:, 0]
@@ -113,7 +113,7 @@ class Progress:
             )
             moves[:, EDIT] = 0
             return states, moves
-        reading = rows_of(self.reading, self.owners)
+        reading = select_rows(self.reading, self.owners)
         states = writer.decoder(inputs + writer.hint(reading, cursor), self.caches)
         moves = writer.copy_gate(states, reading.keys, cursor, reading.can_replace)[:, 0]
         may_write = has_room(step, *cursor) & self.is_writable.any()
@@ -201,7 +201,7 @@ def beam_search(
         ended[done.owners, torch.arange(len(done.owners), device=bar.device)] = done.scores
         bar = torch.cat([bar, ended], dim=1).topk(width, dim=1).values
     every = _joined(finished)
-    return rows_of(every, _best_of_each(every.owners, every.scores, width))
+    return select_rows(every, _best_of_each(every.owners, every.scores, width))
 
 
 def _continuations(
@@ -236,7 +236,7 @@ def _best_of_each(owners: Tensor, scores: Tensor, count: int) -> Tensor:
 
 def _without_finished(progress: Progress) -> tuple[Progress, Outputs]:
     is_done = progress.written.words[:, -1] == END
-    done = rows_of(Outputs(progress.written, progress.owners, progress.scores), is_done)
+    done = select_rows(Outputs(progress.written, progress.owners, progress.scores), is_done)
     return progress.select((~is_done).nonzero()[:, 0]) if is_done.any() else progress, done
 
 
@@ -269,7 +269,7 @@ class EditingGenerator(Generator):
         profile: Profile,
         settings: Settings,
         aids: EditingAids,
-        layer: LayerKind = DecoderLayer,
+        layer: LayerFactory = DecoderLayer,
     ) -> None:
         super().__init__(profile, settings)
         self.aids, vocabulary = aids, profile.vocabulary
@@ -278,7 +278,7 @@ class EditingGenerator(Generator):
             count = min(count, len(SPECIALS) + settings.aids.writable_words)
         self.writer = (CopyingWriter if aids.copy_gate else Writer)(
             Embedding(len(vocabulary), settings.model.width),
-            Decoder(self.shape(settings.model.decoder_layers), layer),
+            Decoder(self.transformer_config(settings.model.decoder_layers), layer),
             WordLayer(count, settings.model.width, tied=settings.aids.tied_embeddings),
         )
         # With a copy gate, facts can only be copied. Without one, they must be written.
@@ -299,16 +299,16 @@ class EditingGenerator(Generator):
         return self.reads_strength or isinstance(self.writer, CopyingWriter)
 
     @contextmanager
-    def dialled(self, strength: float | None) -> Iterator[None]:
+    def at_strength(self, strength: float | None) -> Iterator[None]:
         """Shift the copy gate's odds of copying the next token. At 0.5 they are as trained."""
-        if strength in (None, USUAL_STRENGTH) or self.reads_strength:
-            with super().dialled(strength):
+        if strength in (None, DEFAULT_STRENGTH) or self.reads_strength:
+            with super().at_strength(strength):
                 yield
             return
         assert isinstance(self.writer, CopyingWriter)
         bias = self.writer.copy_gate.skip.bias.detach()
         trained = bias.clone()
-        bias[0] += _DIAL_RANGE * (USUAL_STRENGTH - strength) if strength else _SURE_TO_COPY
+        bias[0] += _DIAL_RANGE * (DEFAULT_STRENGTH - strength) if strength else _SURE_TO_COPY
         try:
             yield
         finally:
@@ -323,7 +323,7 @@ class EditingGenerator(Generator):
         """Encode the items, whose embedded sources are `source`."""
 
     def embed(self, ids: Tensor) -> Sequences:
-        return Sequences(self.embedding.placed(ids), ids != PAD)
+        return Sequences(self.embedding.with_positions(ids), ids != PAD)
 
     def log_likelihood(self, items: Sequence[Item], outputs: Sequence[Tokens]) -> Tensor:
         scripts = [align(item.source, output) for item, output in zip(items, outputs, strict=True)]
@@ -341,13 +341,13 @@ class EditingGenerator(Generator):
             per_token = self.writer.log_likelihood(memory, source, output)
             groups.append(rows)
             scores.append(per_token.sum(dim=1))
-        return in_row_order(groups, scores)
+        return restore_order(groups, scores)
 
     def score_written(
         self, source: Source, memory: Memory, written: Written, owners: Tensor
     ) -> Tensor:
         """log p (N,) of outputs that belong to the rows `owners` of an encoded batch."""
-        asked = rows_of(memory, owners), rows_of(source, owners)
+        asked = select_rows(memory, owners), select_rows(source, owners)
         return self.writer.log_likelihood(*asked, written).sum(dim=1)
 
     def generate(self, items: Sequence[Item]) -> list[Draft]:
@@ -395,7 +395,7 @@ class EditingGenerator(Generator):
     def _memories(
         self, items: Sequence[Item], lengths: Sequence[int], context: Any, waste: int
     ) -> Iterator[tuple[list[int], Source, Memory]]:
-        for rows in similar_lengths(lengths, waste):
+        for rows in length_buckets(lengths, waste):
             yield rows, *self.read([items[row] for row in rows], context)
 
     def _moves(self, item: Item, script: Script, stand_ins: np.ndarray) -> list[int]:

@@ -29,7 +29,7 @@ from xstyle.formats.editing import (
 )
 from xstyle.formats.editing_generator import EditingGenerator
 from xstyle.formats.persona import PersonaNetwork, PersonaPlusGenerator
-from xstyle.layers.tensors import Texts, in_groups
+from xstyle.layers.tensors import Texts, map_buckets
 from xstyle.layers.transformer import Encoder, Sequences
 from xstyle.papers.mssrnet import Fusion, MSSRNetGenerator, PooledTransformer, StyleGenerator
 from xstyle.papers.persona import PersonaGenerator
@@ -38,14 +38,14 @@ from xstyle.plus.chinese import PunctuationEditor
 from xstyle.plus.mssrnet import SpanFiller
 from xstyle.settings import Settings
 from xstyle.training.generator import (
-    USUAL_STRENGTH,
+    DEFAULT_STRENGTH,
     Draft,
     Item,
     Rewriter,
     Tokens,
     TransformerGenerator,
 )
-from xstyle.training.ngrams import WordCounts, ngrams
+from xstyle.training.ngrams import TrigramModel, ngrams
 from xstyle.training.profile import Profile
 
 _AIDS = EditingAids(spans=True, word_discount=0.35)
@@ -57,11 +57,13 @@ class MSSRNetNetwork(EditingGenerator):
     def __init__(self, profile: Profile, settings: Settings, aids: EditingAids = _AIDS) -> None:
         super().__init__(profile, settings, aids)
         own = settings.mssrnet
-        shape = self.shape(own.style_layers)
-        self.style_generator = StyleGenerator(len(profile.styles), shape, sequential=own.sequential)
-        self.content_encoder = Encoder(self.shape())
+        config = self.transformer_config(own.style_layers)
+        self.style_generator = StyleGenerator(
+            len(profile.styles), config, sequential=own.sequential
+        )
+        self.content_encoder = Encoder(self.transformer_config())
         self.fusion = Fusion(settings.model.width)
-        self.teacher = PooledTransformer(len(profile.vocabulary), len(profile.styles), shape)
+        self.teacher = PooledTransformer(len(profile.vocabulary), len(profile.styles), config)
 
     def encode(self, source: Sequences, items: Sequence[Item], context: None) -> Memory:
         style = self.style_generator(source, self.styles(items))
@@ -80,7 +82,7 @@ class RefereedGenerator(MSSRNetNetwork):
 
     def __init__(self, profile: Profile, settings: Settings, *aids: EditingAids) -> None:
         super().__init__(profile, settings, *aids)
-        self.counts = WordCounts()
+        self.counts = TrigramModel()
 
     @torch.no_grad()
     def generate(self, items: Sequence[Item]) -> list[Draft]:
@@ -100,11 +102,11 @@ class RefereedGenerator(MSSRNetNetwork):
         asked = [item for item, drafts in zip(items, choices, strict=True) for _ in drafts]
         outputs = [draft.script.words for drafts in choices for draft in drafts]
         odds, encode = self._odds_of(outputs, self.styles(asked)), self.profile.vocabulary.encode
-        roughness = self.counts.roughness(
+        roughness = self.counts.disfluency(
             [encode(i.source) for i in asked], [*map(encode, outputs)]
         )
-        margin = own.margin + _MARGIN_RANGE * (self.strength - USUAL_STRENGTH)
-        weight = own.style_weight * (self.strength / USUAL_STRENGTH) ** 2
+        margin = own.margin + _MARGIN_RANGE * (self.strength - DEFAULT_STRENGTH)
+        weight = own.style_weight * (self.strength / DEFAULT_STRENGTH) ** 2
         merits = -weight * np.logaddexp(0, margin - odds) - own.fluency_weight * roughness
         merits -= own.content_price * np.array(
             [content_lost(item.source, words) for item, words in zip(asked, outputs, strict=True)]
@@ -119,7 +121,7 @@ class RefereedGenerator(MSSRNetNetwork):
 
     def odds(self, ids: Tensor, styles: Tensor) -> Tensor:
         """The log-odds of each post's target style, by the teacher and by counts."""
-        counted = torch.from_numpy(self.counts.likelihoods(_unpadded(ids))).float()
+        counted = torch.from_numpy(self.counts.log_likelihoods(_unpadded(ids))).float()
         share = self.referee.teacher_share
         scores = share * self.teacher(Texts.of(ids)) + (1 - share) * counted.to(self.device)
         rivals = scores.scatter(1, styles[:, None], -torch.inf).logsumexp(dim=1)
@@ -129,11 +131,13 @@ class RefereedGenerator(MSSRNetNetwork):
         def odds(rows: list[int]) -> Tensor:
             return self.odds(self.ids([posts[row] for row in rows]), styles[rows])
 
-        return in_groups(odds, list(map(len, posts)), _WASTE).cpu().numpy()
+        return map_buckets(odds, list(map(len, posts)), _WASTE).cpu().numpy()
 
     def _source_styles(self, items: Sequence[Item]) -> np.ndarray:
         """A request does not say, so take the likeliest style but the target."""
-        scores = self.counts.likelihoods([self.profile.vocabulary.encode(i.source) for i in items])
+        scores = self.counts.log_likelihoods(
+            [self.profile.vocabulary.encode(i.source) for i in items]
+        )
         scores[np.arange(len(items)), [item.style for item in items]] = -np.inf
         return scores.argmax(axis=1)
 

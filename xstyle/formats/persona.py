@@ -54,11 +54,11 @@ from xstyle.formats.persona_edits import (
     edits_of,
     sentence_ends,
 )
-from xstyle.layers.tensors import in_groups, padded
+from xstyle.layers.tensors import map_buckets, padded
 from xstyle.layers.transformer import DecoderLayer, Encoder, Sequences
 from xstyle.papers.persona import BiAttention, HistoryEncoder, RoutedLayer
 from xstyle.settings import Settings
-from xstyle.training.generator import Draft, Item, Script, Tokens, clipped
+from xstyle.training.generator import Draft, Item, Script, Tokens, truncate_middle
 from xstyle.training.ngrams import Floats
 from xstyle.training.profile import LONGER, Profile
 
@@ -381,12 +381,12 @@ class WordGatedEncoder(HistoryEncoder):
 
     def forward(self, posts: Sequences) -> Tensor:
         ahead, behind = self.states(posts)
-        last = self.last_states(ahead, behind, posts.is_real)
+        last = self.last_states(ahead, behind, posts.mask)
         if self.word_gate is None:
             return last
         gates = self.word_gate(torch.cat([ahead, behind, posts.vectors], dim=-1)).sigmoid()[..., 0]
-        summed = ((gates * posts.is_real)[:, None] @ posts.vectors)[:, 0]
-        return last + summed / posts.is_real.sum(dim=1, keepdim=True).sqrt()
+        summed = ((gates * posts.mask)[:, None] @ posts.vectors)[:, 0]
+        return last + summed / posts.mask.sum(dim=1, keepdim=True).sqrt()
 
 
 class PersonaNetwork(EditingGenerator):
@@ -399,7 +399,7 @@ class PersonaNetwork(EditingGenerator):
         super().__init__(profile, settings, aids, routed if is_routed else DecoderLayer)
         self.style_tokens = nn.Embedding(len(profile.styles), width)
         self.link = nn.Parameter(torch.randn(width) / 2) if aids.link_flag else None
-        self.post_encoder = Encoder(self.shape())
+        self.post_encoder = Encoder(self.transformer_config())
         if not history.posts:
             return
         skip = aids.history_word_skip
@@ -414,7 +414,7 @@ class PersonaNetwork(EditingGenerator):
             )
         for layer in self.writer.decoder.stack:
             if skip and isinstance(layer, RoutedLayer):
-                layer.history_route.start_transparent()
+                layer.history_route.init_identity()
 
     @property
     def history_posts(self) -> int:
@@ -424,13 +424,15 @@ class PersonaNetwork(EditingGenerator):
         if not self.history_posts:
             return None
         posts = list(dict.fromkeys(post for item in items for post in item.history))
-        short = [clipped(post, self.settings.history.tokens) for post in posts]
+        short = [truncate_middle(post, self.settings.history.tokens) for post in posts]
 
         def read(rows: list[int]) -> Tensor:
             ids = self.ids([short[row] for row in rows])
             return self.history_encoder(Sequences(self.embedding(ids), ids != PAD))
 
-        vectors = [in_groups(read, list(map(len, short)), _LSTM_WASTE, most=512)] if posts else []
+        vectors = (
+            [map_buckets(read, list(map(len, short)), _LSTM_WASTE, max_rows=512)] if posts else []
+        )
         encode = self.profile.vocabulary.encode
         return ReadPosts(
             torch.cat([self.no_history, *vectors]),
@@ -441,9 +443,9 @@ class PersonaNetwork(EditingGenerator):
     def histories(self, items: Sequence[Item], read: ReadPosts) -> Sequences:
         """z_h: one vector for each of an item's earlier posts, (B, M, D)."""
         rows = padded([[read.rows[p] for p in item.history] or [0] for item in items], self.device)
-        is_real = rows != 0
-        is_real[:, 0] = True
-        return Sequences(nn.functional.embedding(rows, read.vectors), is_real)
+        mask = rows != 0
+        mask[:, 0] = True
+        return Sequences(nn.functional.embedding(rows, read.vectors), mask)
 
     def encode(self, source: Sequences, items: Sequence[Item], context: ReadPosts | None) -> Memory:
         style_token = self.style_tokens(self.styles(items))[:, None]  # (B, 1, D)

@@ -1,1 +1,1 @@
-"""Neural building blocks that know nothing of corpora or methods."""
+"""The standard parts of a Transformer, and decoding. They know nothing of any one method."""

@@ -22,11 +22,11 @@ from xstyle.layers.transformer import (
     LayerCache,
     MultiHeadAttention,
     Sequences,
-    Shape,
+    TransformerConfig,
 )
 from xstyle.settings import Settings
 from xstyle.training.generator import Condition, Item, TransformerGenerator
-from xstyle.training.method import Learner, Losses, Method, Phase, Step, initialise
+from xstyle.training.method import Losses, Method, Phase, Step, initialise
 from xstyle.training.profile import Profile
 from xstyle.training.training_set import TrainingSet
 
@@ -49,25 +49,25 @@ class HistoryEncoder(nn.Module):
     def states(self, posts: Sequences) -> tuple[Tensor, Tensor]:
         """Each token's forward and backward state: both (N, T, D / 2)."""
         # On a CPU, two one-way LSTMs are several times faster than one over a packed batch.
-        lengths = posts.is_real.sum(dim=1, keepdim=True)  # (N, 1)
-        places = torch.arange(posts.is_real.shape[1], device=lengths.device)
-        mirrored = torch.where(posts.is_real, lengths - 1 - places, places)[..., None]  # (N, T, 1)
+        lengths = posts.mask.sum(dim=1, keepdim=True)  # (N, 1)
+        steps = torch.arange(posts.mask.shape[1], device=lengths.device)
+        mirrored = torch.where(posts.mask, lengths - 1 - steps, steps)[..., None]  # (N, T, 1)
         inputs = posts.vectors
         for forwards, backwards in zip(self.forwards, self.backwards, strict=True):
-            ahead = forwards(inputs)[0]  # Eq. 3
-            behind = backwards(inputs.gather(1, mirrored.expand_as(inputs)))[0]  # Eq. 4
-            behind = behind.gather(1, mirrored.expand_as(behind))
-            inputs = torch.cat([ahead, behind], dim=-1)
-        return ahead, behind
+            forward = forwards(inputs)[0]  # Eq. 3
+            backward = backwards(inputs.gather(1, mirrored.expand_as(inputs)))[0]  # Eq. 4
+            backward = backward.gather(1, mirrored.expand_as(backward))
+            inputs = torch.cat([forward, backward], dim=-1)
+        return forward, backward
 
     @staticmethod
-    def last_states(ahead: Tensor, behind: Tensor, is_real: Tensor) -> Tensor:
-        rows = torch.arange(len(ahead), device=ahead.device)
-        return torch.cat([ahead[rows, is_real.sum(dim=1) - 1], behind[:, 0]], dim=-1)  # (N, D)
+    def last_states(forward: Tensor, backward: Tensor, mask: Tensor) -> Tensor:
+        rows = torch.arange(len(forward), device=forward.device)
+        return torch.cat([forward[rows, mask.sum(dim=1) - 1], backward[:, 0]], dim=-1)  # (N, D)
 
     def forward(self, posts: Sequences) -> Tensor:
         """z_h, normalised as the post encoder's output is, so that the two are of one scale."""
-        last = self.last_states(*self.states(posts), posts.is_real)
+        last = self.last_states(*self.states(posts), posts.mask)
         return nn.functional.layer_norm(last, last.shape[1:])
 
 
@@ -78,7 +78,7 @@ class BiAttention(nn.Module):
         v_p = z_p + r_h,  with queries z_p, and keys and values z_h             Eq. 8
         v_h = z_h + r_p,  with queries z_h, and keys and values z_p             Eq. 9
 
-    `MultiHeadAttention` (layers/attention.py) computes the first line, for the Transformer's own
+    `MultiHeadAttention` (layers/transformer.py) computes the first line, for the Transformer's own
     layers too. Table 6 switches a direction off, which leaves its side unchanged.
     """
 
@@ -89,18 +89,18 @@ class BiAttention(nn.Module):
 
     def forward(self, post: Sequences, history: Sequences) -> tuple[Sequences, Sequences]:
         return (
-            self._enriched(post, history, self.post_aware),  # Eq. 8
-            self._enriched(history, post, self.history_aware),  # Eq. 9
+            self._attend(post, history, self.post_aware),  # Eq. 8
+            self._attend(history, post, self.history_aware),  # Eq. 9
         )
 
     @staticmethod
-    def _enriched(
+    def _attend(
         own: Sequences, other: Sequences, attention: MultiHeadAttention | None
     ) -> Sequences:
         if attention is None:
             return own
-        recalled = attention(own.vectors, attention.read(other))  # Eqs. 5, 6 and 7
-        return Sequences(own.vectors + recalled, own.is_real)
+        attended = attention(own.vectors, attention.keys_values(other))  # Eqs. 5, 6 and 7
+        return Sequences(own.vectors + attended, own.mask)
 
 
 # Sec. 4.4: the decoder
@@ -130,14 +130,16 @@ class RoutedLayer(DecoderLayer):
     Unless `gated`, the two are added: Table 5's Persona-C.
     """
 
-    def __init__(self, shape: Shape, *, gated: bool = True) -> None:
-        super().__init__(shape)
-        self.history_route = MultiHeadAttention(shape.width, shape.heads, shape.dropout)
-        self.gate = RoutingGate(shape.width) if gated else None
+    def __init__(self, config: TransformerConfig, *, gated: bool = True) -> None:
+        super().__init__(config)
+        self.history_route = MultiHeadAttention(config.width, config.heads, config.dropout)
+        self.gate = RoutingGate(config.width) if gated else None
 
-    def begin(self, post: Sequences, history: Sequences | None) -> LayerCache:
+    def init_cache(self, post: Sequences, history: Sequences | None) -> LayerCache:
         assert history is not None
-        return LayerCache(self.post_route.read(post), self.history_route.read(history))
+        return LayerCache(
+            self.post_route.keys_values(post), self.history_route.keys_values(history)
+        )
 
     def attend(self, states: Tensor, post: KeysValues, history: KeysValues | None) -> Tensor:
         previous = self.route_norm(states)  # e_prev: (B, S, D)
@@ -152,7 +154,7 @@ class PersonaGenerator(TransformerGenerator):
     """Generator(x, s, H): the dual encoder, then the routed decoder.
 
         p(y | v_p, v_h) = prod_t p(y_t | v_p, v_h, y_<t)    Eq. 10: self.decoder.log_likelihood
-        y = argmax p(y' | x, s, H)                          Eq. 1: self.decoder.search
+        y = argmax p(y' | x, s, H)                          Eq. 1: self.decoder.beam_search
 
     That decoder is shared with MSSRNet (layers/decoding.py). `history.entry` chooses Table 5's
     variant: "gate" is the full model, "sum" Persona-C, "encoder" Persona-S and "start" Persona-T.
@@ -165,7 +167,7 @@ class PersonaGenerator(TransformerGenerator):
         routed = partial(RoutedLayer, gated=own.entry == "gate")
         super().__init__(profile, settings, routed if is_routed else DecoderLayer)
         self.style_tokens = nn.Embedding(len(profile.styles), width)
-        self.post_encoder = Encoder(self.shape())
+        self.post_encoder = Encoder(self.transformer_config())
         if own.posts:
             self.history_encoder = HistoryEncoder(width, own.layers)
             self.no_history = nn.Parameter(torch.zeros(1, width))
@@ -190,7 +192,7 @@ class PersonaGenerator(TransformerGenerator):
         leading = self.style_tokens(condition.styles)[:, None]  # (B, 1, D)
         if history is not None and entry == "encoder":
             leading = torch.cat([leading, history.mean()[:, None]], dim=1)
-        post = self.post_encoder(self.embedding.read(source), leading)  # Eq. 2: z_p
+        post = self.post_encoder(self.embedding.sequences(source), leading)  # Eq. 2: z_p
         if history is None or entry == "encoder":
             return Memory(post)
         if entry == "start":
@@ -203,7 +205,7 @@ class PersonaGenerator(TransformerGenerator):
 FAKE = 0  # the class of transfers. Style s is class 1 + s
 
 
-class Verdicts(NamedTuple):
+class DiscriminatorOutput(NamedTuple):
     """Log-probabilities (B,) about texts that are each said to be in some style."""
 
     real: Tensor  # it is a real post, in that style
@@ -217,28 +219,30 @@ class Discriminator(nn.Module):
     `conditional` kind, which is told the style. All classes but FAKE then mean yes.
     """
 
-    def __init__(self, words: int, styles: int, shape: Shape, *, conditional: bool = False) -> None:
+    def __init__(
+        self, words: int, styles: int, config: TransformerConfig, *, conditional: bool = False
+    ) -> None:
         super().__init__()
-        self.embedding = Embedding(words, shape.width)
-        self.cls = nn.Embedding(styles, shape.width)  # the paper's kind reads only the first
-        self.encoder = Encoder(shape)
-        self.output = nn.Linear(shape.width, 1 + styles)
+        self.embedding = Embedding(words, config.width)
+        self.cls = nn.Embedding(styles, config.width)  # the paper's kind reads only the first
+        self.encoder = Encoder(config)
+        self.output = nn.Linear(config.width, 1 + styles)
         self.conditional = conditional
 
-    def forward(self, texts: Texts, styles: Tensor) -> Verdicts:
+    def forward(self, texts: Texts, styles: Tensor) -> DiscriminatorOutput:
         cls = self.cls(styles * self.conditional)[:, None]  # (B, 1, D)
-        states = self.encoder(self.embedding.read(texts), cls).vectors
+        states = self.encoder(self.embedding.sequences(texts), cls).vectors
         classes = self.output(states[:, 0]).log_softmax(dim=-1)  # (B, 1 + K)
         if self.conditional:
-            return Verdicts(classes[:, FAKE + 1 :].logsumexp(dim=1), classes[:, FAKE])
-        return Verdicts(classes.gather(1, 1 + styles[:, None])[:, 0], classes[:, FAKE])
+            return DiscriminatorOutput(classes[:, FAKE + 1 :].logsumexp(dim=1), classes[:, FAKE])
+        return DiscriminatorOutput(classes.gather(1, 1 + styles[:, None])[:, 0], classes[:, FAKE])
 
 
 # Sec. 4.6: the learning algorithm
 
 
 class Batch(NamedTuple):
-    """Posts x, and what they are rewritten under."""
+    """Posts x, and the two conditions under which they are rewritten."""
 
     posts: Tensor  # ids (B, T)
     own: Condition  # s and H: their platform, and their author's history there
@@ -252,6 +256,7 @@ class Persona(Method):
     """
 
     generator_class = PersonaGenerator
+    generator: PersonaGenerator
     later_settings = (
         *("train.critic_", "train.steps", "train.rate", "train.generator_updates", "train.adapt_"),
         *("train.self_weight", "train.cycle_weight", "train.style_weight", "train.discriminator"),
@@ -261,28 +266,28 @@ class Persona(Method):
         self, generator: PersonaGenerator, training_set: TrainingSet, settings: Settings
     ) -> None:
         super().__init__(generator, training_set, settings)
-        self.generator, profile = generator, generator.profile
+        profile = generator.profile
         self.discriminator = Discriminator(
             len(profile.vocabulary),
             len(profile.styles),
-            generator.shape(settings.model.critic_layers),
+            generator.transformer_config(settings.model.critic_layers),
             conditional=settings.train.discriminator == "conditional",
         ).to(generator.device)
-        self.learners["discriminator"] = Learner(self.discriminator, settings)
+        self.discriminator_optimiser = self.add_optimiser("discriminator", self.discriminator)
         initialise(generator, training_set, self.discriminator.embedding)
 
     def classifier_loss(self, batch: Batch) -> Tensor:
         """Eq. 15. A post and its reconstruction are of their style, and a transfer of class 0."""
         posts, own, other = Texts.of(batch.posts), batch.own, batch.other
         with torch.no_grad():
-            rebuilt = self.generator.soft_rewrite(posts, own)
+            reconstructions = self.generator.soft_rewrite(posts, own)
             transfers = self.generator.soft_rewrite(posts, other)
-        right = [
+        log_probabilities = [
             *self.real_post_scores(posts, own.styles, other.styles),
-            self.discriminator(rebuilt, own.styles).real,
+            self.discriminator(reconstructions, own.styles).real,
             self.discriminator(transfers, other.styles).fake,
         ]
-        return -torch.cat(right).mean()
+        return -torch.cat(log_probabilities).mean()
 
     def real_post_scores(self, posts: Texts, styles: Tensor, others: Tensor) -> list[Tensor]:
         """log p of the right class. To the conditional kind, a post under a wrong style is fake."""
@@ -292,7 +297,7 @@ class Persona(Method):
         return scores
 
     def self_loss(self, posts: Tensor, own: Condition) -> Tensor:
-        """Eq. 16: -log p(x | x, s, H), under teacher forcing. `aids.noise` spoils the input."""
+        """Eq. 16: -log p(x | x, s, H), under teacher forcing. `aids.noise` corrupts the input."""
         source = Texts.of(self.training_set.word_noise(posts))
         memory = self.generator.encode(source, own)
         return -self.generator.decoder.log_likelihood(memory, source, posts).mean()
@@ -302,16 +307,18 @@ class Persona(Method):
         return -self.discriminator(transfers, batch.other.styles).real.mean()
 
     def cycle_loss(self, transfers: Texts, batch: Batch) -> Tensor:
-        """Eq. 18: -log p(x | transfer, s, H). Each step reads the one before (Sec. 5.1)."""
+        """Eq. 18: -log p(x | transfer, s, H). There is no teacher forcing (Sec. 5.1)."""
         memory = self.generator.encode(transfers, batch.own)
-        return -self.generator.decoder.free_log_likelihood(memory, transfers, batch.posts).mean()
+        return -self.generator.decoder.free_running_log_likelihood(
+            memory, transfers, batch.posts
+        ).mean()
 
     def phases(self) -> list[Phase]:
         train = self.settings.train
         return [
             Phase("warm start", train.warm_steps, self.warm_step, may_be_chosen=False),
-            Phase("discriminator", train.critic_steps, self.real_posts_step, False),
-            Phase("adversarial", train.steps, self.round),
+            Phase("discriminator", train.critic_steps, self.real_posts_step, validates=False),
+            Phase("adversarial", train.steps, self.adversarial_round),
         ]
 
     def warm_step(self, step: Step) -> Losses:
@@ -319,7 +326,9 @@ class Persona(Method):
         posts = self._draw(step.rng)
         own = self.generator.condition([self.training_set.in_own_style(post) for post in posts])
         loss = self.self_loss(self.generator.ids_of(posts), own)
-        self.learners["generator"].descend(loss, self.settings.train.warm_rate, step)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(self.settings.train.warm_rate, step.progress)
         return {"self": loss.item()}
 
     def real_posts_step(self, step: Step) -> Losses:
@@ -329,36 +338,44 @@ class Persona(Method):
         others = self.generator.styles([data.in_other_style(post, step.rng) for post in posts])
         texts = Texts.of(self.generator.ids_of(posts))
         loss = -torch.cat(self.real_post_scores(texts, styles, others)).mean()
-        self.learners["discriminator"].descend(loss, self.settings.train.critic_rate, step)
+        self.discriminator_optimiser.zero_grad()
+        loss.backward()
+        self.discriminator_optimiser.step(self.settings.train.critic_rate, step.progress)
         return {"discriminator": loss.item()}
 
-    def round(self, step: Step) -> Losses:
+    def adversarial_round(self, step: Step) -> Losses:
         """N_Classifier steps of the classifier, then N_Generator steps of the generator."""
         train = self.settings.train
-        figures: Losses = {}
+        losses: Losses = {}
         for _ in range(train.critic_updates):
-            figures |= self.classifier_step(step)
+            losses |= self.classifier_step(step)
         for _ in range(train.generator_updates):
-            figures |= self.generator_step(step)
-        return figures
+            losses |= self.generator_step(step)
+        return losses
 
     def classifier_step(self, step: Step) -> Losses:
+        """Update the classifier on Eq. 15."""
         with torch.no_grad():
             batch = self.batch(step.rng)
         loss = self.classifier_loss(batch)
-        self.learners["discriminator"].descend(loss, self.settings.train.critic_rate, step)
+        self.discriminator_optimiser.zero_grad()
+        loss.backward()
+        self.discriminator_optimiser.step(self.settings.train.critic_rate, step.progress)
         return {"discriminator": loss.item()}
 
     def generator_step(self, step: Step) -> Losses:
+        """Update the generator on the weighted sum of Eqs. 16 to 18."""
         train, batch = self.settings.train, self.batch(step.rng)
         transfers = self.generator.soft_rewrite(Texts.of(batch.posts), batch.other)
-        rebuilding = self.self_loss(batch.posts, batch.own)
-        style, cycle = self.style_loss(transfers, batch), self.cycle_loss(transfers, batch)
-        loss = (
-            train.self_weight * rebuilding + train.style_weight * style + train.cycle_weight * cycle
-        )
-        self.learners["generator"].descend(loss, train.rate, step)
-        return {"self": rebuilding.item(), "style": style.item(), "cycle": cycle.item()}
+        reconstruction = self.self_loss(batch.posts, batch.own)
+        style = self.style_loss(transfers, batch)
+        cycle = self.cycle_loss(transfers, batch)
+        loss = train.self_weight * reconstruction + train.style_weight * style
+        loss = loss + train.cycle_weight * cycle
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(train.rate, step.progress)
+        return {"self": reconstruction.item(), "style": style.item(), "cycle": cycle.item()}
 
     def batch(self, rng: Random) -> Batch:
         posts, condition = self._draw(rng), self.generator.condition
@@ -367,4 +384,4 @@ class Persona(Method):
         return Batch(self.generator.ids_of(posts), condition(own), condition(other))
 
     def _draw(self, rng: Random) -> list[Example]:
-        return self.training_set.draw_alike(self.settings.train.batch, rng)
+        return self.training_set.draw_bucket(self.settings.train.batch, rng)

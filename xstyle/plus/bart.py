@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.corpus.examples import Answer, Request
-from xstyle.layers.tensors import in_row_order, length_mask, padded, rows_of, similar_lengths
+from xstyle.layers.tensors import length_buckets, length_mask, padded, restore_order, select_rows
 from xstyle.layers.transformer import KeysValues, Sequences
 from xstyle.plus.examples import Pair
 from xstyle.plus.history import (
@@ -28,8 +28,8 @@ from xstyle.plus.history import (
 from xstyle.plus.voices import spelt_out
 from xstyle.settings import Settings
 from xstyle.text.platforms import find_links, replace_spans
-from xstyle.training.backbone import Tuned
-from xstyle.training.generator import USUAL_STRENGTH, TextGenerator
+from xstyle.training.backbone import LoRARewriter
+from xstyle.training.generator import DEFAULT_STRENGTH, TextGenerator
 from xstyle.training.profile import Profile
 
 _LINK = "URL"  # stands for each link, which would take a dozen subwords
@@ -57,8 +57,8 @@ class Encoded(NamedTuple):
     keys: Tensor | None
 
     def rows(self, rows: Tensor) -> "Encoded":
-        routes = tuple(rows_of(route, rows) for route in self.routes)
-        return rows_of(self._replace(routes=None), rows)._replace(routes=routes)  # type: ignore
+        routes = tuple(select_rows(route, rows) for route in self.routes)
+        return select_rows(self._replace(routes=None), rows)._replace(routes=routes)  # type: ignore
 
 
 class Menu(NamedTuple):
@@ -119,7 +119,7 @@ class Output:
         return len(self.written) > 2 * len(self.source) + 24
 
 
-class BartRewriter(Tuned, TextGenerator):
+class BartRewriter(LoRARewriter, TextGenerator):
     """Rewrites a post subword by subword, for a style, in the voice of a history."""
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
@@ -161,18 +161,18 @@ class BartRewriter(Tuned, TextGenerator):
         if self.settings.plus.wiring == "pasted":
             pasted = (sum(history[-_PASTED_POSTS:], ()) for history in histories)
             sources = [before + source for before, source in zip(pasted, sources, strict=True)]
-        is_real, table = length_mask(sources, self.device), self.table
-        post = self.backbone.model.encoder(padded(sources, self.device), is_real).last_hidden_state
+        mask, table = length_mask(sources, self.device), self.table
+        post = self.backbone.model.encoder(padded(sources, self.device), mask).last_hidden_state
         styles = [self.profile.style_number(request.target) for request in requests]
         cutting = torch.tensor(cuts, device=self.device)[:, None] * self.conditions[-1]
         condition = (self.conditions[styles] + cutting)[:, None].to(table.dtype)
         routes, recurring, keys = (), None, None
         if self.path:
-            post, routes = self.path(Sequences(post, is_real), histories, table)
+            post, routes = self.path(Sequences(post, mask), histories, table)
         if self.pointer:
             recurring = Recurring.of(histories, self.device)
             keys = self.pointer.keys(recurring, table)
-        return Encoded(Sequences(post, is_real), condition, routes, recurring, keys)
+        return Encoded(Sequences(post, mask), condition, routes, recurring, keys)
 
     def decode(self, encoded: Encoded, latest: Tensor, places: Tensor, **cached: Any) -> Any:
         """Run the backbone's decoder over the subwords `latest` (B, S), which stand at `places`."""
@@ -181,7 +181,7 @@ class BartRewriter(Tuned, TextGenerator):
         return decoder(
             inputs_embeds=decoder.embed_tokens(latest) + encoded.condition,
             encoder_hidden_states=encoded.post.vectors,
-            encoder_attention_mask=encoded.post.is_real,
+            encoder_attention_mask=encoded.post.mask,
             use_cache=bool(cached),
             **cached,
         )
@@ -212,9 +212,9 @@ class BartRewriter(Tuned, TextGenerator):
     def score(self, pairs: Sequence[Pair]) -> Tensor:
         """log p of each pair's target, under teacher forcing: (B,)."""
         lengths = [len(self.ids(p.request.text)) + 2 * len(self.ids(p.target)) for p in pairs]
-        groups = list(similar_lengths(lengths, 3 * _TRAINING_WASTE, _ROWS // 2))
+        groups = list(length_buckets(lengths, 3 * _TRAINING_WASTE, _ROWS // 2))
         scores = [self._score([pairs[row] for row in rows]) for rows in groups]
-        return in_row_order(groups, scores)
+        return restore_order(groups, scores)
 
     def length(self, text: str) -> int:
         """How many choices writing a text takes."""
@@ -226,23 +226,23 @@ class BartRewriter(Tuned, TextGenerator):
         ids = padded([self._opening[:1] + target for target in targets], self.device)
         places = torch.arange(ids.shape[1] - 1, device=self.device)[None]
         states = self.decode(encoded, ids[:, :-1], places).last_hidden_state[:, 1:]
-        latest, wanted, is_real = ids[:, 1:-1], ids[:, 2:], length_mask(targets, self.device)[:, 1:]
-        table, columns = self.table, wanted[is_real]
+        latest, wanted, mask = ids[:, 1:-1], ids[:, 2:], length_mask(targets, self.device)[:, 1:]
+        table, columns = self.table, wanted[mask]
         if self.training:  # the whole vocabulary would be a third of the work
             read = [token for pair in pairs for token in self.ids(pair.request.text)]
             parts = [torch.arange(min(COMMON, len(table))), torch.tensor(read), wanted.cpu()]
             parts += [encoded.recurring.tokens.cpu()] if encoded.recurring else []
             menu = torch.cat([part.flatten() for part in parts]).unique().to(self.device)
             table, columns = table[menu], torch.searchsorted(menu, columns)
-        logits = nn.functional.linear(states[is_real], table).float()
+        logits = nn.functional.linear(states[mask], table).float()
         chosen = -nn.functional.cross_entropy(logits, columns, reduction="none")
         if self.pointer and encoded.recurring:
             pointed = self.pointer(states, latest, encoded.recurring, encoded.keys)
             is_wanted = encoded.recurring.tokens[:, None] == wanted[..., None]
-            copied = (pointed[..., 1:] * is_wanted).sum(dim=-1)[is_real]
-            kept = pointed[..., 0][is_real]
+            copied = (pointed[..., 1:] * is_wanted).sum(dim=-1)[mask]
+            kept = pointed[..., 0][mask]
             chosen = torch.logaddexp(chosen + (kept + 1e-30).log(), (copied + 1e-30).log())
-        return chosen.new_zeros(is_real.shape).masked_scatter(is_real, chosen).sum(dim=1)
+        return chosen.new_zeros(mask.shape).masked_scatter(mask, chosen).sum(dim=1)
 
     # Decoding
 
@@ -252,7 +252,7 @@ class BartRewriter(Tuned, TextGenerator):
         answers = [Answer(request.text, 0.0) for request in requests]
         readable = [row for row, request in enumerate(requests) if self._can_read(request.text)]
         lengths = [len(self.ids(requests[row].text)) for row in readable]
-        for group in similar_lengths(lengths, _DECODING_WASTE, _ROWS) if self.strength else ():
+        for group in length_buckets(lengths, _DECODING_WASTE, _ROWS) if self.strength else ():
             asked = [requests[readable[place]] for place in group]
             outputs = self._write(asked, [shorten and self.is_long(each) for each in asked], draw)
             for place, request, output in zip(group, asked, outputs, strict=True):
@@ -337,7 +337,7 @@ class BartRewriter(Tuned, TextGenerator):
         Always taking the likeliest would put a habit of six posts in ten into every post. So
         where the choice is between a subword from the history and one other, a lot decides.
         """
-        odds, lean = shares.numpy().copy(), USUAL_STRENGTH - self.strength
+        odds, lean = shares.numpy().copy(), DEFAULT_STRENGTH - self.strength
         odds[output.draft(1)[0]] *= torch.e ** (lean * (_KEEPING if lean > 0 else _CHANGING))
         best = int(odds.argmax())
         if odds[best] > (1 - _MINOR) * (total := odds.sum()):

@@ -17,15 +17,15 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.corpus.examples import Answer, Example, Histories, Request
-from xstyle.layers.tensors import in_groups, length_mask, padded
+from xstyle.layers.tensors import length_mask, map_buckets, padded
 from xstyle.layers.transformer import Sequences
 from xstyle.plus.examples import Pair
 from xstyle.plus.history import HistoryPath, Ids
 from xstyle.plus.voices import EMOJI, entries, is_grave
 from xstyle.settings import Settings
 from xstyle.text.platforms import find_links
-from xstyle.training.backbone import Tuned
-from xstyle.training.generator import USUAL_STRENGTH, TextGenerator
+from xstyle.training.backbone import LoRARewriter
+from xstyle.training.generator import DEFAULT_STRENGTH, TextGenerator
 from xstyle.training.profile import Profile
 
 OPENING, INNER, LAST, CLOSING = range(4)  # the kinds of gap
@@ -180,7 +180,7 @@ def gaps_of(post: Post, known: Usage) -> list[Gap]:
     return found
 
 
-class PunctuationEditor(Tuned, TextGenerator):
+class PunctuationEditor(LoRARewriter, TextGenerator):
     """Scores each gap's options, from the encoder's states beside it and from the history."""
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
@@ -221,9 +221,9 @@ class PunctuationEditor(Tuned, TextGenerator):
             texts, truncation=True, max_length=_LONGEST, return_offsets_mapping=True
         )
         ids, rows = read["input_ids"], [texts.index(request.text) for request in requests]
-        is_real = length_mask(ids, self.device)
-        states = self.backbone(padded(ids, self.device), is_real).last_hidden_state.float()
-        post = Sequences(states[rows], is_real[rows])
+        mask = length_mask(ids, self.device)
+        states = self.backbone(padded(ids, self.device), mask).last_hidden_state.float()
+        post = Sequences(states[rows], mask[rows])
         if self.path:
             histories = [tuple(map(self._ids, request.history)) for request in requests]
             enriched, (history,) = self.path(post, histories, self.table)
@@ -264,7 +264,7 @@ class PunctuationEditor(Tuned, TextGenerator):
     def score(self, pairs: Sequence[Pair]) -> Tensor:
         """log p of each target's gaps, given its words. It does not model the words."""
         lengths = [len(pair.target) for pair in pairs]
-        return in_groups(lambda rows: self._score([pairs[n] for n in rows]), lengths, _WASTE, 64)
+        return map_buckets(lambda rows: self._score([pairs[n] for n in rows]), lengths, _WASTE, 64)
 
     def _score(self, pairs: Sequence[Pair]) -> Tensor:
         requests, gaps, wanted = [], [], []
@@ -301,7 +301,7 @@ class PunctuationEditor(Tuned, TextGenerator):
 
     def _drawn(self, post: Post, gaps: Sequence[Gap], scores: Tensor, draw: int) -> Answer:
         rng, odds = Random(f"{zlib.crc32(ascii(post.text).encode())}/{draw}"), scores.exp()
-        odds[:, 0] *= math.exp(_KEEPING * (USUAL_STRENGTH - self.strength) / 2)
+        odds[:, 0] *= math.exp(_KEEPING * (DEFAULT_STRENGTH - self.strength) / 2)
         odds *= odds >= _MINOR * odds.amax(dim=1, keepdim=True)
         picks = [rng.choices(range(len(row)), row)[0] for row in odds.tolist()]
         if not (self.strength and self.profile.tokeniser(post.text)):

@@ -51,7 +51,7 @@ class HistoryRoute(nn.Module):
         super().__init__()
         self.previous, self.post = (_narrowing(backbone_width, width) for _ in range(2))
         self.attention, self.gate = MultiHeadAttention(width, heads), RoutingGate(width)
-        self.attention.start_transparent()
+        self.attention.init_identity()
         self.widen = _widening(width, backbone_width)
 
     def forward(self, previous: Tensor, from_post: Tensor, history: KeysValues) -> Tensor:
@@ -89,10 +89,10 @@ class HistoryPath(nn.Module):
         self, post: Sequences, histories: Sequence[History], table: Tensor
     ) -> tuple[Tensor, tuple[KeysValues, ...]]:
         """v_p in the backbone's width, and v_h as each route reads it."""
-        narrow = Sequences(self.post(post.vectors.float()), post.is_real)
+        narrow = Sequences(self.post(post.vectors.float()), post.mask)
         enriched, history = self.bi_attention(narrow, self._vectors(histories, table))
         recalled = self.widen(enriched.vectors - narrow.vectors).to(post.vectors.dtype)
-        routes = (route.attention.read(history) for route in self.routes)  # type: ignore
+        routes = (route.attention.keys_values(history) for route in self.routes)  # type: ignore
         return post.vectors + recalled, tuple(routes)
 
     def _vectors(self, histories: Sequence[History], table: Tensor) -> Sequences:
@@ -122,7 +122,7 @@ class Recurring(NamedTuple):
     before: Tensor  # (B, H)
     tokens: Tensor  # (B, H)
     features: Tensor  # (B, H, F)
-    is_real: Tensor  # (B, H)
+    mask: Tensor  # (B, H)
 
     @classmethod
     def of(cls, histories: Sequence[History], device: torch.device) -> "Recurring":
@@ -185,7 +185,7 @@ class HistoryPointer(nn.Module):
         scores = self.query(state) @ keys.mT / keys.shape[-1] ** 0.5
         scores = scores + anywhere @ recurring.features.mT
         scores = scores + follows * (following @ recurring.features.mT)
-        scores = scores.masked_fill(~recurring.is_real[:, None], -torch.inf)
+        scores = scores.masked_fill(~recurring.mask[:, None], -torch.inf)
         return torch.cat([self.sentinel(state), scores], dim=-1).softmax(dim=-1)
 
 

@@ -18,16 +18,16 @@ from torch.nn.functional import cross_entropy, logsigmoid
 
 from xstyle.corpus.examples import END, PAD, SPECIALS, UNKNOWN, Example
 from xstyle.layers.decoding import WRITTEN
-from xstyle.layers.tensors import Texts, in_groups, length_mask, padded
+from xstyle.layers.tensors import Texts, length_mask, map_buckets, padded
 from xstyle.papers.mssrnet import PooledTransformer
 from xstyle.settings import Settings
 from xstyle.text.tokens import is_word
-from xstyle.training.backbone import Tuned
-from xstyle.training.generator import USUAL_STRENGTH, Draft, Generator, Item, Script, Tokens
-from xstyle.training.method import Learner, Losses, Method, Phase, Step
-from xstyle.training.ngrams import WordCounts
+from xstyle.training.backbone import LoRARewriter
+from xstyle.training.generator import DEFAULT_STRENGTH, Draft, Generator, Item, Script, Tokens
+from xstyle.training.method import Losses, Method, Phase, Step
+from xstyle.training.ngrams import TrigramModel
 from xstyle.training.profile import Profile, by_style, thinned
-from xstyle.training.training_set import TrainingSet, context_vectors, leanings
+from xstyle.training.training_set import TrainingSet, context_vectors, style_log_ratios
 
 Place = tuple[Item, int]
 _SCOPE = 2  # words after an edit that it may have negated
@@ -49,7 +49,7 @@ class Traits(NamedTuple):
     roughness: float
 
     def merit(self, strength: float) -> float:
-        force = strength / USUAL_STRENGTH
+        force = strength / DEFAULT_STRENGTH
         short = _STYLE * float(np.logaddexp(0, _SURE * force - self.odds)) + 5 * self.leftover
         return (
             self.log_probability
@@ -156,7 +156,7 @@ class Blanked(NamedTuple):
         return Draft(script, self.log_probability)
 
 
-class SpanFiller(Tuned, Generator):
+class SpanFiller(LoRARewriter, Generator):
     """A blank is filled a word at a time, each with the odds that it is the blank's last."""
 
     is_writable: Tensor
@@ -167,9 +167,9 @@ class SpanFiller(Tuned, Generator):
         self.fetch("masked")
         self.tune(self.backbone.base_model.encoder.layer)
         vocabulary, styles, width = profile.vocabulary, len(profile.styles), self.table.shape[1]
-        shape = self.shape(settings.mssrnet.style_layers)
+        shape = self.transformer_config(settings.mssrnet.style_layers)
         self.teacher = PooledTransformer(len(vocabulary), styles, shape)
-        self.counts = WordCounts()
+        self.counts = TrigramModel()
         self.register_buffer("leanings", torch.zeros(len(vocabulary)))
         self._subwords = lru_cache(maxsize=2**16)(lambda word: self.spell(f" {word}"))
         count = len(SPECIALS) + (settings.aids.writable_words or len(vocabulary))
@@ -245,17 +245,17 @@ class SpanFiller(Tuned, Generator):
 
     def next_words(self, posts: Sequence[Blanked]) -> tuple[Tensor, Tensor]:
         """For every open blank, each word's log p, and the log-odds that it ends the blank."""
-        mask, rows = self.subwords.mask_token_id, []
+        blank, rows = self.subwords.mask_token_id, []
         for post in posts:
-            spelt = ([mask] if word is None else self._subwords(word) for word in post.context())
+            spelt = ([blank] if word is None else self._subwords(word) for word in post.context())
             rows.append(self._framed([number for word in spelt for number in word]))
-        ids, is_real = padded(rows, self.device), length_mask(rows, self.device)
+        ids, mask = padded(rows, self.device), length_mask(rows, self.device)
         styles = self.styles([post.item for post in posts])
         inputs = self.table[ids] + self.style_vectors[styles, None].to(self.table.dtype)
         body = self.backbone.base_model
-        states = body(inputs_embeds=inputs, attention_mask=is_real).last_hidden_state
+        states = body(inputs_embeds=inputs, attention_mask=mask).last_hidden_state
         head = next(each for each in self.backbone.children() if each is not body)
-        is_blank, vectors = (ids == mask) & is_real, self.word_vectors()
+        is_blank, vectors = (ids == blank) & mask, self.word_vectors()
         blanks, styles = states[is_blank], styles[is_blank.nonzero()[:, 0]]
         scores = (head(blanks) @ vectors.T).float() + _GAIN * self.bias[styles]
         is_begun = [bool(f) for p in posts for f, o in zip(p.fills, p.is_open, strict=True) if o]
@@ -299,7 +299,7 @@ class SpanFiller(Tuned, Generator):
         totals = 0 * self.style_vectors[0, 0].expand(len(items))  # a copy has no blanks
         if not steps:
             return totals
-        scores = in_groups(first_blanks, [len(post.item.source) for _, post, _ in steps], _WASTE)
+        scores = map_buckets(first_blanks, [len(post.item.source) for _, post, _ in steps], _WASTE)
         return totals.index_add(0, torch.tensor([s[0] for s in steps], device=self.device), scores)
 
     def _can_read(self, words: Tokens) -> bool:
@@ -338,7 +338,9 @@ class SpanFiller(Tuned, Generator):
 
     def _with_opinions(self, item: Item, marked: Sequence[int]) -> list[int]:
         """With one opinion hidden, the teacher may overlook a second. Word counts do not."""
-        against, _ = self.counts.of_words(self.profile.vocabulary.encode(item.source), item.style)
+        against, _ = self.counts.word_scores(
+            self.profile.vocabulary.encode(item.source), item.style
+        )
         leaning = [int(at) for at in np.argsort(-against) if against[at] > 1.5 * _OPINION]
         opinions = (at for at in leaning if item.source[at] in self.opinions)
         return list(dict.fromkeys([*marked[:1], *opinions, *marked]))[:_MOST_MARKED]
@@ -381,7 +383,7 @@ class SpanFiller(Tuned, Generator):
             top = words[first].masked_fill(~allowed, -1e4).topk(min(_WORDS_TRIED, len(allowed)))
             return torch.stack([top.indices, top.values, ends[first].gather(1, top.indices)], dim=2)
 
-        found = in_groups(best, [len(post.item.source) for post in posts], _WASTE).tolist()
+        found = map_buckets(best, [len(post.item.source) for post in posts], _WASTE).tolist()
         return [
             [step for word, *scores in row for step in self._steps(post, int(word), *scores)]
             for post, row in zip(posts, found, strict=True)
@@ -401,8 +403,8 @@ class SpanFiller(Tuned, Generator):
     def traits(self, item: Item, drafts: Sequence[Draft]) -> list[Traits]:
         encode, outputs = self.profile.vocabulary.encode, [each.script.words for each in drafts]
         odds, _ = self.odds(self.ids(outputs), self.styles([item] * len(drafts)))
-        rough = self.counts.roughness([encode(item.source)] * len(drafts), [*map(encode, outputs)])
-        against, surprise = self.counts.of_words(encode(item.source), item.style)
+        rough = self.counts.disfluency([encode(item.source)] * len(drafts), [*map(encode, outputs)])
+        against, surprise = self.counts.word_scores(encode(item.source), item.style)
         neutral = np.clip(2 - 2 * against / _OPINION, 0, 1)
         telling = np.clip((surprise - _COMMON) / (_RARE - _COMMON), 0, 1)
         content = dict(zip(item.source, neutral * telling, strict=True))
@@ -453,7 +455,7 @@ class SpanFiller(Tuned, Generator):
             return self.choice_scores(posts, [item.source[at : at + 1] for item, at in some])
 
         lengths = [len(item.source) for item, _ in asked]
-        found = in_groups(hidden, lengths, _WASTE).tolist() if asked else []
+        found = map_buckets(hidden, lengths, _WASTE).tolist() if asked else []
         scores = dict(zip(asked, found, strict=True))
         for pool, numbers in zip(pools, wanted, strict=True):
             pool.misfits.update({n: 0.0 for n in numbers if n not in pool.misfits})
@@ -498,16 +500,17 @@ class MSSRNetPlus(Method):
     """Train the teacher. Then learn to put each post's marked words back, given its own style."""
 
     generator_class = SpanFiller
+    generator: SpanFiller
     warm_phases = 0
 
     def __init__(
         self, generator: SpanFiller, training_set: TrainingSet, settings: Settings
     ) -> None:
         super().__init__(generator, training_set, settings, frozen=generator.teacher)
-        self.generator, self.teacher = generator, generator.teacher
-        self.learners["teacher"] = Learner(self.teacher, settings)
+        self.teacher = generator.teacher
+        self.teacher_optimiser = self.add_optimiser("teacher", self.teacher)
         embedding = self.teacher.embedding
-        embedding.move_towards(context_vectors(training_set.stream, *embedding.words.shape), 0.35)
+        embedding.init_towards(context_vectors(training_set.stream, *embedding.words.shape), 0.35)
         generator.leanings.copy_(_widest_leanings(training_set.sample, generator.profile))
         encode = generator.profile.vocabulary.encode
         shelves = by_style(training_set.posts, generator.profile.styles).values()
@@ -522,17 +525,19 @@ class MSSRNetPlus(Method):
 
     def teacher_step(self, step: Step) -> Losses:
         """Some words are hidden, as they will be when it marks a post."""
-        posts = self.training_set.draw_alike(2 * self.settings.train.batch, step.rng)
+        posts = self.training_set.draw_bucket(2 * self.settings.train.batch, step.rng)
         ids, styles = self.generator.ids_of(posts), self.training_set.own_styles(posts)
         is_hidden = torch.rand_like(ids, dtype=torch.float) < self.settings.mssrnet.unknown_noise
         scores = self.teacher(Texts.of(ids.masked_fill(is_hidden & (ids > END), UNKNOWN)))
         loss = cross_entropy(scores, torch.tensor(styles, device=ids.device))
-        self.learners["teacher"].descend(loss, self.settings.mssrnet.teacher_rate, step)
+        self.teacher_optimiser.zero_grad()
+        loss.backward()
+        self.teacher_optimiser.step(self.settings.mssrnet.teacher_rate, step.progress)
         return {"teacher": loss.item()}
 
     def filling_step(self, step: Step) -> Losses:
         data, rng = self.training_set, step.rng
-        posts = data.draw_alike(self.settings.train.batch, rng)
+        posts = data.draw_bucket(self.settings.train.batch, rng)
         self.teacher.eval()
         marked = self.generator.marked([data.in_other_style(post, rng) for post in posts])
         blanked, rests, room = [], [], _REACH * len(posts)  # so long posts cost no more memory
@@ -549,7 +554,9 @@ class MSSRNetPlus(Method):
         if not blanked:
             return {}
         loss = -self.generator.choice_scores(blanked, rests).mean()
-        self.learners["generator"].descend(loss, self.settings.train.rate, step)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(self.settings.train.rate, step.progress)
         return {"self": loss.item()}
 
 
@@ -573,4 +580,4 @@ def _widest_leanings(posts: Sequence[Example], profile: Profile) -> Tensor:
     shelves = by_style(posts, profile.styles).values()
     ids = ([number for post in own for number in encode(post.tokens)] for own in shelves)
     uses = np.stack([np.bincount(own, minlength=size) for own in ids], axis=1)
-    return torch.from_numpy(np.ptp(leanings(uses), axis=1))
+    return torch.from_numpy(np.ptp(style_log_ratios(uses), axis=1))

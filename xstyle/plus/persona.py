@@ -14,7 +14,7 @@ from xstyle.plus.chinese import MarkExamples, PunctuationEditor
 from xstyle.plus.examples import Examples, Pair, strangers
 from xstyle.settings import Settings
 from xstyle.training.generator import Rewriter
-from xstyle.training.method import MERIT, DevCheck, Figures, Losses, Method, Phase, Step
+from xstyle.training.method import DEV_SCORE, Losses, Method, Phase, Scores, Step, Validator
 from xstyle.training.profile import Profile
 from xstyle.training.training_set import TrainingSet
 
@@ -26,6 +26,7 @@ class PersonaPlus(Method):
     """For Chinese, no pretrained encoder-decoder is needed: it edits a post's marks alone."""
 
     generator_class = BartRewriter
+    generator: BartRewriter | PunctuationEditor
     warm_phases = 0
 
     def __init__(
@@ -35,7 +36,6 @@ class PersonaPlus(Method):
         settings: Settings,
     ) -> None:
         super().__init__(generator, training_set, settings)
-        self.generator = generator
         unseen = strangers(training_set.posts, settings.plus.strangers)
         self.examples = self.examples_of([p for p in training_set.posts if p.user not in unseen])
 
@@ -51,7 +51,7 @@ class PersonaPlus(Method):
         kind = MarkExamples if isinstance(self.generator, PunctuationEditor) else Examples
         return kind(posts, self.training_set.histories, self.generator.profile, self.settings)
 
-    def guide(self, dataset: Dataset, model: "Model") -> DevCheck:
+    def validator(self, dataset: Dataset, model: "Model") -> Validator:
         examples, rng = self.examples_of(dataset.dev), Random(0)
         pairs = [examples.draw(rng) for _ in range(self.settings.train.dev_cases)]
         return LikelihoodCheck(self.generator, pairs, dataset)
@@ -66,7 +66,9 @@ class PersonaPlus(Method):
         train = self.settings.train
         loss = self.loss([self.examples.draw(step.rng) for _ in range(train.batch)])
         rate = train.adapt_rate if self.is_adapting else train.rate
-        self.learners["generator"].descend(loss, rate, step)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(rate, step.progress)
         return {"self": loss.item()}
 
 
@@ -85,7 +87,7 @@ class Adapting(PersonaPlus):
         train = replace(settings.train, steps=settings.train.adapt_steps)
         super().__init__(generator, training_set, replace(settings, plus=own, train=train))
 
-    def guide(self, dataset: Dataset, model: "Model") -> DevCheck:
+    def validator(self, dataset: Dataset, model: "Model") -> Validator:
         examples, rng = self.examples_of(dataset.dev), Random(0)
         posts = rng.sample(dataset.dev, min(len(dataset.dev), self.settings.train.dev_cases))
         pairs = [examples.in_own_voice(post, rng) for post in posts]
@@ -107,6 +109,6 @@ class LikelihoodCheck:
         self.requests = [case.request for case in some] or [pair.request for pair in pairs]
 
     @torch.no_grad()
-    def check(self, model: "Model") -> Figures:
+    def check(self, model: "Model") -> Scores:
         choices = sum(self._generator.length(pair.target) for pair in self._pairs)
-        return {MERIT: float((self._generator.score(self._pairs).sum() / choices).exp())}
+        return {DEV_SCORE: float((self._generator.score(self._pairs).sum() / choices).exp())}

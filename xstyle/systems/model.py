@@ -165,13 +165,13 @@ class Model:
         if isinstance(self.generator, TextGenerator):
             seen = list(map(self._as_read, requests))
             unique = list(dict.fromkeys(seen))
-            with self.generator.dialled(strength):
+            with self.generator.at_strength(strength):
                 answers = dict(zip(unique, self.generator.rewrite(unique, shorten), strict=True))
             return [answers[request] for request in seen]
         items = [self.item(request) for request in requests]
         distinct = sorted(dict.fromkeys(items), key=lambda item: len(item.source))
         drafts: dict[Item, Draft] = {}
-        with self.generator.dialled(strength):
+        with self.generator.at_strength(strength):
             for start in range(0, len(distinct), _CHUNK):
                 chunk = distinct[start : start + _CHUNK]
                 drafts.update(zip(chunk, self.on_tokens.generate(chunk), strict=True))
@@ -191,7 +191,7 @@ class Model:
         """Each request's likeliest rewrites, unguarded. Some systems have none."""
         if not requests:
             return []
-        with self.generator.dialled(strength):
+        with self.generator.at_strength(strength):
             if isinstance(self.generator, TextGenerator):
                 return self.generator.candidates(list(map(self._as_read, requests)), width)
             found = self.on_tokens.candidates(list(map(self.item, requests)), width)

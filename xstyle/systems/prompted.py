@@ -196,7 +196,7 @@ class Prompted(Method):
     generator_class = Asker
 
     def __init__(self, generator: Asker, training_set: TrainingSet, settings: Settings) -> None:
-        self.training_set, self.settings, self.learners = training_set, settings, {}
+        self.training_set, self.settings, self.optimisers = training_set, settings, {}
 
     def phases(self) -> list[Phase]:
         return []

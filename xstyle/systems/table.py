@@ -76,7 +76,7 @@ def _mssrnet(suffix: str, summary: str, **own: Any) -> System:
 
 
 def _rival(name: str, summary: str, method: str, in_chain: bool = False) -> System:
-    module = f"xstyle.baselines.{name}:{method}"
+    module = f"xstyle.baselines.{method}"
     return System(name, summary, module, family="own", in_chain=in_chain)
 
 
@@ -109,12 +109,12 @@ _ROWS = (
     _baseline(
         "cross-alignment",
         "one decoder, whose hidden states must pass for the target style's",
-        "cross_alignment:CrossAlignment",
+        "adversarial:CrossAlignment",
     ),
     _baseline(
         "multi-decoder",
         "a code that hides the style, and one decoder for each style",
-        "multi_decoder:MultiDecoder",
+        "adversarial:MultiDecoder",
     ),
     _baseline(
         "delete-only",
@@ -144,10 +144,13 @@ _ROWS = (
         {"history.posts": 0, "train.discriminator": "conditional"},
     ),
     _rival(
-        "dgst", "two generators that learn from each other's rewrites, with no critic", "DGST", True
+        "dgst",
+        "two generators that learn from each other's rewrites, with no critic",
+        "dgst:DGST",
+        True,
     ),
-    _rival("dirr", "GPT-2, tuned by rewards", "DIRR"),
-    _rival("bartm", "BART, back-translating", "BARTM"),
+    _rival("dirr", "GPT-2, tuned by rewards", "finetuning:DIRR"),
+    _rival("bartm", "BART, back-translating", "finetuning:BARTM"),
     System(
         "mssrnet+",
         "ours: a pretrained masked language model rewrites the words that MSSRNet's teacher marks",

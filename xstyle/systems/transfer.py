@@ -20,7 +20,7 @@ from xstyle.systems.guard.excerpts import Sentences, shortened
 from xstyle.systems.model import Model
 from xstyle.text.platforms import find_links, find_platform, replace_spans
 from xstyle.text.punctuation import join_parts, split_long, split_thread
-from xstyle.training.generator import USUAL_STRENGTH, TextGenerator
+from xstyle.training.generator import DEFAULT_STRENGTH, TextGenerator
 
 # Not the model of the metric `faithful`, which must not guard what it scores.
 _DEFAULT = Source(
@@ -206,7 +206,7 @@ class Publisher:
         by_sentence = not self._writer  # one that writes text would sign off every sentence
         yield lambda requests: [[text] for text in self._drafts(requests, by_sentence)]
         if self._model.generator.has_strength and self._strength != 0:
-            usual = USUAL_STRENGTH if self._strength is None else self._strength
+            usual = DEFAULT_STRENGTH if self._strength is None else self._strength
             for step in (-_STRENGTH_STEP, _STRENGTH_STEP):
                 yield partial(self._at_strength, min(1.0, max(0.0, usual + step)))
         if self._alternatives and self._strength != 0:

@@ -1,1 +1,1 @@
-"""The one training loop, its guide classifier and its checkpoints."""
+"""What every method shares: its base classes, the training set and the one training loop."""

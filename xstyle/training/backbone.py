@@ -40,7 +40,7 @@ _CLASSES = {
 _RANDOM_WIDTH, _RANDOM_WORDS = 32, 400
 
 
-class LowRank(nn.Module):
+class LoRALinear(nn.Module):
     """A fixed linear layer plus a trained change of low rank: LoRA (Hu et al., 2022).
 
     y = W x + b + B A x,    where B starts at zero
@@ -52,9 +52,9 @@ class LowRank(nn.Module):
         self.down = nn.Parameter(torch.randn(rank, fixed.in_features) / fixed.in_features**0.5)
         self.up = nn.Parameter(torch.zeros(fixed.out_features, rank))
         self._merged: Tensor | None = None  # W + B A, kept while nothing is being trained
-        self.register_load_state_dict_post_hook(LowRank._forget)
+        self.register_load_state_dict_post_hook(LoRALinear._forget)
 
-    def train(self, mode: bool = True) -> "LowRank":
+    def train(self, mode: bool = True) -> "LoRALinear":
         if mode:
             self._forget()
         return super().train(mode)
@@ -78,7 +78,7 @@ def tune(layers: Iterable[nn.Module], rank: int) -> None:
         for owner in list(layer.modules()):
             for name, child in owner.named_children():
                 if isinstance(child, nn.Linear):
-                    setattr(owner, name, LowRank(child, rank))
+                    setattr(owner, name, LoRALinear(child, rank))
 
 
 def fetch(kind: Kind, setting: str, rewriter: Rewriter) -> tuple[Any, Any]:
@@ -114,7 +114,7 @@ def device_for(settings: Settings) -> str:
     return "cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu"
 
 
-class Tuned(Rewriter):
+class LoRARewriter(Rewriter):
     """A rewriter around a pretrained model. Its saved weights are only those that it trains."""
 
     backbone: Any

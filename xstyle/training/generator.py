@@ -1,6 +1,15 @@
-"""What every generator can do.
+"""The base classes of the networks that rewrite posts, which the papers call generators.
 
-What the papers' generators share: an embedding, a decoder, and batching by length.
+A new method's generator subclasses one of three, and is built as `cls(profile, settings)`:
+
+    TransformerGenerator    Write only `encode`. The decoder, the pointer, soft decoding and beam
+                            search are here. Both papers' generators are of this kind.
+    Generator               Any network over the corpus's tokens. Write `generate` and
+                            `log_likelihood`.
+    TextGenerator           Any model over posts as they are typed. Write `rewrite`, `candidates`
+                            and `log_likelihood`.
+
+Its `state_dict` is all that is saved, so whatever it learns must be a parameter or a buffer.
 """
 
 from abc import ABC, abstractmethod
@@ -13,41 +22,53 @@ from torch import Tensor, nn
 
 from xstyle.corpus.examples import END, PAD, Answer, Example, Request
 from xstyle.layers.decoding import Memory, TextDecoder
-from xstyle.layers.tensors import Texts, in_groups, in_row_order, padded, rows_of, similar_lengths
-from xstyle.layers.transformer import Decoder, DecoderLayer, Embedding, LayerKind, Sequences, Shape
+from xstyle.layers.tensors import (
+    Texts,
+    length_buckets,
+    map_buckets,
+    padded,
+    restore_order,
+    select_rows,
+)
+from xstyle.layers.transformer import (
+    Decoder,
+    DecoderLayer,
+    Embedding,
+    LayerFactory,
+    Sequences,
+    TransformerConfig,
+)
 from xstyle.settings import Settings
 from xstyle.training.profile import LONGER, Profile
 
 Tokens = tuple[str, ...]
-USUAL_STRENGTH = 0.5
+DEFAULT_STRENGTH = 0.5
+# Tokens of padding that cost as much as running another batch.
+_SCORING_PADDING, _HISTORY_PADDING, _DECODING_PADDING = 300, 1000, 2000
+_STRENGTH_RANGE = 8.0  # in log odds of copying
 
 
 class Item(NamedTuple):
-    """A tokenised request."""
+    """A tokenised request: one input of a generator."""
 
     source: Tokens
-    style: int  # the style to write in
-    history: tuple[Tokens, ...] = ()
+    style: int  # the style to write in, as an index into `profile.styles`
+    history: tuple[Tokens, ...] = ()  # the author's earlier posts in that style, oldest first
     has_link: bool = False  # links are no tokens, but a post may point to one
 
 
 class Script(NamedTuple):
-    """An output's words. For each, the source position that it copies, or a negative number."""
+    """An output's words, aligned to its source, so that a copied word keeps its spelling."""
 
     words: tuple[str, ...]
-    moves: tuple[int, ...]
+    moves: tuple[int, ...]  # for each word, the source position that it copies, or else WRITTEN
 
 
 class Draft(NamedTuple):
-    """A tokenised answer."""
+    """One output of a generator, which beam search calls a hypothesis."""
 
     script: Script
     log_probability: float
-
-
-def clipped(post: Tokens, limit: int) -> Tokens:
-    """At most `limit` tokens of a post: its opening and its ending."""
-    return post if len(post) <= limit else post[: limit // 2] + post[limit // 2 - limit :]
 
 
 class Rewriter(nn.Module, ABC):
@@ -56,21 +77,21 @@ class Rewriter(nn.Module, ABC):
     def __init__(self, profile: Profile, settings: Settings) -> None:
         super().__init__()
         self.profile, self.settings = profile, settings
-        self.strength = USUAL_STRENGTH  # from 0, to keep the post, to 1
+        self.strength = DEFAULT_STRENGTH  # from 0, to keep the post, to 1
 
     @property
     def has_strength(self) -> bool:
-        """Whether `dialled` changes its rewrites."""
+        """Whether `at_strength` changes its rewrites."""
         return False
 
     @contextmanager
-    def dialled(self, strength: float | None) -> Iterator[None]:
-        """Rewrite more boldly, or less, inside this block."""
-        self.strength = USUAL_STRENGTH if strength is None else strength
+    def at_strength(self, strength: float | None) -> Iterator[None]:
+        """Inside this block, change more of a post (above 0.5) or less."""
+        self.strength = DEFAULT_STRENGTH if strength is None else strength
         try:
             yield
         finally:
-            self.strength = USUAL_STRENGTH
+            self.strength = DEFAULT_STRENGTH
 
     @property
     def history_posts(self) -> int:
@@ -132,7 +153,7 @@ class Generator(Rewriter):
 
     @abstractmethod
     def generate(self, items: Sequence[Item]) -> list[Draft]:
-        """Rewrite each item."""
+        """One rewrite for each item."""
 
     def candidates(self, items: Sequence[Item], width: int) -> list[list[Draft]]:
         """At most `width` rewrites of each item, best first. Empty without a beam search."""
@@ -140,7 +161,7 @@ class Generator(Rewriter):
 
     @abstractmethod
     def log_likelihood(self, items: Sequence[Item], outputs: Sequence[Tokens]) -> Tensor:
-        """log p(output | item), summed over tokens and the end mark: (B,)."""
+        """log p(output | item), summed over tokens and the end token: (B,)."""
 
     def copies(self, items: Sequence[Item]) -> list[Draft]:
         """Each item's source, unchanged."""
@@ -149,7 +170,7 @@ class Generator(Rewriter):
         return list(map(Draft, scripts, scores))
 
     def ids(self, posts: Sequence[Tokens]) -> Tensor:
-        """Posts as padded ids, each closed by the end mark: (B, T)."""
+        """Posts as padded ids, each closed by the end token: (B, T)."""
         encode = self.profile.vocabulary.encode
         return padded([[*encode(post), END] for post in posts], self.device)
 
@@ -163,20 +184,16 @@ class Generator(Rewriter):
         """The styles to write in: (B,)."""
         return torch.tensor([item.style for item in items], device=self.device)
 
-    def shape(self, layers: int | None = None) -> Shape:
+    def transformer_config(self, layers: int | None = None) -> TransformerConfig:
+        """The sizes under `model.` in the settings, perhaps with another number of layers."""
         model = self.settings.model
-        return Shape(
+        return TransformerConfig(
             model.width, layers or model.layers, model.heads, model.feed_forward, model.dropout
         )
 
 
-# Padded tokens that cost as much as starting another group.
-_SCORING_WASTE, _HISTORY_WASTE, _DECODING_WASTE = 300, 1000, 2000
-_DIAL_RANGE = 8.0  # in log odds of copying
-
-
 class Condition(NamedTuple):
-    """What a batch of rewrites is asked to be."""
+    """What a batch of rewrites is conditioned on, besides its sources."""
 
     styles: Tensor  # (B,)
     history: Sequences | None = None  # (B, M, D): a vector for each earlier post
@@ -186,13 +203,13 @@ class TransformerGenerator(Generator):
     """A method's own encoder, before a Transformer decoder. A subclass provides `encode`."""
 
     def __init__(
-        self, profile: Profile, settings: Settings, layer: LayerKind = DecoderLayer
+        self, profile: Profile, settings: Settings, layer: LayerFactory = DecoderLayer
     ) -> None:
         super().__init__(profile, settings)
         aids = settings.aids
         self.decoder = TextDecoder(
             Embedding(len(profile.vocabulary), settings.model.width),
-            Decoder(self.shape(settings.model.decoder_layers), layer),
+            Decoder(self.transformer_config(settings.model.decoder_layers), layer),
             words=aids.writable_words,
             tied=aids.tied_embeddings,
             pointer=aids.pointer,
@@ -212,21 +229,21 @@ class TransformerGenerator(Generator):
 
     @abstractmethod
     def encode(self, source: Texts, condition: Condition) -> Memory:
-        """All that the decoder may attend to."""
+        """The vectors that the decoder attends to: any of its own, then one for each token."""
 
     def soft_rewrite(self, source: Texts, condition: Condition) -> Texts:
         """A rewrite as a distribution for each word, through which gradients pass."""
-        return self.decoder.soft(self.encode(source, condition), source)
+        return self.decoder.soft_decode(self.encode(source, condition), source)
 
     def log_likelihood(self, items: Sequence[Item], outputs: Sequence[Tokens]) -> Tensor:
         pairs = zip(items, outputs, strict=True)
         lengths = [max(len(item.source), len(output)) for item, output in pairs]
-        groups, scores = [], []
-        for rows, source, memory in self._encoded(items, lengths, _SCORING_WASTE):
+        buckets, scores = [], []
+        for rows, source, memory in self._encoded(items, lengths, _SCORING_PADDING):
             target = self.ids([outputs[row] for row in rows])
-            groups.append(rows)
+            buckets.append(rows)
             scores.append(self.decoder.log_likelihood(memory, Texts.of(source), target))
-        return in_row_order(groups, scores)
+        return restore_order(buckets, scores)
 
     def generate(self, items: Sequence[Item]) -> list[Draft]:
         return [drafts[0] for drafts in self.candidates(items, self.settings.model.beam)]
@@ -237,14 +254,14 @@ class TransformerGenerator(Generator):
             return [[draft] for draft in self.copies(items)]
         drafts: list[list[Draft]] = [[] for _ in items]
         lengths = [len(item.source) for item in items]
-        bonus = _DIAL_RANGE * (USUAL_STRENGTH - self.strength)
-        for rows, source, memory in self._encoded(items, lengths, _DECODING_WASTE):
-            found = self.decoder.search(memory, source, width, bonus)
-            words, places, scores = (part.tolist() for part in found)
+        bonus = _STRENGTH_RANGE * (DEFAULT_STRENGTH - self.strength)
+        for rows, source, memory in self._encoded(items, lengths, _DECODING_PADDING):
+            found = self.decoder.beam_search(memory, source, width, bonus)
+            words, positions, scores = (part.tolist() for part in found)
             for number, score in enumerate(scores):
                 row = rows[number * len(rows) // len(scores)]
                 if score > -torch.inf:
-                    script = self._script(items[row].source, words[number], places[number])
+                    script = self._script(items[row].source, words[number], positions[number])
                     drafts[row].append(Draft(script, score))
         return drafts
 
@@ -257,33 +274,42 @@ class TransformerGenerator(Generator):
         """
         numbers: dict[Tokens, int] = {}
         rows = [[numbers.setdefault(p, len(numbers) + 1) for p in i.history] or [0] for i in items]
-        posts = [clipped(post, self.settings.history.tokens) for post in numbers]
+        posts = [truncate_middle(post, self.settings.history.tokens) for post in numbers]
 
-        def encode(group: list[int]) -> Tensor:
-            ids = self.ids([posts[row] for row in group])
+        def encode(bucket: list[int]) -> Tensor:
+            ids = self.ids([posts[row] for row in bucket])
             return encoder(Sequences(self.embedding(ids), ids != PAD))
 
         found = (
-            [in_groups(encode, list(map(len, posts)), _HISTORY_WASTE, most=512)] if posts else []
+            [map_buckets(encode, list(map(len, posts)), _HISTORY_PADDING, max_rows=512)]
+            if posts
+            else []
         )
         table = padded(rows, self.device)
-        is_real = table != 0
-        is_real[:, 0] = True
-        return Sequences(nn.functional.embedding(table, torch.cat([empty, *found])), is_real)
+        mask = table != 0
+        mask[:, 0] = True
+        return Sequences(nn.functional.embedding(table, torch.cat([empty, *found])), mask)
 
     def _encoded(
-        self, items: Sequence[Item], lengths: Sequence[int], waste: int
+        self, items: Sequence[Item], lengths: Sequence[int], max_padding: int
     ) -> Iterator[tuple[list[int], Tensor, Memory]]:
-        """Groups of similar length: their rows, their sources' ids, and the encoder's output."""
+        """Buckets of similar length: their rows, their sources' ids, and the encoder's output."""
         condition = self.condition(items)
-        for rows in similar_lengths(lengths, waste):
+        for rows in length_buckets(lengths, max_padding):
             source = self.ids([items[row].source for row in rows])
-            own = rows_of(condition, torch.tensor(rows, device=self.device))
+            own = select_rows(condition, torch.tensor(rows, device=self.device))
             yield rows, source, self.encode(Texts.of(source), own)
 
-    def _script(self, source: Tokens, words: list[int], places: list[int]) -> Script:
+    def _script(self, source: Tokens, words: list[int], positions: list[int]) -> Script:
         """An output as words, where copies keep the source's unknown ones."""
         length, forms = words.index(END), self.profile.vocabulary.forms
-        steps = zip(words[:length], places, strict=False)
-        written = tuple(forms[word] if place < 0 else source[place] for word, place in steps)
-        return Script(written, tuple(places[:length]))
+        steps = zip(words[:length], positions, strict=False)
+        written = tuple(
+            forms[word] if position < 0 else source[position] for word, position in steps
+        )
+        return Script(written, tuple(positions[:length]))
+
+
+def truncate_middle(post: Tokens, limit: int) -> Tokens:
+    """At most `limit` tokens of a post: its opening and its ending."""
+    return post if len(post) <= limit else post[: limit // 2] + post[limit // 2 - limit :]

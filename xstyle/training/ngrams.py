@@ -4,15 +4,16 @@ Each style's runs of up to three words, by which `mssrnet+` tells a rough rewrit
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from xstyle.corpus.examples import END, START
-from xstyle.layers.tensors import Buffers
 
 Ids = Sequence[int]
 Corpus = Sequence[Sequence[Ids]]  # posts, by style
@@ -79,7 +80,27 @@ _BITS = 21  # of a key, for each word
 _MIXER = 1_000_003
 
 
-class WordCounts(Buffers):
+class Buffers(nn.Module):
+    """Buffers whose size depends on the corpus, so that they take the size of what is loaded."""
+
+    def __init__(self, *names: str) -> None:
+        super().__init__()
+        for name in names:
+            self.register_buffer(name, torch.zeros(0))
+
+    def fill(self, **tables: Tensor) -> None:
+        for name, table in tables.items():
+            setattr(self, name, table.to(getattr(self, name).device).contiguous())
+        for name, member in vars(type(self)).items():
+            if isinstance(member, cached_property):
+                vars(self).pop(name, None)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        self.fill(**{name: torch.empty_like(state_dict[prefix + name]) for name in self._buffers})
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+class TrigramModel(Buffers):
     """How often each style uses each run of up to three words."""
 
     keys: torch.Tensor  # (G,), sorted
@@ -98,17 +119,17 @@ class WordCounts(Buffers):
             counts=torch.from_numpy(np.vstack([totals, counts[order]]).astype(np.int32)),
         )
 
-    def likelihoods(self, posts: Sequence[Sequence[int]]) -> Floats:
+    def log_likelihoods(self, posts: Sequence[Sequence[int]]) -> Floats:
         """Each post's log p under each style's trigrams: (N, styles)."""
         words = joined(posts)
         return _sums(np.log(self._chances(words)[1][:, :-1]), words)
 
-    def of_words(self, post: Sequence[int], style: int) -> tuple[Floats, Floats]:
+    def word_scores(self, post: Sequence[int], style: int) -> tuple[Floats, Floats]:
         """Each word's log-odds of another style against this one, and its -log p in all."""
         logs = np.log(self._chances(joined([post]))[0][1:-1])
         return np.delete(logs[:, :-1], style, axis=1).max(axis=1) - logs[:, style], -logs[:, -1]
 
-    def roughness(
+    def disfluency(
         self, sources: Sequence[Sequence[int]], outputs: Sequence[Sequence[int]]
     ) -> Floats:
         """At the joins that each output adds to its source, how much less likely the words are

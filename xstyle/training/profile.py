@@ -1,7 +1,4 @@
-"""Sorting the training posts by style or by author, and thinning them.
-
-What a model must remember of its corpus to rewrite text without it.
-"""
+"""What a model remembers of its corpus, and helpers that group and subsample training posts."""
 
 import json
 from collections import defaultdict
@@ -20,30 +17,8 @@ from xstyle.settings import Reversal, reverses_sentiment
 from xstyle.text.surface import is_copy_only, learn_casing, learn_names, sample_pieces
 from xstyle.text.tokens import Segmentation, Tokeniser
 
-Thing = TypeVar("Thing")
+Element = TypeVar("Element")
 Post = TypeVar("Post", bound=Sized)
-
-
-def by_style(posts: Sequence[Example], styles: Sequence[str]) -> dict[str, list[Example]]:
-    return {style: [post for post in posts if post.style == style] for style in styles}
-
-
-def rows_by_author(posts: Sequence[Example]) -> dict[tuple[str | None, str], list[int]]:
-    """Where each author's posts in each style are. The author None has everyone's."""
-    rows = defaultdict(list)
-    for row, post in enumerate(posts):
-        for user in dict.fromkeys([None, post.user]):
-            rows[user, post.style].append(row)
-    return rows
-
-
-def evenly_spaced(things: Sequence[Thing], most: int) -> Sequence[Thing]:
-    return things[:: 1 + len(things) // most]
-
-
-def thinned(posts: Sequence[Post], tokens: int) -> Sequence[Post]:
-    """Evenly spaced posts that hold at most about `tokens`."""
-    return posts[:: 1 + sum(map(len, posts)) // tokens]
 
 
 LONGER = 1.3  # one style's usual length over another's, from which length is part of the style
@@ -135,3 +110,25 @@ class Profile:
         }
         # Format 1 also has the corpus's name, which is often a person's.
         return cls(**{name: record[name] for name in record.keys() - {"corpus"}} | restored)
+
+
+def by_style(posts: Sequence[Example], styles: Sequence[str]) -> dict[str, list[Example]]:
+    return {style: [post for post in posts if post.style == style] for style in styles}
+
+
+def rows_by_author(posts: Sequence[Example]) -> dict[tuple[str | None, str], list[int]]:
+    """Where each author's posts in each style are. The author None has everyone's."""
+    rows = defaultdict(list)
+    for row, post in enumerate(posts):
+        for user in dict.fromkeys([None, post.user]):
+            rows[user, post.style].append(row)
+    return rows
+
+
+def evenly_spaced(elements: Sequence[Element], most: int) -> Sequence[Element]:
+    return elements[:: 1 + len(elements) // most]
+
+
+def thinned(posts: Sequence[Post], tokens: int) -> Sequence[Post]:
+    """Evenly spaced posts that hold at most about `tokens`."""
+    return posts[:: 1 + sum(map(len, posts)) // tokens]

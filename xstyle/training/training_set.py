@@ -1,8 +1,6 @@
-"""Input noise that knows nothing of styles or authors.
+"""The training split as a method sees it: batches of posts with their histories, and input noise.
 
-Word vectors from counts: words used in the same places get similar ones.
-
-The training split as a method sees it: random posts with their histories.
+Word vectors from co-occurrence counts are here too, as embeddings start from them.
 """
 
 from collections import defaultdict
@@ -26,79 +24,15 @@ from xstyle.training.generator import Item, Tokens
 from xstyle.training.ngrams import joined
 from xstyle.training.profile import Profile, by_style, evenly_spaced
 
-_ANYWHERE = 1  # added to a context's uses, for words drawn from anywhere in the posts
+_ANYWHERE = 1  # added to a context's count, for words drawn from anywhere in the posts
 _PAIR = 2**31  # two ids in one number
 
 
-class WordNoise:
-    """Replace a share of the words, each by one that the posts have between the same neighbours.
-
-    A model that can trust its input only learns to copy. Once "very" may have been "really", it
-    must learn to choose between them, and only the style and the history tell it how.
-    Only the `commonest` words are replaced, as the decoder can write no others; 0 means all.
-    """
-
-    def __init__(self, stream: NDArray[np.int64], share: float, commonest: int) -> None:
-        words = torch.from_numpy(stream)
-        is_word = words > END
-        self._contexts, order = (words.roll(1) * _PAIR + words.roll(-1))[is_word].sort(stable=True)
-        self._words, self._share = words[is_word][order], share
-        self._limit = len(SPECIALS) + (commonest or _PAIR)
-
-    def __call__(self, ids: Tensor) -> Tensor:
-        """A noisy copy of padded ids (B, T), by torch's random numbers."""
-        clean = ids.cpu()
-        before = torch.nn.functional.pad(clean[:, :-1], (1, 0), value=START)
-        contexts = before * _PAIR + clean.roll(-1, dims=1)
-        first = torch.searchsorted(self._contexts, contexts)
-        uses = torch.searchsorted(self._contexts, contexts, right=True) - first
-        drawn = (torch.rand(clean.shape) * (uses + _ANYWHERE)).long()
-        places = torch.where(
-            drawn < uses, first + drawn, torch.randint_like(clean, len(self._words))
-        )
-        is_writable = (clean >= len(SPECIALS)) & (clean < self._limit)
-        is_replaced = is_writable & (torch.rand(clean.shape) < self._share)
-        return torch.where(is_replaced, self._words[places], clean).to(ids.device)
-
-
+_SAMPLE = 150000  # posts
+_BUCKETS = 3
 _CONTEXT_WORDS = 3000
-_PRIOR_USES = 3.0
+_PRIOR_COUNT = 3.0
 _OFFSETS = {-2: 0.5, -1: 1.0, 1: 1.0, 2: 0.5}  # place beside the word -> weight
-
-
-def _pair_counts(stream: NDArray[np.int64], offset: int, words: int) -> sparse.csr_matrix:
-    """How often the row's word has the column's word `offset` places on."""
-    ones = np.ones(len(stream), dtype=np.float32)
-    return sparse.csr_matrix((ones, (stream, np.roll(stream, -offset))), shape=(words, words))
-
-
-def context_vectors(stream: NDArray[np.int64], words: int, width: int) -> NDArray[np.float32]:
-    """Unit vectors (V, width): an SVD of positive mutual information with nearby words."""
-    blocks = []
-    for offset, weight in _OFFSETS.items():
-        counts = _pair_counts(stream, offset, words)[:, :_CONTEXT_WORDS].tocoo()
-        rows, columns = np.asarray(counts.sum(axis=1))[:, 0], np.asarray(counts.sum(axis=0))[0]
-        smoothed = columns**0.75 / (columns**0.75).sum()  # tames rare contexts
-        information = np.log(counts.data / (rows[counts.row] * smoothed[counts.col]))
-        trust = counts.data / (counts.data + 1)
-        counts.data = (weight * trust * information.clip(min=0)).astype(np.float32)
-        blocks.append(counts)
-    matrix = normalize(sparse.hstack(blocks).tocsr())
-    left, strengths, _ = randomized_svd(matrix, min(width, words), n_iter=3, random_state=0)
-    vectors = np.zeros((words, width), dtype=np.float32)
-    vectors[:, : len(strengths)] = left * np.sqrt(strengths)
-    return normalize(vectors)
-
-
-def leanings(uses: NDArray[np.int64]) -> NDArray[np.float64]:
-    """From each word's uses in each style (V, K), its log rate there less its mean over styles."""
-    smoothed = uses + _PRIOR_USES
-    rates = np.log(smoothed / smoothed.sum(axis=0))
-    return rates - rates.mean(axis=1, keepdims=True)
-
-
-_SAMPLE = 150000
-_LENGTH_BANDS = 3
 
 
 class TrainingSet:
@@ -131,12 +65,12 @@ class TrainingSet:
         """For the rivals and the `+` systems. The papers' models get no mark for hashtags."""
         vocabulary = self.profile.vocabulary
         vectors = context_vectors(self.stream, len(vocabulary), self.settings.model.width)
-        # The weakest direction gives way to a mark for hashtags, most too rare to show their kind.
+        # The last feature marks hashtags, most of which are too rare for counts to show it.
         vectors[:, -1] = [0.5 * is_hashtag(form) for form in vocabulary.forms]
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
 
     @cached_property
-    def word_noise(self) -> WordNoise:
+    def word_noise(self) -> "WordNoise":
         aids = self.settings.aids
         return WordNoise(self.stream, aids.noise, aids.writable_words * aids.pointer)
 
@@ -152,19 +86,21 @@ class TrainingSet:
             turn += 1
         return posts[:count]
 
-    def draw_alike(self, count: int, rng: Random) -> list[Example]:
+    def draw_bucket(self, count: int, rng: Random) -> list[Example]:
         """Posts of about one length, so that little of a batch is padding."""
-        posts = sorted(self.draw(_LENGTH_BANDS * count, rng), key=lambda post: len(post.tokens))
-        return posts[count * rng.randrange(_LENGTH_BANDS) :][:count]
+        posts = sorted(self.draw(_BUCKETS * count, rng), key=lambda post: len(post.tokens))
+        return posts[count * rng.randrange(_BUCKETS) :][:count]
 
-    def peers(self, items: Sequence[Item], batch: Sequence[Example], rng: Random) -> list[Example]:
-        """For each item a post in the style asked for: one of the batch, if that has any."""
-        shelves, peers = by_style(batch, self.profile.styles), []
+    def real_targets(
+        self, items: Sequence[Item], batch: Sequence[Example], rng: Random
+    ) -> list[Example]:
+        """For each item, a real post in its target style: one of the batch, if that has any."""
+        in_batch, found = by_style(batch, self.profile.styles), []
         for item in items:
             style = self.profile.styles[item.style]
             timeline, place = rng.choice(self._places[style])
-            peers.append(rng.choice(shelves[style] or [timeline[place]]))
-        return peers
+            found.append(rng.choice(in_batch[style] or [timeline[place]]))
+        return found
 
     def own_styles(self, posts: Sequence[Example]) -> list[int]:
         return [self.profile.style_number(post.style) for post in posts]
@@ -183,10 +119,10 @@ class TrainingSet:
     def in_other_style(self, post: Example, rng: Random) -> Item:
         return self.item(post.tokens, post, self.other_style(post, rng))
 
-    def way_back(
+    def cycle_batch(
         self, rewrites: Sequence[Tokens], posts: Sequence[Example]
     ) -> tuple[list[Item], list[Tokens]]:
-        """Ask for each rewrite in its post's own style. The right answers are the posts."""
+        """The inputs and targets of a cycle loss, which turns each rewrite back into its post."""
         pairs = zip(rewrites, posts, strict=True)
         items = [self.item(rewrite, post, post.style) for rewrite, post in pairs]
         return items, [post.tokens for post in posts]
@@ -197,6 +133,71 @@ class TrainingSet:
             return ()
         if self.histories.has(post.user, style):
             earlier = self.histories.of(post.user, style, limit, before=post.start)
-        else:  # authors are not linked across styles, so borrow a voice
+        else:  # authors are not linked across styles, so take another author's history
             earlier = self.histories.of(Random(post.user).choice(authors), style, limit)
         return tuple(example.tokens for example in earlier)
+
+
+class WordNoise:
+    """Replace a share of the words, each by one that the posts have between the same neighbours.
+
+    A model that can trust its input only learns to copy. Once "very" may have been "really", it
+    must learn to choose between them, and only the style and the history tell it how.
+    Only the `commonest` words are replaced, as the decoder can write no others; 0 means all.
+    """
+
+    def __init__(self, stream: NDArray[np.int64], share: float, commonest: int) -> None:
+        words = torch.from_numpy(stream)
+        is_word = words > END
+        self._contexts, order = (words.roll(1) * _PAIR + words.roll(-1))[is_word].sort(stable=True)
+        self._words, self._share = words[is_word][order], share
+        self._limit = len(SPECIALS) + (commonest or _PAIR)
+
+    def __call__(self, ids: Tensor) -> Tensor:
+        """A noisy copy of padded ids (B, T), by torch's random numbers."""
+        clean = ids.cpu()
+        before = torch.nn.functional.pad(clean[:, :-1], (1, 0), value=START)
+        contexts = before * _PAIR + clean.roll(-1, dims=1)
+        first = torch.searchsorted(self._contexts, contexts)
+        counts = torch.searchsorted(self._contexts, contexts, right=True) - first
+        drawn = (torch.rand(clean.shape) * (counts + _ANYWHERE)).long()
+        places = torch.where(
+            drawn < counts, first + drawn, torch.randint_like(clean, len(self._words))
+        )
+        is_writable = (clean >= len(SPECIALS)) & (clean < self._limit)
+        is_replaced = is_writable & (torch.rand(clean.shape) < self._share)
+        return torch.where(is_replaced, self._words[places], clean).to(ids.device)
+
+
+def context_vectors(stream: NDArray[np.int64], words: int, width: int) -> NDArray[np.float32]:
+    """Unit vectors (V, width) that are alike for words used in the same contexts.
+
+    They are an SVD of each word's positive pointwise mutual information with nearby words.
+    """
+    blocks = []
+    for offset, weight in _OFFSETS.items():
+        counts = _pair_counts(stream, offset, words)[:, :_CONTEXT_WORDS].tocoo()
+        rows, columns = np.asarray(counts.sum(axis=1))[:, 0], np.asarray(counts.sum(axis=0))[0]
+        smoothed = columns**0.75 / (columns**0.75).sum()  # or rare contexts would dominate
+        information = np.log(counts.data / (rows[counts.row] * smoothed[counts.col]))
+        confidence = counts.data / (counts.data + 1)
+        counts.data = (weight * confidence * information.clip(min=0)).astype(np.float32)
+        blocks.append(counts)
+    matrix = normalize(sparse.hstack(blocks).tocsr())
+    left, strengths, _ = randomized_svd(matrix, min(width, words), n_iter=3, random_state=0)
+    vectors = np.zeros((words, width), dtype=np.float32)
+    vectors[:, : len(strengths)] = left * np.sqrt(strengths)
+    return normalize(vectors)
+
+
+def style_log_ratios(counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    """From each word's count in each style (V, K), its log rate there less their mean."""
+    smoothed = counts + _PRIOR_COUNT
+    rates = np.log(smoothed / smoothed.sum(axis=0))
+    return rates - rates.mean(axis=1, keepdims=True)
+
+
+def _pair_counts(stream: NDArray[np.int64], offset: int, words: int) -> sparse.csr_matrix:
+    """How often the row's word has the column's word `offset` places on."""
+    ones = np.ones(len(stream), dtype=np.float32)
+    return sparse.csr_matrix((ones, (stream, np.roll(stream, -offset))), shape=(words, words))

@@ -1,21 +1,20 @@
-"""CrossAlignment (Shen et al. 2017): make a transfer's hidden states pass for a real post's."""
+"""The two adversarial autoencoders: CrossAlignment and MultiDecoder."""
 
 import math
 from collections.abc import Sequence
 from itertools import chain
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from xstyle.baselines.networks import Decoder, Encoder, TextCNN, start_as_stack
 from xstyle.baselines.recurrent import RecurrentGenerator, RecurrentMethod, code_width
 from xstyle.corpus.examples import END, PAD, START
-from xstyle.layers.convolutions import ConvolutionalScorer
-from xstyle.layers.recurrent import Decoder, Encoder, start_as_stack
 from xstyle.settings import Settings
-from xstyle.training.method import Learner, Losses, Phase, Step
+from xstyle.training.method import Losses, Phase, Step
 from xstyle.training.ngrams import Ids
 from xstyle.training.profile import Profile
 from xstyle.training.training_set import TrainingSet
@@ -76,7 +75,7 @@ class Trail(NamedTuple):
     """A decoder's hidden states, its first included."""
 
     states: Tensor  # (B, T, H)
-    is_real: Tensor  # (B, T)
+    mask: Tensor  # (B, T)
 
 
 class Reconstruction(NamedTuple):
@@ -100,9 +99,9 @@ class CrossAlignment(RecurrentMethod):
     ) -> None:
         super().__init__(generator, training_set, settings)
         self.discriminators = nn.ModuleList(
-            ConvolutionalScorer(generator.encoder.width, _FILTERS) for _ in self.posts
+            TextCNN(generator.encoder.width, _FILTERS) for _ in self.posts
         ).to(generator.device)
-        self.learners["discriminator"] = Learner(self.discriminators, settings)
+        self.discriminator_optimiser = self.add_optimiser("discriminator", self.discriminators)
         for style, posts in enumerate(self.posts):
             ids = generator.table([list(chain.from_iterable(posts))])[0]
             uses = ids.bincount(minlength=len(generator.is_free)) + 1
@@ -111,15 +110,15 @@ class CrossAlignment(RecurrentMethod):
     def phases(self) -> list[Phase]:
         return [
             # No dev check: a checkpoint from here would be a plain autoencoder.
-            Phase("warm start", self.steps(0.7), self.warm_step, trains_generator=False),
+            Phase("warm start", self.steps(0.7), self.warm_step, validates=False),
             Phase("adversarial", self.steps(0.22), self.adversarial_step),
         ]
 
-    def reconstruct(self, chance: Random) -> Reconstruction:
+    def reconstruct(self, rng: Random) -> Reconstruction:
         """Rebuild a batch from its locally shuffled words, in its own styles."""
         generator = self.generator
-        posts, styles = self.draw(chance)
-        content = generator.encode([shuffled(post, _SHUFFLE, chance) for post in posts], styles)
+        posts, styles = self.draw(rng)
+        content = generator.encode([shuffled(post, _SHUFFLE, rng) for post in posts], styles)
         first = generator.dress(content, styles)
         states, targets, packing = generator.force(generator.decoder, first, posts)
         nll = self.nll(generator.decoder.output(states), targets, len(posts))
@@ -130,7 +129,9 @@ class CrossAlignment(RecurrentMethod):
 
     def warm_step(self, step: Step) -> Losses:
         nll = self.reconstruct(step.rng).nll
-        self.learners["generator"].descend(nll, self.settings.baseline.rate, step)
+        self.optimiser.zero_grad()
+        nll.backward()
+        self.optimiser.step(self.settings.baseline.rate, step.progress)
         return {"self": nll.item()}
 
     def adversarial_step(self, step: Step) -> Losses:
@@ -140,15 +141,19 @@ class CrossAlignment(RecurrentMethod):
         goals = (styles + step.rng.randrange(1, len(self.posts))) % len(self.posts)
         fake = self.run_free(generator.dress(content, goals), batch_words, real.states.shape[1] - 1)
         mistakes = self._losses(real, styles, as_real=True) + self._losses(
-            Trail(fake.states.detach(), fake.is_real), goals, as_real=False
+            Trail(fake.states.detach(), fake.mask), goals, as_real=False
         )
-        self.learners["discriminator"].descend(mistakes.sum(), baseline.rate, step)
+        self.discriminator_optimiser.zero_grad()
+        mistakes.sum().backward()
+        self.discriminator_optimiser.step(baseline.rate, step.progress)
 
         loss, figures = nll, {"self": nll.item(), "discriminator": mistakes.mean().item()}
         if (mistakes < _TRUSTED).all():
             caught = self._losses(fake, goals, as_real=True).sum()
             loss, figures["style"] = nll + _ADVERSARIAL_WEIGHT * caught, caught.item()
-        self.learners["generator"].descend(loss, _ADVERSARIAL_RATE, step)
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(_ADVERSARIAL_RATE, step.progress)
         return figures
 
     def run_free(self, first: Tensor, batch_words: Tensor, steps: int) -> Trail:
@@ -160,21 +165,21 @@ class CrossAlignment(RecurrentMethod):
         vectors, logits_of = words(choices), words.scorer(choices)
         inputs = words(choices.new_full((len(first),), START))
         state, is_open = first, torch.ones_like(first[:, 0], dtype=torch.bool)
-        states, is_real = [], []
+        states, mask = [], []
         for _ in range(steps):
             state = decoder.gru.step(decoder.gru.drive(inputs), state)
             states.append(state)
-            is_real.append(is_open)
+            mask.append(is_open)
             sample = gumbel_softmax(logits_of(decoder.output(state)))
             inputs = sample @ vectors
             is_open = is_open & (choices[sample.argmax(dim=-1)] != END)
-        return _opened(first, Trail(torch.stack(states, dim=1), torch.stack(is_real, dim=1)))
+        return _opened(first, Trail(torch.stack(states, dim=1), torch.stack(mask, dim=1)))
 
     def _losses(self, trail: Trail, styles: Tensor, *, as_real: bool) -> Tensor:
         """Each style's discriminator's cross-entropy on that style's rows: (K,)."""
         losses = []
         for style, discriminator in enumerate(self.discriminators):
-            scores = discriminator(trail.states[styles == style], trail.is_real[styles == style])
+            scores = discriminator(trail.states[styles == style], trail.mask[styles == style])
             losses.append(softplus(-scores if as_real else scores).mean())
         return torch.stack(losses)
 
@@ -194,12 +199,85 @@ def gumbel_softmax(logits: Tensor) -> Tensor:
     return smooth + shift
 
 
-def shuffled(post: Ids, reach: int, chance: Random) -> Ids:
+def shuffled(post: Ids, reach: int, rng: Random) -> Ids:
     """Move each word by at most `reach` places."""
-    keys = [place + (reach + 1) * chance.random() for place in range(len(post))]
+    keys = [place + (reach + 1) * rng.random() for place in range(len(post))]
     return [word for _, word in sorted(zip(keys, post, strict=True))]
 
 
 def _opened(first: Tensor, later: Trail) -> Trail:
     states = torch.cat([first[:, None], later.states[:, :_JUDGED_STEPS]], dim=1)
-    return Trail(states, nn.functional.pad(later.is_real[:, :_JUDGED_STEPS], (1, 0), value=True))
+    return Trail(states, nn.functional.pad(later.mask[:, :_JUDGED_STEPS], (1, 0), value=True))
+
+
+_CLASSIFIER_WIDTH = 256
+_ENTROPY_WEIGHT = 20.0  # the authors have 1
+_CODE_SHARE = 0.8  # of CrossAlignment's code, which noise on the input already blurs
+
+
+class MultiDecoderGenerator(RecurrentGenerator):
+    """One encoder, blind to the target. The target style only selects the decoder."""
+
+    beam = 5
+
+    def __init__(self, profile: Profile, settings: Settings) -> None:
+        sizes, width = settings.baseline, code_width(profile, settings, _CODE_SHARE)
+        super().__init__(profile, settings, Encoder(sizes.embedding, width))
+        decoders = [Decoder(sizes.embedding, width, width) for _ in profile.styles]
+        self.decoders = nn.ModuleList(decoders)
+        if sizes.stack_start:
+            start_as_stack(self.encoder, decoders)
+
+    def codes(self, sources: Sequence[Ids], style: int) -> Tensor:
+        return self.read(sources)[:, None]
+
+    def decoder_of(self, style: int) -> Decoder:
+        return cast(Decoder, self.decoders[style])
+
+
+class MultiDecoder(RecurrentMethod):
+    """A classifier q learns the style from the code c, while the encoder makes it unsure."""
+
+    generator_class = MultiDecoderGenerator
+
+    def __init__(
+        self, generator: MultiDecoderGenerator, training_set: TrainingSet, settings: Settings
+    ) -> None:
+        super().__init__(generator, training_set, settings)
+        width = generator.encoder.width
+        self.classifier = nn.Sequential(
+            # Standardised, or the encoder would hide the style by making it faint.
+            nn.BatchNorm1d(width, affine=False, track_running_stats=False),
+            nn.Linear(width, _CLASSIFIER_WIDTH),
+            nn.ReLU(),
+            nn.Linear(_CLASSIFIER_WIDTH, len(self.posts)),
+        ).to(generator.device)
+        self.classifier_optimiser = self.add_optimiser("classifier", self.classifier)
+
+    def phases(self) -> list[Phase]:
+        return [Phase("adversarial", self.steps(), self.step)]
+
+    def step(self, step: Step) -> Losses:
+        """q minimises cross-entropy. The autoencoder minimises NLL - weight * entropy(q)."""
+        generator, baseline = self.generator, self.settings.baseline
+        posts, styles = self.draw(step.rng)
+        codes = generator.read(posts)
+        mistakes = nn.functional.cross_entropy(self.classifier(codes.detach()), styles)
+        self.classifier_optimiser.zero_grad()
+        mistakes.backward()
+        self.classifier_optimiser.step(baseline.rate, step.progress)
+
+        outputs, targets = [], []
+        for style, own in enumerate(codes.split(self.per_style)):
+            decoder, first = generator.decoder_of(style), style * self.per_style
+            forced = generator.force(decoder, own, posts[first : first + self.per_style])
+            outputs.append(decoder.output(forced.states))
+            targets.append(forced.targets)
+        nll = self.nll(torch.cat(outputs), torch.cat(targets), len(posts))
+        belief = self.classifier(codes).log_softmax(dim=-1)
+        entropy = -(belief.exp() * belief).sum(dim=-1).mean()
+        loss = nll - _ENTROPY_WEIGHT * entropy
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.step(baseline.rate, step.progress)
+        return {"self": nll.item(), "discriminator": mistakes.item(), "entropy": entropy.item()}

@@ -1,9 +1,4 @@
-"""A GRU over sequences of unequal length, which spends nothing on padding.
-
-An encoder that squeezes a post into one vector, and a decoder that unfolds it. No attention.
-
-Beam search over a recurrent decoder.
-"""
+"""The small networks that the baselines are built from."""
 
 from collections.abc import Callable
 from itertools import accumulate, pairwise
@@ -22,11 +17,11 @@ class Packing(NamedTuple):
     last: Tensor  # (B,): where among the N each row ends
 
     @classmethod
-    def of(cls, is_real: Tensor) -> "Packing":
-        """Every row of `is_real` (B, T) needs a real place."""
-        lengths = is_real.sum(dim=1)
+    def of(cls, mask: Tensor) -> "Packing":
+        """Every row of `mask` (B, T) needs a real place."""
+        lengths = mask.sum(dim=1)
         order = lengths.argsort(descending=True, stable=True)
-        steps, ranks = is_real[order].T.nonzero(as_tuple=True)
+        steps, ranks = mask[order].T.nonzero(as_tuple=True)
         sizes = steps.bincount()
         last = (sizes.cumsum(dim=0) - sizes)[lengths - 1] + order.argsort()
         return cls(order[ranks], steps, sizes.tolist(), last)
@@ -287,3 +282,28 @@ def beam_search(
         states = states[every, parents]
         written = torch.cat([written[every, parents], chosen[..., None]], dim=-1)
     return written[..., 1:], scores
+
+
+_WIDEST = 5
+
+
+class TextCNN(nn.Module):
+    """Convolutions of widths 1 to 5 over vectors (B, T, D), max-pooled into one logit: (B,)."""
+
+    def __init__(self, width: int, filters: int) -> None:
+        super().__init__()
+        # Every tap of every width in one product, which is quicker on a CPU than five Conv1d.
+        self.taps = nn.Linear(width, filters * sum(range(_WIDEST + 1)))
+        self.verdict = nn.Linear(filters * _WIDEST, 1)
+        self.filters = filters
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        length = states.shape[1]
+        taps = nn.functional.pad(self.taps(states) * mask[..., None], (0, 0, 0, _WIDEST - 1))
+        columns = iter(taps.split(self.filters, dim=-1))
+        maps = [
+            torch.stack([next(columns)[:, tap : tap + length] for tap in range(size)]).sum(dim=0)
+            for size in range(1, _WIDEST + 1)
+        ]
+        features = torch.cat(maps, dim=-1).masked_fill(~mask[..., None], -torch.inf)
+        return self.verdict(nn.functional.leaky_relu(features.max(dim=1).values))[:, 0]

@@ -55,18 +55,18 @@ class Contrast:
                 self._chances[pair] = 1 - _LEAST_PAIR_RATIO / ratio / 2
         # A frame is a span's neighbours, with None for any word. Each use is listed.
         self.fillers: dict[tuple[str | None, ...], list[Tokens]] = defaultdict(list)
-        chance = Random(0)
+        rng = Random(0)
         for post in posts:
             edged = (_EDGE, *post, _EDGE)
-            for start, stop in self.spans(edged, chance):
+            for start, stop in self.spans(edged, rng):
                 if stop - start <= _LONGEST_SPAN:
                     for frame in _frames(edged, start, stop):
                         self.fillers[frame].append(edged[start:stop])
         self.fillers = dict(self.fillers)
 
-    def spans(self, edged: Tokens, chance: Random) -> Iterator[tuple[int, int]]:
+    def spans(self, edged: Tokens, rng: Random) -> Iterator[tuple[int, int]]:
         """Runs of markers. A word is one about as often as the other style would lack it."""
-        chances, luck = self._chances, chance.random
+        chances, luck = self._chances, rng.random
         is_marked = [word in chances and luck() < chances[word] for word in edged]
         for place, pair in enumerate(pairwise(edged)):
             if pair in chances and luck() < chances[pair]:
@@ -98,21 +98,21 @@ class SpanNoise:
         self._usage = {s: Usage.of(own) for s, own in by_style(train, profile.styles).items()}
         self._contrast, self._vector = cache(self._find_contrast), cache(self._find_vector)
 
-    def __call__(self, post: Example, other: str, chance: Random) -> Tokens:
+    def __call__(self, post: Example, other: str, rng: Random) -> Tokens:
         own, theirs = self._contrast(post.style, other), self._contrast(other, post.style)
         edged = (_EDGE, *post.tokens, _EDGE)
-        spans = dict(list(own.spans(edged, chance)) or own.strongest(edged))
+        spans = dict(list(own.spans(edged, rng)) or own.strongest(edged))
         words: list[str] = []
         place = resting = 1
         while place < len(edged):
             gap = edged[place - 1], edged[place]
             fillers = theirs.fillers.get(gap, ())
             share = len(fillers) / (own.pairs[gap] + theirs.pairs[gap] + len(fillers) + _PRIOR_USES)
-            if place >= resting and chance.random() < share:
-                words += chance.choice(fillers)
+            if place >= resting and rng.random() < share:
+                words += rng.choice(fillers)
                 resting = place + 3  # or "good" would become "not bad"
             if place >= resting and place in spans:
-                words += self._traded(edged, place, spans[place], own, theirs, chance)
+                words += self._traded(edged, place, spans[place], own, theirs, rng)
                 place, resting = spans[place], spans[place] + 1
             else:
                 words.append(edged[place])
@@ -120,18 +120,18 @@ class SpanNoise:
         return tuple(words[:-1]) or post.tokens
 
     def _traded(
-        self, edged: Tokens, start: int, stop: int, own: Contrast, theirs: Contrast, chance: Random
+        self, edged: Tokens, start: int, stop: int, own: Contrast, theirs: Contrast, rng: Random
     ) -> Tokens:
         span, left, right = edged[start:stop], edged[start - 1], edged[stop]
         dropped = min(theirs.pairs[left, right], len(own.fillers.get((left, right), ())))
-        if chance.random() * (dropped + len(theirs.fillers.get((left, right), ()))) < dropped:
+        if rng.random() * (dropped + len(theirs.fillers.get((left, right), ()))) < dropped:
             return ()
         drawn: list[Tokens] = []
         for frame in _frames(edged, start, stop):
             fillers = theirs.fillers.get(frame, ())
             drawn += [
                 filler
-                for filler in chance.choices(fillers, k=min(len(fillers), _TRIES))
+                for filler in rng.choices(fillers, k=min(len(fillers), _TRIES))
                 if theirs.pairs[left, filler[0]] and theirs.pairs[filler[-1], right]
             ]
             if len(drawn) >= _TRIES // 2:
