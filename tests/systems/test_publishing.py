@@ -20,6 +20,7 @@ from xstyle.errors import InputError
 from xstyle.systems import table
 from xstyle.systems.model import Model
 from xstyle.systems.table import code_checksum, name_of
+from xstyle.systems.transfer import entailment
 from xstyle.text.punctuation import split_thread
 from xstyle.text.tokens import Tokeniser
 
@@ -235,3 +236,10 @@ def test_the_command_reads_private_history_only_when_asked(writing, monkeypatch,
     for flags in ([], ["--keep-private"]):
         command("model", "--to", "twitter", "--history", file, *flags, "Hi")
     assert histories == [("For all to see",), ("For all to see", "For me alone")]
+
+
+def test_without_its_model_the_guard_refuses(caplog):
+    assert entailment("none") is None
+    assert not entailment("nobody/nothing").entails("A shed fell.", "A shed fell down.")
+    assert not entailment("nobody/nothing").is_bad_news("A shed fell.")
+    assert "refuses rewordings" in caplog.text

@@ -39,7 +39,7 @@ class Entailment:
         self._source, self._device = source, device
         self._verdict = lru_cache(maxsize=1024)(self._read)  # a repair asks again and again
 
-    def follows(self, premise: str, claim: str) -> bool:
+    def entails(self, premise: str, claim: str) -> bool:
         return self._verdict(premise, claim, False).get("entailment", 0) > _SURE
 
     def is_bad_news(self, post: str) -> bool:
@@ -135,7 +135,7 @@ class Publisher:
         self._guard = Guard(
             self._profile.reverses_sentiment,
             opinions=generator.opinions,
-            follows=reader.follows if reader else None,
+            entails=reader.entails if reader else None,
             is_bad_news=reader.is_bad_news if reader else None,
         )
 

@@ -1,6 +1,8 @@
-"""Which term of a rewrite stands for which term of its source.
+"""The alignment of a rewrite's terms with its source's, and the changes of order that are safe.
 
-Which changes of order and of punctuation leave each word with its own claim.
+First both texts are spelt alike where they differ only in compounds, short forms or initials.
+`align` then matches their terms. A term that moves, or a punctuation mark that comes or goes, can
+change who did what: `unsafe_moves` and `unsafe_breaks` find those cases.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,15 +14,15 @@ import regex
 from xstyle.systems.guard.terms import NO_BREAK, SENTENCE, Term, lexicon
 from xstyle.text.tokens import HAN
 
-Pairs = dict[int, int]  # a place in the source, to its place in the rewrite
+Alignment = dict[int, int]  # a term's position in the source, to its position in the rewrite
 _WORD = regex.compile(r"(?<![\w@/.'’-])#?[A-Za-z]+(?![\w@/'’]|\.\w)")
-_TAG = regex.compile(r"(?<![\w/])#\w+")
+_HASHTAG = regex.compile(r"(?<![\w/])#\w+")
 _CAPITALISED = regex.compile(r"\b(?:[A-Z][a-z]+ (?:of |and |for )?){1,4}[A-Z][a-z]+\b")
 _CONTRACTED = regex.compile(r"[a-z]+'[a-z]+|[a-z][^aeiouy\W\d]{2,}")  # nat'l, wknd
 _MORE_THAN = regex.compile(r"(?i)\b(?:more than|over|at least) (\$?[\d,]+)")
 _LEGISLATION = regex.compile(r"\blegislation\b")
 _LAWMAKING = regex.compile(r"(?i)\b(?:senat|congress|bipartisan|amendment|vote|introduc|passed)")
-_READINGS = [
+_SHORT_FORMS = [
     (regex.compile(rf"(?i)\b{short}\b"), regex.compile(rf"(?i)\b{full}\b"))
     for short, full in {
         "its": "it(?:['’]s| is)",
@@ -39,11 +41,16 @@ _READINGS = [
     }.items()
 ]
 
+_GOVERNING = ("until", "by", "from", "to", "for", "of", "since", "before", "after", "not")
+_AND = ("and", "because")
+_NOUN_MARKS = ("articles", "determiners", "pronouns")
+_TIMES = ("times", "days", "months")
 
-def parted(text: str, other: str) -> str:
+
+def split_compounds(text: str, other: str) -> str:
     """`text`, with a word such as #fiscalcliff cut up where `other` has it as several."""
-    tags = {tag.lower(): tag for tag in _TAG.findall(other) if not tag.islower()}
-    text = _TAG.sub(lambda tag: tags.get(tag[0], tag[0]), text)
+    tags = {tag.lower(): tag for tag in _HASHTAG.findall(other) if not tag.islower()}
+    text = _HASHTAG.sub(lambda tag: tags.get(tag[0], tag[0]), text)
     theirs = [word.lstrip("#").lower() for word in _WORD.findall(other.replace("-", " "))]
     own = {word.lstrip("#").lower() for word in _WORD.findall(text)}.difference(theirs)
     if not own:
@@ -68,9 +75,9 @@ def parted(text: str, other: str) -> str:
     return _WORD.sub(cut, text)
 
 
-def spelt_in_full(text: str, other: str) -> str:
+def expand_short_forms(text: str, other: str) -> str:
     """`text`, with a form such as "its" or "this AM" read as what `other` has in its place."""
-    for short, full in _READINGS:
+    for short, full in _SHORT_FORMS:
         if short.search(text) and not short.search(other) and (found := full.search(other)):
             text = short.sub(found[0], text)
     if found := _MORE_THAN.search(other):
@@ -79,7 +86,7 @@ def spelt_in_full(text: str, other: str) -> str:
     return _LEGISLATION.sub("bill", text) if _LAWMAKING.search(other) else text
 
 
-def without_initials(rewrite: str, source: str) -> str:
+def expand_initials(rewrite: str, source: str) -> str:
     """`rewrite`, with the source's name in the place of new initials, such as EPA."""
     for name in _CAPITALISED.findall(source):
         name = name.removeprefix("The ")
@@ -90,7 +97,7 @@ def without_initials(rewrite: str, source: str) -> str:
     return rewrite
 
 
-def align(old: Sequence[Term], new: Sequence[Term]) -> tuple[Pairs, Pairs]:
+def align(old: Sequence[Term], new: Sequence[Term]) -> tuple[Alignment, Alignment]:
     """The terms that kept their order, and those that moved."""
     needed = {term.key for term in old if not term.may_drop}
     needed |= {term.key for term in new if not term.may_add}
@@ -98,24 +105,26 @@ def align(old: Sequence[Term], new: Sequence[Term]) -> tuple[Pairs, Pairs]:
     left = [n for n, term in enumerate(old) if term.key in needed]
     right = [n for n, term in enumerate(new) if term.key in needed]
     keys = [old[n].key for n in left], [new[n].key for n in right]
-    kept: Pairs = {}
+    kept: Alignment = {}
     for block in SequenceMatcher(None, *keys, autojunk=False).get_matching_blocks():
         kept.update(zip(left[block.a :][: block.size], right[block.b :], strict=False))
     start = first = 0
     for end, last in [*kept.items(), (len(old), len(new))]:
         for place in range(start, end):
-            found = next((n for n in range(first, last) if stands_for(old[place], new[n])), None)
+            found = next(
+                (n for n in range(first, last) if _is_equivalent(old[place], new[n])), None
+            )
             if found is not None:
                 kept[place], first = found, found + 1
         start, first = end + 1, last + 1
     spare = sorted(set(range(len(new))).difference(kept.values()))
-    moved: Pairs = {}
+    moved: Alignment = {}
     for place, term in enumerate(old):
         if place not in kept:
             fitting = [
                 n
                 for n in spare
-                if stands_for(term, new[n]) and not (term.may_drop and new[n].may_add)
+                if _is_equivalent(term, new[n]) and not (term.may_drop and new[n].may_add)
             ]
             if fitting:
                 expected = moved.get(place - 1, place - 1) + 1
@@ -124,13 +133,84 @@ def align(old: Sequence[Term], new: Sequence[Term]) -> tuple[Pairs, Pairs]:
     return dict(sorted(kept.items())), moved
 
 
-def stands_for(old: Term, new: Term) -> bool:
+def unsafe_moves(
+    old: Sequence[Term], new: Sequence[Term], kept: Alignment, moved: Alignment
+) -> Iterator[list[int]]:
+    """Each run of the source whose move may change who did what, or when."""
+    pairs = kept | moved
+    for run in contiguous_runs(moved):
+        first = run[0]
+        crossed = sorted(
+            place
+            for place, now in pairs.items()
+            if (place < first) != (now < pairs[first]) and place not in run
+        )
+        if not all(old[place].may_drop for place in crossed) and not (
+            _may_cross(old, new, pairs, run, crossed)
+            or _may_cross(old, new, pairs, crossed, run)
+            or _is_swapped_pair(old, new, pairs, sorted(run + crossed))
+        ):
+            yield run
+
+
+def unsafe_breaks(
+    old: Sequence[Term], new: Sequence[Term], kept: Alignment, moved: Alignment
+) -> Iterator[list[int]]:
+    """Neighbours in the source between which punctuation came or went, and changed the sense."""
+    framed = {term.sentence for term in old if term.is_in("conditions", "reports")}
+    anchors = [(i, j) for i, j in kept.items() if not (old[i].may_drop and new[j].may_add)]
+    arrivals = set(moved.values())
+    for (i, j), (k, m) in pairwise(anchors):
+        if any(n in moved for n in range(i, k)) or arrivals.intersection(range(j, m)):
+            continue
+        before, after = _strongest_break(old[i + 1 : k + 1]), _strongest_break(new[j + 1 : m + 1])
+        left, right = old[i], old[k]
+        if before == after:
+            continue
+        if right.kind == "link" or right.hashtag not in (0, left.hashtag):
+            ends_clearly = left.hashtag or left.kind != "word" or left.is_in(*_TIMES)
+            is_open = left.is_in("prepositions", "negations") or (
+                right.hashtag and not ends_clearly
+            )
+            is_wrong = bool(is_open) and NO_BREAK in (before, after)
+        elif NO_BREAK not in (before, after):
+            is_joined = _has_and(old[i + 1 : k]) or _has_and(new[j + 1 : m])
+            reaches_back = right.sentence in framed and (is_joined or right.is_in("conditions"))
+            is_wrong = left.sentence in framed or reaches_back
+            is_wrong = is_wrong or (is_joined and _is_embedded(old, i))
+        elif left.is_in("negations") or left.key == "will" or left.kind == right.kind == "number":
+            is_wrong = True
+        elif before == SENTENCE:  # a run-on, in which these could belong to either side
+            ambiguous = (*_TIMES, "negations", "conditions")
+            is_wrong = left.is_in(*ambiguous) or right.is_in(*ambiguous)
+        elif after == SENTENCE:
+            is_wrong = not (right.key in ("but", "i") or left.kind == "link")
+        elif right.kind == "name" and before and left.kind == "word":  # "Let's eat, Grandma"
+            is_wrong = not left.is_in("greetings", "praise", *_TIMES)
+        else:
+            is_wrong = _has_and(old[i + 1 : k]) != _has_and(new[j + 1 : m])
+        if is_wrong:
+            yield list(range(i, k + 1))
+
+
+def contiguous_runs(pairs: Alignment) -> Iterator[list[int]]:
+    """The source positions of `pairs`, in runs that are unbroken in both texts."""
+    run: list[int] = []
+    for place in sorted(pairs):
+        if run and not (place - run[-1] <= 2 and 0 < pairs[place] - pairs[run[-1]] <= 2):
+            yield run
+            run = []
+        run.append(place)
+    if run:
+        yield run
+
+
+def _is_equivalent(old: Term, new: Term) -> bool:
     """Whether `new` is `old` itself, an abbreviation of it or a synonym."""
     if old.key == new.key or (old.key, new.key) in lexicon().abbreviations:
         return True
-    if (old.key[:-1], new.key[:-1]) in lexicon().abbreviations and old.key[-1] == new.key[
-        -1
-    ] == "s":
+    are_plurals = old.key[-1:] == new.key[-1:] == "s"
+    if are_plurals and (old.key[:-1], new.key[:-1]) in lexicon().abbreviations:
         return True
     if old.kind != "word" or new.kind not in ("word", "name"):
         return False
@@ -147,85 +227,9 @@ def _is_contraction(short: str, word: str) -> bool:
     return is_most and all(letter in letters for letter in short.replace("'", ""))
 
 
-_GOVERNING = ("until", "by", "from", "to", "for", "of", "since", "before", "after", "not")
-_AND = ("and", "because")
-_NOUN_MARKS = ("articles", "determiners", "pronouns")
-_TIMES = ("times", "days", "months")
-
-
-def wrongly_moved(
-    old: Sequence[Term], new: Sequence[Term], kept: Pairs, moved: Pairs
-) -> Iterator[list[int]]:
-    """Each run of the source whose move may change who did what, or when."""
-    pairs = kept | moved
-    for run in runs(moved):
-        first = run[0]
-        crossed = sorted(
-            place
-            for place, now in pairs.items()
-            if (place < first) != (now < pairs[first]) and place not in run
-        )
-        if not all(old[place].may_drop for place in crossed) and not (
-            _may_pass(old, new, pairs, run, crossed)
-            or _may_pass(old, new, pairs, crossed, run)
-            or _is_swapped_pair(old, new, pairs, sorted(run + crossed))
-        ):
-            yield run
-
-
-def wrongly_parted(
-    old: Sequence[Term], new: Sequence[Term], kept: Pairs, moved: Pairs
-) -> Iterator[list[int]]:
-    """Neighbours in the source between which a break came or went, and so changed the sense."""
-    framed = {term.sentence for term in old if term.is_in("conditions", "reports")}
-    anchors = [(i, j) for i, j in kept.items() if not (old[i].may_drop and new[j].may_add)]
-    arrivals = set(moved.values())
-    for (i, j), (k, m) in pairwise(anchors):
-        if any(n in moved for n in range(i, k)) or arrivals.intersection(range(j, m)):
-            continue
-        before, after = _break(old[i + 1 : k + 1]), _break(new[j + 1 : m + 1])
-        left, right = old[i], old[k]
-        if before == after:
-            continue
-        if right.kind == "link" or right.tag not in (0, left.tag):
-            ends_clearly = left.tag or left.kind != "word" or left.is_in(*_TIMES)
-            is_open = left.is_in("prepositions", "negations") or (right.tag and not ends_clearly)
-            is_wrong = bool(is_open) and NO_BREAK in (before, after)
-        elif NO_BREAK not in (before, after):
-            is_joined = _has_and(old[i + 1 : k]) or _has_and(new[j + 1 : m])
-            reaches_back = right.sentence in framed and (is_joined or right.is_in("conditions"))
-            is_wrong = left.sentence in framed or reaches_back
-            is_wrong = is_wrong or (is_joined and _is_embedded(old, i))
-        elif left.is_in("negations") or left.key == "will" or left.kind == right.kind == "number":
-            is_wrong = True
-        elif before == SENTENCE:  # a run-on, in which these could belong to either side
-            floats = (*_TIMES, "negations", "conditions")
-            is_wrong = left.is_in(*floats) or right.is_in(*floats)
-        elif after == SENTENCE:
-            is_wrong = not (right.key in ("but", "i") or left.kind == "link")
-        elif right.kind == "name" and before and left.kind == "word":  # "Let's eat, Grandma"
-            is_wrong = not left.is_in("greetings", "praise", *_TIMES)
-        else:
-            is_wrong = _has_and(old[i + 1 : k]) != _has_and(new[j + 1 : m])
-        if is_wrong:
-            yield list(range(i, k + 1))
-
-
-def runs(pairs: Pairs) -> Iterator[list[int]]:
-    """The places of `pairs`, in runs that are unbroken on both sides."""
-    run: list[int] = []
-    for place in sorted(pairs):
-        if run and not (place - run[-1] <= 2 and 0 < pairs[place] - pairs[run[-1]] <= 2):
-            yield run
-            run = []
-        run.append(place)
-    if run:
-        yield run
-
-
-def _break(terms: Sequence[Term]) -> int:
-    """The strongest break before any of these. An emoji or "and" parts words as a comma does."""
-    return max(max(term.gap, term.kind == "emoji", term.key in _AND) for term in terms)
+def _strongest_break(terms: Sequence[Term]) -> int:
+    """The strongest boundary before any of these terms. An emoji or "and" counts as a comma."""
+    return max(max(term.boundary, term.kind == "emoji", term.key in _AND) for term in terms)
 
 
 def _is_embedded(terms: Sequence[Term], place: int) -> bool:
@@ -239,21 +243,21 @@ def _has_and(terms: Sequence[Term]) -> bool:
     return any(term.key in _AND for term in terms)
 
 
-def _may_pass(
-    old: Sequence[Term], new: Sequence[Term], pairs: Pairs, run: list[int], crossed: list[int]
+def _may_cross(
+    old: Sequence[Term], new: Sequence[Term], pairs: Alignment, run: list[int], crossed: list[int]
 ) -> bool:
     """Whether `run` is a phrase that means the same on either side of `crossed`."""
     phrase, rest = old[run[0] : run[-1] + 1], [old[place] for place in crossed]
     there = sorted(pairs[place] for place in run)
     if any(n in crossed for n in range(run[0], run[-1])):
         return False
-    if all(term.tag or term.kind == "link" for term in (*phrase, *rest)):
+    if all(term.hashtag or term.kind == "link" for term in (*phrase, *rest)):
         return sum(term.kind == "link" for term in (*phrase, *rest)) < 2 and (
             _is_closing(old, min(run[0], crossed[0]))
         )
     if _are_sentences(old, run) and _are_sentences(new, there):
-        leans = any(term.is_in("anaphors", "corrections", "negations") for term in old)
-        return not leans and _are_sentences(old, crossed)
+        refers_back = any(term.is_in("anaphors", "corrections", "negations") for term in old)
+        return not refers_back and _are_sentences(old, crossed)
     if len({term.sentence for term in (*phrase, *rest)}) > 1:
         return False
     if len({new[pairs[place]].sentence for place in (*run, *crossed)}) > 1:
@@ -266,7 +270,7 @@ def _may_pass(
             and sum(term.kind == "number" for term in (*phrase, *rest)) == 1
         )
     is_broken = any(  # but not by the comma of a date
-        term.gap and not (term.kind == "number" or term.is_in("months")) for term in rest[1:]
+        term.boundary and not (term.kind == "number" or term.is_in("months")) for term in rest[1:]
     )
     is_compound = any(term.is_in("joiners", "reports") and term.key != "or" for term in rest)
     if is_broken or is_compound or any(term.key == "and" for term in old[crossed[0] : crossed[-1]]):
@@ -285,18 +289,20 @@ def _may_pass(
         ) and not (_is_governed(old, run[0], run[-1]) or _is_governed(new, there[0], there[-1]))
     # "If it rains, we stay in" has the phrase at an edge of its sentence, as has "We stay in if…".
     is_whole = all(
-        terms[places[-1] + 1 :][:1] == [] or terms[places[-1] + 1].gap or terms[places[0]].gap
+        terms[places[-1] + 1 :][:1] == []
+        or terms[places[-1] + 1].boundary
+        or terms[places[0]].boundary
         for terms, places in ((old, run), (new, there))
     )
-    is_fronted = SENTENCE in (old[run[0]].gap, new[there[0]].gap)
+    is_fronted = SENTENCE in (old[run[0]].boundary, new[there[0]].boundary)
     is_alone = not any(term.key == phrase[0].key for term in rest)
     return phrase[0].is_in("adjunct_openers") and is_whole and is_fronted and is_alone
 
 
 def _is_closing(terms: Sequence[Term], start: int) -> bool:
     """Whether only hashtags and links follow, and they are no part of a sentence."""
-    is_all = all(term.tag or term.kind in ("link", "emoji") for term in terms[start:])
-    return is_all and bool(terms[start].gap or not terms[start - 1].is_in("prepositions"))
+    is_all = all(term.hashtag or term.kind in ("link", "emoji") for term in terms[start:])
+    return is_all and bool(terms[start].boundary or not terms[start - 1].is_in("prepositions"))
 
 
 def _is_time(phrase: Sequence[Term]) -> bool:
@@ -308,7 +314,7 @@ def _is_time(phrase: Sequence[Term]) -> bool:
 
 def _is_governed(terms: Sequence[Term], first: int, last: int) -> bool:
     """Whether a time is part of a longer phrase: "until Monday", "today's"."""
-    before = "" if terms[first].gap else terms[first - 1].key
+    before = "" if terms[first].boundary else terms[first - 1].key
     after = terms[last + 1].key if terms[last + 1 :] else ""
     return after == "'s" or before in _GOVERNING
 
@@ -323,7 +329,7 @@ def _are_sentences(terms: Sequence[Term], places: Sequence[int]) -> bool:
 
 
 def _is_swapped_pair(
-    old: Sequence[Term], new: Sequence[Term], pairs: Pairs, places: list[int]
+    old: Sequence[Term], new: Sequence[Term], pairs: Alignment, places: list[int]
 ) -> bool:
     """Whether "tea and cake" has become "cake and tea"."""
     first, last = places[0], places[-1]
@@ -334,7 +340,7 @@ def _is_swapped_pair(
     ]
     if joints[0] != joints[1] or joints[0] not in (["and"], ["or"], ["和"], ["或"]):
         return False
-    ends_clause = not old[last + 1 :] or bool(old[last + 1].gap)
+    ends_clause = not old[last + 1 :] or bool(old[last + 1].boundary)
     ends_phrase = ends_clause or old[last + 1].is_in("prepositions", *_TIMES)
     is_alike = old[first].kind == old[last].kind != "number"
-    return bool(old[first].gap) or (is_alike and ends_phrase and old[first - 1].kind != "name")
+    return bool(old[first].boundary) or (is_alike and ends_phrase and old[first - 1].kind != "name")

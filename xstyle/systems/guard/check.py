@@ -1,6 +1,9 @@
-"""An author's own opening and sign-off, which a rewrite may gain though its source lacks them.
+"""The guard's verdict on a rewrite, and its repair, which undoes only the offending edits.
 
-Why a rewrite may not stand for its source, and the rewrite with those edits undone.
+The word lists decide first. If they refuse, and only ordinary words differ, an entailment model
+may accept the rewrite as a rewording. It is never asked about a name, number, negation, condition
+or hedge. In English it also recognises bad news that the lists miss. Chinese has no such model, so
+its lists hold everyday setbacks too, such as 挂科 (to fail an exam).
 """
 
 from collections import Counter
@@ -13,95 +16,47 @@ import regex
 
 from xstyle.corpus.rewrite import Change, changes
 from xstyle.systems.guard.alignment import (
-    Pairs,
+    Alignment,
     align,
-    parted,
-    runs,
-    spelt_in_full,
-    without_initials,
-    wrongly_moved,
-    wrongly_parted,
+    contiguous_runs,
+    expand_initials,
+    expand_short_forms,
+    split_compounds,
+    unsafe_breaks,
+    unsafe_moves,
 )
-from xstyle.systems.guard.optional import is_light, is_rephrased, read, suits
+from xstyle.systems.guard.optional import (
+    annotated_terms,
+    has_simpler_syntax,
+    is_lighthearted,
+    suits_post,
+)
 from xstyle.systems.guard.terms import NO_BREAK, SENTENCE, Term, quotations
 from xstyle.text.platforms import find_links, replace_spans
 from xstyle.text.tokens import HAN, Tokeniser
 
-_SHARE, _FEWEST = 0.4, 3  # of the history's posts must have it
-_LONGEST = 5  # tokens
+_SIGNATURE_SHARE, _MIN_SIGNED_POSTS = 0.4, 3  # a signature is an opening or a sign-off
+_MAX_SIGNATURE = 5  # tokens
 _CLAIMS = ("negations", "conditions", "hedges", "corrections", "warnings", "pointer_verbs", "times")
-_PIECES = Tokeniser("jieba")
-
-
-def unsigned(rewrite: str, source: str, history: Sequence[str]) -> str:
-    """`rewrite` without the signatures that it has gained, if they suit the post."""
-    for at_end in (True, False):
-        usual = _usual(tuple(history), at_end)
-        if not usual:
-            continue
-        tokens = list(_PIECES.spans(rewrite))
-        had = _edges(source, at_end)
-        for edge in reversed(_edges(rewrite, at_end)):
-            if edge in usual and edge not in had and len(edge) < len(tokens):
-                own = tokens[-len(edge) :] if at_end else tokens[: len(edge)]
-                start, end = own[0].start, own[-1].end
-                if _is_harmless(rewrite[start:end], source, history):
-                    rewrite = (rewrite[:start].rstrip(" ") + rewrite[end:]).strip()
-                break
-    return rewrite
-
-
-@lru_cache(maxsize=256)
-def _usual(history: tuple[str, ...], at_end: bool) -> set[tuple[str, ...]]:
-    counts = Counter(edge for post in history for edge in _edges(post, at_end))
-    enough = max(_FEWEST, _SHARE * len(history))
-    return {
-        edge for edge, count in counts.items() if count >= enough and _stands_apart(edge, at_end)
-    }
-
-
-def _edges(text: str, at_end: bool) -> list[tuple[str, ...]]:
-    """A post's first or last token, its first or last two, and so on."""
-    tokens = _PIECES(replace_spans(text, find_links(text), " "))
-    sizes = range(1, min(len(tokens), _LONGEST) + 1)
-    return [tokens[-size:] if at_end else tokens[:size] for size in sizes]
-
-
-def _stands_apart(edge: tuple[str, ...], at_end: bool) -> bool:
-    """An opening ends in a mark. A sign-off leaves the last sentence its own stop."""
-    if at_end:
-        return edge[0][0] not in ".!?。！？,，" and any(map(str.isalpha, "".join(edge)))
-    return len(edge) > 1 and edge[-1] in (",", ":", "!", "，", "：", "！", "-", "—")
-
-
-def _is_harmless(signature: str, source: str, history: Sequence[str]) -> bool:
-    old = read(source)
-    return all(
-        term.kind not in ("number", "link", "mention")
-        and not term.is_in(*_CLAIMS)
-        and suits(term, old, history)
-        for term in read(signature)
-    )
-
-
+_TOKENISER = Tokeniser("jieba")
 _LONGEST_QUOTED = 60  # characters, in a reason
-_LONG_CHANGE, _CHANCE_MATCH = 5, 2  # tokens
+_LONG_CHANGE, _ACCIDENTAL_MATCH = 5, 2  # tokens
 # Each of these is optional, yet none means another.
-_RIVALS = ({"i", "we", "it", "you", "there"}, {"is", "was", "have"}, {"because", "so"})
-_DANGLING = regex.compile(r"[:：](?:\s|#\w+|\p{Extended_Pictographic})*(?:$|[.!?。！？])")
+_NOT_INTERCHANGEABLE = ({"i", "we", "it", "you", "there"}, {"is", "was", "have"}, {"because", "so"})
+_DANGLING_COLON = regex.compile(r"[:：](?:\s|#\w+|\p{Extended_Pictographic})*(?:$|[.!?。！？])")
 _STRAY_STOP = regex.compile(
     r"[。！？\p{Extended_Pictographic}]\ufe0f?\s*[.!]|[。！？] \p{Han}|\p{Han}\.(?![\w.])"
 )
-_FAILED = regex.compile("(?:没有?|未)(?:能|通过|考|过|成功|录取|赶上|抢到|买到|选上|钱)")
-_LIVELY = regex.compile(r"[!！～]|~(?!\d)")
+_CHINESE_FAILURE = regex.compile("(?:没有?|未)(?:能|通过|考|过|成功|录取|赶上|抢到|买到|选上|钱)")
+_EXCLAMATION = regex.compile(r"[!！～]|~(?!\d)")
 _BRACKET = regex.compile(r"(?<![:;=]-?)[()（）]")  # and no smiley
-_NAMED = {"negations": "negation", "conditions": "condition", "hedges": "hedge"}
+_CLASS_NAMES = {"negations": "negation", "conditions": "condition", "hedges": "hedge"}
 # No model is trusted to say that one of these may come or go.
 _QUALIFIERS = (
     *("negations", "conditions", "hedges", "corrections", "warnings", "limits", "reports"),
     *("contrasts", "attitudes", "beliefs", "negated", "ironic", "verdicts"),
 )
-_FACTS = ("times", "days", "months", "pronouns", "pointer_verbs", "grave")
+_FACTS = ("times", "days", "months", "pronouns", "pointer_verbs", "bad_news")
 _SMALL_WORDS = ("articles", "prepositions", "joiners", "emphasis", "intensifiers", "own_states")
 _MOST_REWORDED, _MOST_OMITTED = 0.4, 0.4  # of a rewrite's terms, and of its source's
 
@@ -113,8 +68,8 @@ class Guard:
     reverses_sentiment: bool = False
     history: Sequence[str] = ()
     opinions: frozenset[str] = frozenset()  # more words that may change if sentiment is reversed
-    # Given a premise and a claim: a second opinion on rewordings that the word lists refuse.
-    follows: Callable[[str, str], bool] | None = None
+    # Whether a premise entails a hypothesis. It may accept rewordings that the word lists refuse.
+    entails: Callable[[str, str], bool] | None = None
     may_omit: bool = False  # whether such a rewording may leave out parts of a sentence
     is_bad_news: Callable[[str], bool] | None = None  # for what the word lists do not know as such
 
@@ -129,36 +84,44 @@ class Guard:
         return "makes light of bad news" if self._makes_light(source, rewrite) else None
 
     def _makes_light(self, source: str, rewrite: str) -> bool:
-        old = read(source)
+        """Whether the rewrite adds something cheerful to bad news."""
+        old = annotated_terms(source)
         had = {term.key for term in old}
-        is_louder = len(_LIVELY.findall(rewrite)) > len(_LIVELY.findall(source))
-        if not (is_louder or any(is_light(t) and t.key not in had for t in read(rewrite))):
+        is_louder = len(_EXCLAMATION.findall(rewrite)) > len(_EXCLAMATION.findall(source))
+        if not (
+            is_louder
+            or any(is_lighthearted(t) and t.key not in had for t in annotated_terms(rewrite))
+        ):
             return False
-        if any(term.is_in("grave") for term in old):
+        if any(term.is_in("bad_news") for term in old):
             return True
         if self.reverses_sentiment:
             return False
         if HAN.search(source):  # the model reads English only
-            return any(term.is_in("solemn") for term in old) or bool(_FAILED.search(source))
+            return any(term.is_in("solemn") for term in old) or bool(
+                _CHINESE_FAILURE.search(source)
+            )
         return bool(self.is_bad_news and self.is_bad_news(source))
 
     def _difference(self, source: str, rewrite: str) -> str | None:
-        reason = next(self._objections(source, rewrite, plain=False), None)
+        """The first objection, unless normal syntax or the entailment model removes them all."""
+        reason = next(self._objections(source, rewrite, normalise=False), None)
         # Read word by word, “passed away” would no longer be bad news.
-        is_grave = any("_" in term.key and term.is_in("grave") for term in read(source))
-        if reason and not is_grave and (is_rephrased(source) or is_rephrased(rewrite)):
-            reason = reason if any(self._objections(source, rewrite, plain=True)) else None
+        is_idiom = any(
+            "_" in term.key and term.is_in("bad_news") for term in annotated_terms(source)
+        )
+        if reason and not is_idiom and (has_simpler_syntax(source) or has_simpler_syntax(rewrite)):
+            reason = reason if any(self._objections(source, rewrite, normalise=True)) else None
         return None if reason and self._is_rewording(source, rewrite) else reason
 
     def omissions(self, source: str, rewrite: str) -> list[str]:
         """The runs of words that a rewrite which passed has left out."""
         source, rewrite = self._comparable(source, rewrite)
-        old, new = read(source), read(rewrite)
+        old, new = annotated_terms(source), annotated_terms(rewrite)
         lost, added = self._unmatched(old, new, *align(old, new))
         if len(lost) <= len(added):
             return []
-        found = runs(dict(zip(lost, lost, strict=True)))
-        return [_quoted(source[old[run[0]].start : old[run[-1]].end]) for run in found]
+        return [_quoted(source[old[run[0]].start : old[run[-1]].end]) for run in _runs(lost)]
 
     def repair(
         self, source: str, rewrite: str, fits: Callable[[str], bool] = lambda text: True
@@ -166,15 +129,19 @@ class Guard:
         """`rewrite` if it passes and `fits`, and else `source` with those of its edits that do."""
 
         def passes(text: str, guard: Guard) -> bool:
-            return fits(text) and _is_tidy(source, text) and not guard.objection(source, text)
+            return (
+                fits(text)
+                and _is_well_punctuated(source, text)
+                and not guard.objection(source, text)
+            )
 
         if passes(rewrite, self):
             return rewrite
-        strict = replace(self, follows=None)  # half of a rewording is seldom a sentence
+        strict = replace(self, entails=None)  # half of a rewording is seldom a sentence
         stretches = _merged(changes(source, rewrite))
         chosen = ["".join(stretch.old) for stretch in stretches]
         for place, (old, new) in enumerate(stretches):
-            for attempt in _attempts(old, new):
+            for attempt in _partial_edits(old, new):
                 text = "".join([*chosen[:place], attempt, *chosen[place + 1 :]])
                 if passes(text, strict):
                     chosen[place] = attempt
@@ -182,12 +149,13 @@ class Guard:
         return "".join(chosen)
 
     def _comparable(self, source: str, rewrite: str) -> tuple[str, str]:
-        rewrite = without_initials(unsigned(rewrite, source, self.history), source)
-        source, rewrite = spelt_in_full(source, rewrite), spelt_in_full(rewrite, source)
-        return parted(source, rewrite), parted(rewrite, source)
+        """Both texts without the differences that only spelling or a signature makes."""
+        rewrite = expand_initials(_without_signatures(rewrite, source, self.history), source)
+        source, rewrite = expand_short_forms(source, rewrite), expand_short_forms(rewrite, source)
+        return split_compounds(source, rewrite), split_compounds(rewrite, source)
 
     def _unmatched(
-        self, old: Sequence[Term], new: Sequence[Term], kept: Pairs, moved: Pairs
+        self, old: Sequence[Term], new: Sequence[Term], kept: Alignment, moved: Alignment
     ) -> tuple[list[int], list[int]]:
         """The places of the terms that are lost, and of those that are added, but may not be."""
         pairs = kept | moved
@@ -196,7 +164,7 @@ class Guard:
         added = [
             n
             for n, term in enumerate(new)
-            if n not in arrived and not (term.may_add and suits(term, old, self.history))
+            if n not in arrived and not (term.may_add and suits_post(term, old, self.history))
         ]
         if self.reverses_sentiment and self.opinions:
             return self._beyond_opinions(old, lost), self._beyond_opinions(new, added)
@@ -220,34 +188,40 @@ class Guard:
 
     def _is_rewording(self, source: str, rewrite: str) -> bool:
         """Whether only plain words differ, and the entailment model sees no new claim."""
-        if self.follows is None or self.reverses_sentiment:
+        if self.entails is None or self.reverses_sentiment:
             return False
-        old, new = read(source), read(rewrite)
+        old, new = annotated_terms(source), annotated_terms(rewrite)
         kept, moved = align(old, new)
         lost, added = self._unmatched(old, new, kept, moved)
-        gone, come = [old[place] for place in lost], [new[place] for place in added]
-        facts = [*come, *(term for term in gone if not self.may_omit or term.kind == "link")]
+        lost_terms, added_terms = [old[place] for place in lost], [new[place] for place in added]
+        facts = [
+            *added_terms,
+            *(term for term in lost_terms if not self.may_omit or term.kind == "link"),
+        ]
         if (
-            any(term.is_in(*_QUALIFIERS) or term.key == "?" for term in (*gone, *come))
-            or any(term.kind != "word" or term.tag or term.is_in(*_FACTS) for term in facts)
+            any(term.is_in(*_QUALIFIERS) or term.key == "?" for term in (*lost_terms, *added_terms))
+            or any(term.kind != "word" or term.hashtag or term.is_in(*_FACTS) for term in facts)
             or any(old[place].kind != "word" for place in moved)
             or any(old[place].is_in(*_QUALIFIERS) for place in moved)
             or any(_swaps(old, new, kept))
-            or len(come) > _MOST_REWORDED * len(new)
-            or len(gone) > _MOST_OMITTED * len(old)
-            or _is_left_hanging(old, {*kept, *moved}, lost)
-            or any(self._faults(source, rewrite, old, new))
+            or len(added_terms) > _MOST_REWORDED * len(new)
+            or len(lost_terms) > _MOST_OMITTED * len(old)
+            or _cuts_too_much(old, {*kept, *moved}, lost)
+            or any(self._defects(source, rewrite, old, new))
         ):
             return False
-        return self.follows(source, rewrite) and (self.may_omit or self.follows(rewrite, source))
+        return self.entails(source, rewrite) and (self.may_omit or self.entails(rewrite, source))
 
-    def _objections(self, source: str, rewrite: str, plain: bool) -> Iterator[str]:
-        old, new = (read(text, self.reverses_sentiment, plain) for text in (source, rewrite))
+    def _objections(self, source: str, rewrite: str, normalise: bool) -> Iterator[str]:
+        """Every reason that the word lists give to refuse a rewrite."""
+        old, new = (
+            annotated_terms(text, self.reverses_sentiment, normalise) for text in (source, rewrite)
+        )
         kept, moved = align(old, new)
         pairs = kept | moved
         lost, added = self._unmatched(old, new, kept, moved)
         said = [
-            f"{verb} {_described(text, terms, next(runs(dict(zip(places, places, strict=True)))))}"
+            f"{verb} {_described(text, terms, _runs(places)[0])}"
             for verb, text, terms, places in (
                 ("loses", source, old, lost),
                 ("adds", rewrite, new, added),
@@ -258,58 +232,119 @@ class Guard:
             yield " and ".join(said)
         if source.strip() and not (pairs or (new and self.reverses_sentiment)):
             yield "keeps nothing of the post"
-        for run in wrongly_moved(old, new, kept, moved):
+        for run in unsafe_moves(old, new, kept, moved):
             yield f"moves {_described(source, old, run)}"
-        for run in wrongly_parted(old, new, kept, moved):
+        for run in unsafe_breaks(old, new, kept, moved):
             yield f"breaks {_quoted(source[old[run[0]].start : old[run[-1]].end])} differently"
         for was, now in _swaps(old, new, kept):
             yield f"turns “{source[was.start : was.end]}” into “{rewrite[now.start : now.end]}”"
-        yield from self._faults(source, rewrite, old, new)
+        yield from self._defects(source, rewrite, old, new)
 
-    def _faults(
+    def _defects(
         self, source: str, rewrite: str, old: Sequence[Term], new: Sequence[Term]
     ) -> Iterator[str]:
-        if len(_DANGLING.findall(rewrite)) > len(_DANGLING.findall(source)):
+        if len(_DANGLING_COLON.findall(rewrite)) > len(_DANGLING_COLON.findall(source)):
             yield "ends on a colon that leads to nothing"
-        if _stutters(new) > _stutters(old):
+        if _repeated_words(new) > _repeated_words(old):
             yield "repeats a word"
-        if self.reverses_sentiment and self._verdicts(new) < self._verdicts(old):
+        if self.reverses_sentiment and self._count_opinions(new) < self._count_opinions(old):
             yield "drops an opinion"
 
-    def _verdicts(self, terms: Sequence[Term]) -> int:
+    def _count_opinions(self, terms: Sequence[Term]) -> int:
         """How many sentences praise or blame."""
         verdicts = (t for t in terms if t.is_in("praise", "blame") or t.key in self.opinions)
         return len({term.sentence for term in verdicts})
 
 
-def _is_left_hanging(terms: Sequence[Term], staying: set[int], lost: Sequence[int]) -> bool:
+def _without_signatures(rewrite: str, source: str, history: Sequence[str]) -> str:
+    """`rewrite` without the author's usual opening or sign-off, where it may gain them."""
+    for at_end in (True, False):
+        usual = _signatures(tuple(history), at_end)
+        if not usual:
+            continue
+        tokens = list(_TOKENISER.spans(rewrite))
+        had = _affixes(source, at_end)
+        for affix in reversed(_affixes(rewrite, at_end)):
+            if affix in usual and affix not in had and len(affix) < len(tokens):
+                own = tokens[-len(affix) :] if at_end else tokens[: len(affix)]
+                start, end = own[0].start, own[-1].end
+                if _is_harmless_signature(rewrite[start:end], source, history):
+                    rewrite = (rewrite[:start].rstrip(" ") + rewrite[end:]).strip()
+                break
+    return rewrite
+
+
+@lru_cache(maxsize=256)
+def _signatures(history: tuple[str, ...], at_end: bool) -> set[tuple[str, ...]]:
+    """The sign-offs, or the openings, that enough of a history's posts share."""
+    counts = Counter(affix for post in history for affix in _affixes(post, at_end))
+    enough = max(_MIN_SIGNED_POSTS, _SIGNATURE_SHARE * len(history))
+    return {
+        affix for affix, count in counts.items() if count >= enough and _stands_apart(affix, at_end)
+    }
+
+
+def _affixes(text: str, at_end: bool) -> list[tuple[str, ...]]:
+    """A post's first or last token, its first or last two, and so on."""
+    tokens = _TOKENISER(replace_spans(text, find_links(text), " "))
+    sizes = range(1, min(len(tokens), _MAX_SIGNATURE) + 1)
+    return [tokens[-size:] if at_end else tokens[:size] for size in sizes]
+
+
+def _stands_apart(affix: tuple[str, ...], at_end: bool) -> bool:
+    """Whether it can be a signature. An opening ends in punctuation, and a sign-off follows it."""
+    if at_end:
+        return affix[0][0] not in ".!?。！？,，" and any(map(str.isalpha, "".join(affix)))
+    return len(affix) > 1 and affix[-1] in (",", ":", "!", "，", "：", "！", "-", "—")
+
+
+def _is_harmless_signature(signature: str, source: str, history: Sequence[str]) -> bool:
+    old = annotated_terms(source)
+    return all(
+        term.kind not in ("number", "link", "mention")
+        and not term.is_in(*_CLAIMS)
+        and suits_post(term, old, history)
+        for term in annotated_terms(signature)
+    )
+
+
+def _cuts_too_much(terms: Sequence[Term], staying: set[int], lost: Sequence[int]) -> bool:
     """Whether a sentence is gone whole, or words that a negation or a condition covered.
 
     "I never drink when driving" does not say "I never drink".
     """
-    gone = {terms[place].sentence for place in lost}
+    shortened = {terms[place].sentence for place in lost}
     covered = {term.sentence for term in terms if term.is_in("negations", "conditions")}
-    is_cut = len(lost) > 1 and not gone.isdisjoint(covered)
-    return is_cut or not gone <= {terms[place].sentence for place in staying}
+    is_cut = len(lost) > 1 and not shortened.isdisjoint(covered)
+    return is_cut or not shortened <= {terms[place].sentence for place in staying}
 
 
-def _swaps(old: Sequence[Term], new: Sequence[Term], kept: Pairs) -> Iterator[tuple[Term, Term]]:
+def _swaps(
+    old: Sequence[Term], new: Sequence[Term], kept: Alignment
+) -> Iterator[tuple[Term, Term]]:
     """Optional words that took each other's place, as "I" for "we"."""
     for (i, j), (k, m) in pairwise([(-1, -1), *kept.items(), (len(old), len(new))]):
-        for rivals in _RIVALS if k - i > 1 and m - j > 1 else ():
-            gone = [term for term in old[i + 1 : k] if term.key in rivals]
-            come = [term for term in new[j + 1 : m] if term.key in rivals]
-            if gone and come:
-                yield gone[0], come[0]
+        for group in _NOT_INTERCHANGEABLE if k - i > 1 and m - j > 1 else ():
+            lost_terms = [term for term in old[i + 1 : k] if term.key in group]
+            added_terms = [term for term in new[j + 1 : m] if term.key in group]
+            if lost_terms and added_terms:
+                yield lost_terms[0], added_terms[0]
+
+
+def _runs(places: Sequence[int]) -> list[list[int]]:
+    return list(contiguous_runs({place: place for place in places}))
 
 
 def _quoted_words(text: str) -> list[list[str]]:
     return [regex.findall(r"\w+|[&?#]", match[0].lower()) for match in quotations(text)]
 
 
-def _stutters(terms: Sequence[Term]) -> int:
+def _repeated_words(terms: Sequence[Term]) -> int:
     return sum(
-        one.key == two.key and one.key.isascii() and one.kind == "word" and not (two.gap or two.tag)
+        one.key == two.key
+        and one.key.isascii()
+        and one.kind == "word"
+        and not (two.boundary or two.hashtag)
         for one, two in pairwise(terms)
     )
 
@@ -319,7 +354,7 @@ def _described(text: str, terms: Sequence[Term], run: Sequence[int]) -> str:
     words = _quoted(
         "#" * (text[first.start - 1 : first.start] == "#") + text[first.start : last.end]
     )
-    kind = next((name for group, name in _NAMED.items() if first.is_in(group)), first.kind)
+    kind = next((name for group, name in _CLASS_NAMES.items() if first.is_in(group)), first.kind)
     return f"the {kind} {words}" if kind not in ("word", "character") and len(run) == 1 else words
 
 
@@ -329,10 +364,10 @@ def _quoted(text: str) -> str:
 
 
 def _merged(stretches: Sequence[Change]) -> list[Change]:
-    """A word or two that match by chance, beside a long change, are part of that change."""
+    """Make a word or two that match by accident, beside a long change, part of that change."""
     merged: list[Change] = []
     for old, new in stretches:
-        if old != new and len(merged) > 1 and len(merged[-1].old) <= _CHANCE_MATCH:
+        if old != new and len(merged) > 1 and len(merged[-1].old) <= _ACCIDENTAL_MATCH:
             (before, after), (between, _) = merged[-2:]
             if max(map(len, (old, new, before, after))) >= _LONG_CHANGE:
                 merged[-2:] = [Change(before + between + old, after + between + new)]
@@ -341,7 +376,7 @@ def _merged(stretches: Sequence[Change]) -> list[Change]:
     return merged
 
 
-def _attempts(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
+def _partial_edits(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
     """A change whole, and then, where it swaps token for token, without its last or first ones."""
     if "".join(old).lower() == "".join(new).lower():  # a capital follows from another edit
         return
@@ -352,7 +387,7 @@ def _attempts(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
             yield "".join([*old[:-cut], *new[-cut:]])
 
 
-def _is_tidy(source: str, text: str) -> bool:
+def _is_well_punctuated(source: str, text: str) -> bool:
     """Whether `text` runs no two sentences together, and gains no stray stop or bracket.
 
     A stop in the place of a colon is stray too: "Map. Read more here".
@@ -361,12 +396,14 @@ def _is_tidy(source: str, text: str) -> bool:
     return (
         joined.isdisjoint(_neighbours(source, SENTENCE))
         and len(_STRAY_STOP.findall(text)) <= len(_STRAY_STOP.findall(source))
-        and _before(":", source).isdisjoint(_before(".", text) - _before(".", source))
+        and _words_before(":", source).isdisjoint(
+            _words_before(".", text) - _words_before(".", source)
+        )
         and _open_brackets(text) == _open_brackets(source)
     )
 
 
-def _before(mark: str, text: str) -> set[str]:
+def _words_before(mark: str, text: str) -> set[str]:
     return set(regex.findall(rf"\b(\w+)[{mark}](?!\S)", text.lower()))
 
 
@@ -374,6 +411,10 @@ def _open_brackets(text: str) -> int:
     return sum(1 if mark in "(（" else -1 for mark in _BRACKET.findall(text))
 
 
-def _neighbours(text: str, gap: int) -> set[tuple[str, str]]:
-    words = (pair for pair in pairwise(read(text)) if pair[1].kind not in ("link", "emoji"))
-    return {(one.key, two.key) for one, two in words if two.gap == gap and not two.tag}
+def _neighbours(text: str, boundary: int) -> set[tuple[str, str]]:
+    words = (
+        pair for pair in pairwise(annotated_terms(text)) if pair[1].kind not in ("link", "emoji")
+    )
+    return {
+        (one.key, two.key) for one, two in words if two.boundary == boundary and not two.hashtag
+    }
