@@ -89,13 +89,13 @@ def progress(folder: Path) -> str:
 
 def signals(work: Path, flags: list[str]) -> list[Path]:
     """Kill and resume a run until it ends, then begin another, until there were enough kills."""
-    chance, kills, folders = random.Random(0), 0, []
+    rng, kills, folders = random.Random(0), 0, []
     while kills < KILLS:
         folders.append(folder := work / f"killed-{len(folders)}")
         shutil.rmtree(folder, ignore_errors=True)
         while True:
             process, number = start_run(folder, flags), SIGNALS[kills % len(SIGNALS)]
-            life = chance.uniform(0, LONGEST_LIFE)
+            life = rng.uniform(0, LONGEST_LIFE)
             if kills == KILLS or not kill_after(process, life, number):
                 break
             kills += 1

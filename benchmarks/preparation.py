@@ -25,19 +25,19 @@ MOST_GROWTH, MOST_BYTES = 1.2, 2e9
 
 def write_posts(path: Path, count: int) -> None:
     """Dated posts of made-up words with Zipf's frequencies, 500 to an author."""
-    chance = np.random.default_rng(0)
-    letters = chance.integers(97, 123, (VOCABULARY, 9), dtype=np.uint8)
+    rng = np.random.default_rng(0)
+    letters = rng.integers(97, 123, (VOCABULARY, 9), dtype=np.uint8)
     words = [row[: 2 + min(7, rank // 30)].tobytes().decode() for rank, row in enumerate(letters)]
     shares = np.cumsum(1 / np.arange(1, VOCABULARY + 1) ** 1.1)
     with path.open("w", encoding="utf-8") as file:
         for number in range(count):
             platform = ("facebook", "twitter")[number % 2]
-            length = 1 + int(MEDIAN_WORDS[platform] * chance.lognormal(0, 0.5))
-            ranks = shares.searchsorted(chance.random(length) * shares[-1])
+            length = 1 + int(MEDIAN_WORDS[platform] * rng.lognormal(0, 0.5))
+            ranks = shares.searchsorted(rng.random(length) * shares[-1])
             text = " ".join(words[rank] for rank in ranks).capitalize() + "."
             if number % 3 == 0:
                 text += f" https://example.com/{number}"
-            when = np.datetime64("2020-01-01T00:00:00") + int(chance.integers(10**8))
+            when = np.datetime64("2020-01-01T00:00:00") + int(rng.integers(10**8))
             post = {"user": f"u{number // 500}", "platform": platform, "time": str(when)}
             file.write(json.dumps(post | {"text": text}) + "\n")
 

@@ -18,7 +18,6 @@ import safetensors
 from filelock import FileLock, Timeout
 
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import SPLITS, SUBSTITUTE
 from xstyle.errors import InputError, Stopped
 from xstyle.files import encode, json_bytes, set_aside, write_atomically, write_folder, write_json
 from xstyle.metrics.catalogue import FORMAT as RESULTS_FORMAT
@@ -26,7 +25,6 @@ from xstyle.runs.plan import UNTRAINED, Experiment, Files, Plan
 from xstyle.runs.provenance import (
     Manifest,
     Records,
-    describe_origin,
     installation_digest,
     now,
     provenance,
@@ -34,29 +32,28 @@ from xstyle.runs.provenance import (
 )
 from xstyle.runs.verdict import FILES as VERDICT_FILES
 from xstyle.runs.verdict import foreign_files
-from xstyle.systems.table import (
-    OWN,
-    SYSTEMS,
-)
+from xstyle.systems.table import OWN, SYSTEMS
 
 Entry = dict[str, Any]  # one of the manifest's `experiments`
+
 FORMAT = 1
 KIT_FORMAT = 1
 MANIFEST, RESULTS, REPORT = "manifest.json", "results.json", "report.html"
-HISTORY = "past-runs.jsonl"
+HISTORY = "past-runs.jsonl"  # each command's headline scores
 CASES = "cases"
 MODELS = "models"
 KIT = "kit"
 KIT_HEADER = "kit.json"
-RECORD_KINDS = ("scores", CASES, "outputs", "curves", "snapshots")
-KINDS = (*RECORD_KINDS, MODELS)
-WITH_TEXT = ("outputs", "snapshots", MODELS)
-CONTENTS = (MANIFEST, RESULTS, REPORT, HISTORY, "notebooks", *KINDS)
+_RECORD_KINDS = ("scores", CASES, "outputs", "curves", "snapshots")  # a .jsonl for each system
+_KINDS = (*_RECORD_KINDS, MODELS)
+WITH_TEXT = ("outputs", "snapshots", MODELS)  # the folders that hold users' words
+CONTENTS = (MANIFEST, RESULTS, REPORT, HISTORY, "notebooks", *_KINDS)
 _CURE = "choose another folder with --out (in a notebook, run_dir)"
+_DAMAGED_KIT = "is damaged: unpack the run again"
 
 
 class Outcome(NamedTuple):
-    """`records` holds the scores, outputs, curves and snapshots that there are."""
+    """What an experiment gives. `records` maps "scores", "outputs" and so on to their lines."""
 
     records: dict[str, Records]
     model: Files | None
@@ -64,6 +61,13 @@ class Outcome(NamedTuple):
 
 
 class RunFolder:
+    """Reads and writes a run's files.
+
+    A command holds one lock from start to end (`reserved`, `exclusive`). Each write holds another,
+    so that notebooks can share a folder. An experiment is *stale* if today's code and libraries
+    would give it another cache key, or if its files are damaged.
+    """
+
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self._claimed: dict[str, Any] | None = None  # the identity that this object computes for
@@ -83,14 +87,19 @@ class RunFolder:
         entries = [entry for entry in self.manifest["experiments"] if entry.get("stale")]
         rows = self._results()
         if not stale:
-            earlier = set(map(_place, entries))
-            return [row for row in rows if _place(row) not in earlier]
-        listed = set(map(_place, rows))  # the first release left stale rows in scores/ alone
-        return rows + self._scores([entry for entry in entries if _place(entry) not in listed], [])
+            earlier = set(map(_system_and_seed, entries))
+            return [row for row in rows if _system_and_seed(row) not in earlier]
+        # The first release dropped stale rows from results.json, but left them in scores/.
+        listed = set(map(_system_and_seed, rows))
+        dropped = [entry for entry in entries if _system_and_seed(entry) not in listed]
+        return rows + self._scores(dropped, [])
 
     def records(self, kind: str, system: str) -> Records:
         """The lines of `<kind>/<system>.jsonl`, of every seed."""
-        return read_records(self.path / kind / f"{system}.jsonl")
+        return _read_records(self.path / kind / f"{system}.jsonl")
+
+    def seed_records(self, kind: str, system: str, seed: int | None) -> Records:
+        return [record for record in self.records(kind, system) if record["seed"] == seed]
 
     def current(self) -> list[Entry]:
         """The manifest's entries for the experiments that are not stale."""
@@ -101,16 +110,30 @@ class RunFolder:
         """False for a reference, and for an archive that left out the posts and models."""
         return any((self.path / kind).exists() for kind in WITH_TEXT)
 
+    def packed_dataset(self) -> Dataset | None:
+        """The posts in `kit/`, if the run was packed with them."""
+        if self._kit_header() is None:
+            return None
+        try:
+            return Dataset.load(self.path / KIT / "data")
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(f"{self.path / KIT} {_DAMAGED_KIT}") from None
+
+    def packed_judges(self) -> Path | None:
+        """The judges in `kit/`, if this very code packed them. Any other trains its own."""
+        header = self._kit_header() or {}
+        return self.path / KIT / "judges" if header.get("source") == source_digest() else None
+
     def verify(
         self,
         entries: Iterable[Entry] | None = None,
-        kinds: Collection[str] = KINDS,
+        kinds: Collection[str] = _KINDS,
         missing_ok: bool = False,
     ) -> None:
         """Refuse the first damaged file of these experiments, which are by default all."""
         missing_ok = missing_ok or not self.has_text
         for entry in self.manifest["experiments"] if entries is None else entries:
-            for path in damaged_files(self.path, entry, kinds):
+            for path in _damaged_files(self.path, entry, kinds):
                 if path.exists() or not missing_ok:
                     raise InputError(
                         f"{path} is {'damaged' if path.exists() else 'missing'}: restore it, or "
@@ -126,7 +149,7 @@ class RunFolder:
             for name in (*there, *(path.name for path in foreign_files(self.path))):
                 raise InputError(f"{self.path} is not a run but holds {name}: {_CURE}")
         elif (stored := self.manifest)["identity"] != plan.identity and not _is_retry(stored, plan):
-            difference = _difference(stored["identity"], plan.identity)
+            difference = plan.difference(stored["identity"])
             raise InputError(f"{self.path} holds a run with {difference}: {_CURE}")
 
     def claim(self, plan: Plan) -> bool:
@@ -135,7 +158,7 @@ class RunFolder:
         What other code or packages computed is marked stale, as is what is damaged.
         """
         self.check(plan)
-        described = _describe(plan)  # reads the corpus, so bad input leaves no folder behind
+        described = plan.describe()  # reads the corpus, so bad input leaves no folder behind
         with self._locked():
             self.check(plan)
             is_new = not (self.path / MANIFEST).exists()
@@ -145,31 +168,35 @@ class RunFolder:
             manifest = _new_manifest() if is_new else self.manifest
             manifest.update(described, **provenance())
             manifest["seeds"] = list(dict.fromkeys([*manifest["seeds"], *plan.seeds]))
-            changes = [self._review(entry, plan) for entry in manifest["experiments"]]
+            changes = [self._update_staleness(entry, plan) for entry in manifest["experiments"]]
             if any(changes):
                 manifest["status"] = "partial"
                 self._remove_verdict()
-            for last in ("experiments", "notebooks", "modules"):  # after what people read
+            for last in ("experiments", "notebooks", "modules"):  # the long fields go last
                 manifest[last] = manifest.pop(last)
             self._save(manifest)
         self._claimed = plan.identity
         return any(changes)
 
     def holds(self, experiment: Experiment) -> bool:
+        """Whether the folder has this experiment's results, up to date."""
         return experiment.key in {entry["key"] for entry in self.current()}
 
     def store(self, experiment: Experiment, outcome: Outcome) -> None:
-        """Write the files, then the manifest. Checksums tell if a crash came between."""
+        """Write the files, then the manifest. Checksums tell if a crash came between.
+
+        Of a system's models, only that of the first seed is kept.
+        """
         system, seed = experiment.system, experiment.seed
         with self._changing() as manifest:
             entries = manifest["experiments"]
-            entries[:] = [old for old in entries if _place(old) != (system, seed)]
+            entries[:] = [old for old in entries if _system_and_seed(old) != (system, seed)]
             siblings = [old for old in entries if old["system"] == system]
             entry = _new_entry(system, seed, experiment.key)
             for kind, records in outcome.records.items():
                 self._write_records(entry, kind, records, siblings)
             if texts := [record["output"] for record in outcome.records.get("outputs", ())]:
-                entry["outputs_digest"] = checksums({"texts": json_bytes(texts)})["texts"]
+                entry["outputs_digest"] = _checksums({"texts": json_bytes(texts)})["texts"]
             if experiment.own:
                 entry["installation"] = installation_digest()
             seeds = [seed, *(old["seed"] for old in siblings if not old["stale"])]
@@ -179,7 +206,7 @@ class RunFolder:
                     for name in old.pop("model", ()):
                         old.get("checksums", {}).pop(name, None)
                 entry["model"] = {name: len(data) for name, data in outcome.model.items()}
-                entry.setdefault("checksums", {}).update(checksums(outcome.model))
+                entry.setdefault("checksums", {}).update(_checksums(outcome.model))
             entries.append({**entry, **outcome.facts})
 
     def replace_scores(
@@ -198,7 +225,7 @@ class RunFolder:
         """
         with self._changing() as manifest:
             entries = manifest["experiments"]
-            if (system, seed) not in map(_place, entries):
+            if (system, seed) not in map(_system_and_seed, entries):
                 entries.append(_new_entry(system, seed, key="rescored") | {"seconds": {}})
             siblings = [entry for entry in entries if entry["system"] == system]
             entry = siblings.pop([each["seed"] for each in siblings].index(seed))
@@ -208,17 +235,18 @@ class RunFolder:
                     self._write_records(entry, kind, records, siblings)
             entry["notices"] = list(notices)
 
-    def forget(self, system: str, seed: int | None) -> None:
+    def remove_experiment(self, system: str, seed: int | None) -> None:
         """Remove one experiment's entry and records."""
         with self._changing() as manifest:
             entries = manifest["experiments"]
-            (entry,) = (each for each in entries if _place(each) == (system, seed))
+            (entry,) = (each for each in entries if _system_and_seed(each) == (system, seed))
             entries.remove(entry)
             siblings = [each for each in entries if each["system"] == system]
             for kind in list(entry["records"]):
                 self._write_records(entry, kind, [], siblings)
 
     def update(self, **changes: Any) -> None:
+        """Set fields of the manifest."""
         with self._locked():
             write_json(self.path / MANIFEST, {**self.manifest, **changes})
 
@@ -229,12 +257,30 @@ class RunFolder:
         _ = plan.dataset  # bad input is refused before the folder is made
         with self.exclusive():
             if any((self.path / name).exists() for name in VERDICT_FILES):
-                self._remove(REPORT)
+                self._delete(REPORT)
                 self._remove_verdict()
             if self.claim(plan):
-                self._remove(REPORT)  # the command writes it again
+                self._delete(REPORT)  # the command writes it again
             self._remove_drafts()
             yield
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Refuse at once if another command is writing here."""
+        self._make()
+        lock = FileLock(self.path / ".command.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"another xstyle command is writing to {self.path}: wait, or choose another --out"
+            ) from None
+        try:
+            self._is_exclusive = True
+            yield
+        finally:
+            self._is_exclusive = False
+            lock.release()
 
     @contextmanager
     def timed(self) -> Iterator[None]:
@@ -259,38 +305,20 @@ class RunFolder:
             yield
 
     @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        """Refuse at once if another command is writing here."""
-        self._make()
-        lock = FileLock(self.path / ".command.lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(
-                f"another xstyle command is writing to {self.path}: wait, or choose another --out"
-            ) from None
-        try:
-            self._is_exclusive = True
-            yield
-        finally:
-            self._is_exclusive = False
-            lock.release()
-
-    @contextmanager
     def _changing(self) -> Iterator[Manifest]:
-        """The manifest, for a change of results. What was drawn from the old ones is removed."""
+        """Yield the manifest for a change of results, and remove the outdated report."""
         with self._locked():
             manifest = self.manifest
             if self._claimed not in (None, manifest["identity"]):
                 raise InputError(f"{self.path} was started again with other settings: {_CURE}")
-            self._remove(REPORT)
-            if manifest["status"] != "running":  # or its red verdict must outlive a kill
+            self._delete(REPORT)
+            if manifest["status"] != "running":  # a running command's red verdict outlives a kill
                 self._remove_verdict()
             yield manifest
             self._save(manifest)
 
-    def _review(self, entry: Entry, plan: Plan) -> bool:
-        """Mark an entry as stale, damaged or neither, and say whether that is news."""
+    def _update_staleness(self, entry: Entry, plan: Plan) -> bool:
+        """Mark an entry as stale, damaged or neither, and return whether that changed."""
         is_current = _is_current(entry, plan)
         is_handout = (self.path / KIT).is_dir()
         if not (is_current or entry["stale"] or "installation" in entry) and is_handout:
@@ -299,32 +327,32 @@ class RunFolder:
                 f"results: open it with corpus = None and use run.add, or {_CURE}"
             )
         before = entry["stale"], entry.pop("damaged", False)
-        if is_damaged := any(damaged_files(self.path, entry, KINDS)):
+        if is_damaged := any(_damaged_files(self.path, entry, _KINDS)):
             entry["damaged"] = True
         entry["stale"] = is_damaged or not is_current
         return before != (entry["stale"], is_damaged)
 
     def _clear(self) -> None:
-        """Make way for a retry: drop the controls that ran under the failed settings."""
+        """Before a retry, drop the controls that ran under the failed settings."""
         with nullcontext() if self._is_exclusive else self.exclusive():
             for entry in self.manifest["experiments"]:
-                self._remove(*(f"{kind}/{entry['system']}.jsonl" for kind in RECORD_KINDS))
-            self._remove(RESULTS, REPORT)
+                self._delete(*(f"{kind}/{entry['system']}.jsonl" for kind in _RECORD_KINDS))
+            self._delete(RESULTS, REPORT)
             self._remove_verdict()
 
     def _remove_verdict(self) -> None:
         for path in foreign_files(self.path):
             set_aside(path)
-        self._remove(*VERDICT_FILES)
+        self._delete(*VERDICT_FILES)
 
-    def _remove(self, *names: str) -> None:
+    def _delete(self, *names: str) -> None:
         for name in names:
             (self.path / name).unlink(missing_ok=True)
 
     def _remove_drafts(self) -> None:
-        """Those of writes that a kill cut short."""
+        """Delete the temporary files of writes that a kill cut short."""
         with self._locked():
-            for inner in ("", "notebooks", *KINDS):
+            for inner in ("", "notebooks", *_KINDS):
                 for draft in (self.path / inner).glob(".*.????????.part"):
                     shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
 
@@ -357,11 +385,10 @@ class RunFolder:
         """The experiments' rows: from scores/ where that is whole, and else from `earlier`."""
         rows = []
         for entry in entries:
-            if any(damaged_files(self.path, entry, ["scores"])):
-                rows += [row for row in earlier if _place(row) == _place(entry)]
+            if any(_damaged_files(self.path, entry, ["scores"])):
+                rows += [row for row in earlier if _system_and_seed(row) == _system_and_seed(entry)]
             else:
-                scores = self.records("scores", entry["system"])
-                rows += [row for row in scores if row["seed"] == entry["seed"]]
+                rows += self.seed_records("scores", entry["system"], entry["seed"])
         return rows
 
     def _write_records(self, entry: Entry, kind: str, new: Records, siblings: list[Entry]) -> None:
@@ -371,6 +398,18 @@ class RunFolder:
         ordered = sorted([*kept, *new], key=lambda record: record["seed"] or 0)
         write_atomically(self.path / kind / f"{system}.jsonl", json_lines(ordered))
         describe_records(entry, kind, new)
+
+    def _kit_header(self) -> dict[str, Any] | None:
+        path = self.path / KIT / KIT_HEADER
+        if not path.is_file():
+            return None
+        try:
+            header = dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            raise InputError(f"{self.path / KIT} {_DAMAGED_KIT}") from None
+        if header.get("format") != KIT_FORMAT:
+            raise InputError(f"{path} has format {header.get('format')!r}: upgrade xstyle")
+        return header
 
     def _document(self, name: str, known_format: int, required: str) -> dict[str, Any]:
         path = self.path / name
@@ -385,32 +424,17 @@ class RunFolder:
         raise InputError(f"{path} has format {found!r}, not {known_format}: upgrade xstyle")
 
 
-def kit_dataset(run: Path) -> Dataset | None:
-    if _header(run) is None:
-        return None
-    try:
-        return Dataset.load(run / KIT / "data")
-    except (OSError, ValueError, KeyError, TypeError):
-        raise _damaged(run) from None
-
-
-def kit_judges(run: Path) -> Path | None:
-    """Only for the xstyle that packed them. Any other trains its own, from the posts."""
-    header = _header(run)
-    return run / KIT / "judges" if header and header.get("source") == source_digest() else None
-
-
 def json_lines(records: Records) -> bytes:
     return encode("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
 
 
 def describe_records(entry: Entry, kind: str, records: list[dict[str, Any]]) -> None:
-    """Put in an entry what its records are later checked against."""
+    """Enter the count and checksum of an experiment's records in its manifest entry."""
     entry["records"][kind] = len(records)
-    entry.setdefault("checksums", {}).update(checksums({kind: records}))
+    entry.setdefault("checksums", {}).update(_checksums({kind: records}))
 
 
-def read_records(path: Path) -> list[dict[str, Any]]:
+def _read_records(path: Path) -> list[dict[str, Any]]:
     """The lines that can be read. Whether any is lost shows against the manifest."""
     records = []
     for line in path.read_bytes().splitlines() if path.is_file() else ():
@@ -423,7 +447,7 @@ def read_records(path: Path) -> list[dict[str, Any]]:
     return records
 
 
-def checksums(contents: Mapping[str, bytes | list[dict[str, Any]]]) -> dict[str, str]:
+def _checksums(contents: Mapping[str, bytes | list[dict[str, Any]]]) -> dict[str, str]:
     """Of a model's files, and of one seed's records, whatever their line endings."""
     return {
         name: hashlib.sha256(
@@ -433,24 +457,24 @@ def checksums(contents: Mapping[str, bytes | list[dict[str, Any]]]) -> dict[str,
     }
 
 
-def damaged_files(run: Path, entry: Entry, kinds: Collection[str]) -> Iterator[Path]:
+def _damaged_files(run: Path, entry: Entry, kinds: Collection[str]) -> Iterator[Path]:
     """An experiment's files of these kinds that are missing, cut short or altered."""
     for kind, count in entry["records"].items():
         if kind in kinds:
             path = run / kind / f"{entry['system']}.jsonl"
-            records = [line for line in read_records(path) if line["seed"] == entry["seed"]]
-            if len(records) != count or not _agrees(entry, kind, records):
+            records = [line for line in _read_records(path) if line["seed"] == entry["seed"]]
+            if len(records) != count or not _is_intact(entry, kind, records):
                 yield path
     for name, size in entry.get("model", {}).items() if MODELS in kinds else ():
         path = run / MODELS / entry["system"] / name
         data = path.read_bytes() if path.is_file() else b""
-        if len(data) != size or not _agrees(entry, name, data):
+        if len(data) != size or not _is_intact(entry, name, data):
             yield path
 
 
-def _agrees(entry: Entry, name: str, content: bytes | list[dict[str, Any]]) -> bool:
+def _is_intact(entry: Entry, name: str, content: bytes | list[dict[str, Any]]) -> bool:
     if known := entry.get("checksums", {}).get(name):
-        return bool(known == checksums({name: content})[name])
+        return bool(known == _checksums({name: content})[name])
     # Without a checksum, as in the first release's runs, a file must at least parse.
     try:
         if isinstance(content, list):
@@ -461,27 +485,10 @@ def _agrees(entry: Entry, name: str, content: bytes | list[dict[str, Any]]) -> b
     return True
 
 
-def _header(run: Path) -> dict[str, object] | None:
-    path = run / KIT / KIT_HEADER
-    if not path.is_file():
-        return None
-    try:
-        header = dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError):
-        raise _damaged(run) from None
-    if header.get("format") != KIT_FORMAT:
-        raise InputError(f"{path} has format {header.get('format')!r}: upgrade xstyle")
-    return header
-
-
-def _damaged(run: Path) -> InputError:
-    return InputError(f"{run / KIT} is damaged: unpack the run again")
-
-
 def _is_current(entry: dict[str, Any], plan: Plan) -> bool:
     if entry["system"] in (*SYSTEMS, *OWN, *UNTRAINED):
         return bool(entry["key"] == plan.experiment(entry["system"], entry["seed"]).key)
-    # A user's method whose file is not at hand stands for as long as all beneath it does.
+    # An added row whose file is not loaded stays current until xstyle or a library changes.
     return not entry["stale"] and entry.get("installation") == installation_digest()
 
 
@@ -492,7 +499,7 @@ def _is_retry(stored: Manifest, plan: Plan) -> bool:
     return is_same_corpus and not has_model and stored["status"] != "complete"
 
 
-def _place(record: dict[str, Any]) -> tuple[str | None, int | None]:
+def _system_and_seed(record: dict[str, Any]) -> tuple[str | None, int | None]:
     return record.get("system"), record["seed"]
 
 
@@ -502,41 +509,3 @@ def _new_entry(system: str, seed: int | None, key: str) -> Entry:
 
 def _new_manifest() -> Manifest:
     return {"format": FORMAT, "status": "partial", "seeds": [], "experiments": [], "notebooks": {}}
-
-
-def _describe(plan: Plan) -> Manifest:
-    dataset = plan.dataset
-    return {
-        "identity": plan.identity,
-        "data": {
-            "name": dataset.name,
-            "kind": plan.kind,
-            "generated": dataset.generated,
-            "trained_on_substitute": SUBSTITUTE in dataset.notices,
-            "checksum": dataset.fingerprint,
-            "cache_key": plan.dataset_key,
-            "styles": list(dataset.styles),
-            "has_authors": dataset.has_authors,
-            "leaked": _leaked(dataset),
-            **describe_origin(plan.corpus, dataset),
-            "posts": {split: len(getattr(dataset, split)) for split in SPLITS},
-        },
-        "settings": plan.settings().flat(),
-        "skipped": plan.skipped,
-    }
-
-
-def _leaked(dataset: Dataset) -> int:
-    """How many test posts the training split holds, word for word. Preparation leaves none."""
-    training = {post.tokens for post in dataset.train}
-    return sum(post.tokens in training for post in dataset.test)
-
-
-def _difference(stored: dict[str, Any], asked: dict[str, Any]) -> str:
-    if stored["preset"] != asked["preset"]:
-        return f"preset {stored['preset']!r}, not {asked['preset']!r}"
-    for name in sorted({*stored["overrides"], *asked["overrides"]}):
-        old, new = (side["overrides"].get(name, "the preset's") for side in (stored, asked))
-        if old != new:
-            return f"other settings ({name} is {old}, not {new})"
-    return "another corpus" if stored["corpus"] != asked["corpus"] else "another starting model"

@@ -11,18 +11,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from xstyle.cache import cached_files, stage_key
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import Split
+from xstyle.corpus.examples import SPLITS, SUBSTITUTE, Split
 from xstyle.corpus.sources import Sources, corpus_kind, corpus_name, load_corpus, source_fingerprint
 from xstyle.errors import InputError
 from xstyle.metrics.catalogue import REAL_TEXT
-from xstyle.metrics.submissions import (
-    Submission,
-)
+from xstyle.metrics.submissions import Submission
 from xstyle.presets import resolve_settings
+from xstyle.runs.provenance import Manifest, describe_origin
 from xstyle.settings import ADDRESS, DataSettings, EvalSettings, PromptedSettings, Settings
 from xstyle.systems.table import (
     CONTROLS,
@@ -35,24 +34,24 @@ from xstyle.systems.table import (
     name_of,
 )
 
-if TYPE_CHECKING:
-    pass
-
-
 Names = str | Iterable[str]
 Seeds = int | str | Iterable[int]
 Files = Mapping[str, bytes]
-UNTRAINED = (REAL_TEXT, *CONTROLS)
-REVISION = 3  # raise it when this module changes what a stage holds
-STAGE = "data"
-_READING = ("chardet", "cbor2", "openpyxl", "pyarrow", "python-dateutil", "tzdata")
-_PREPARING = ("jieba", "regex", "OpenCC", "numpy", "scipy", "scikit-learn")
+
+UNTRAINED = (REAL_TEXT, *CONTROLS)  # the rows of every run that need no training
+_REVISION = 3  # raise it when experiments.py changes what a stage holds
+DATA_STAGE = "data"
+# A new version of one of these libraries recomputes the stage that uses it.
+_READING_PACKAGES = ("chardet", "cbor2", "openpyxl", "pyarrow", "python-dateutil", "tzdata")
+_PREPARING_PACKAGES = ("jieba", "regex", "OpenCC", "numpy", "scipy", "scikit-learn")
 _TRAINING_PACKAGES = ("torch", "numpy", "scikit-learn", "sacrebleu", "jieba", "regex")
 _JUDGING_PACKAGES = ("scipy", "kenlm", "fasttext", "fasttext-community", "transformers")
 _SCORING_PACKAGES = (*_TRAINING_PACKAGES, *_JUDGING_PACKAGES)
 
 
 class Keys(NamedTuple):
+    """Where the cache keeps each stage of an experiment."""
+
     model: str
     outputs: str
     scores: str
@@ -60,16 +59,19 @@ class Keys(NamedTuple):
 
 @dataclass(frozen=True)
 class Experiment:
-    """All that a worker needs. Controls and the judges' own rows have no seed."""
+    """One system on one corpus with one seed: all that a worker needs to compute it.
+
+    A control has no seed. Nor has `real-text`, which trains the judges and scores real posts.
+    """
 
     system: str
     seed: int | None
     settings: Settings
     dataset: Files = field(repr=False)
-    start_from: Files | None = field(default=None, repr=False)
+    start_from: Files | None = field(default=None, repr=False)  # a model to adapt
     own: System | None = None  # the system's row, if a user wrote it or named it
-    judges: Path | None = None  # a packed run's, which score all its rows
-    split: Split = "test"  # the one that is rewritten and scored
+    judges: Path | None = None  # a packed run's trained judges, which score all its rows
+    split: Split = "test"  # the posts that are rewritten and scored
     given: Submission | None = field(default=None, repr=False)  # outputs that were made elsewhere
 
     @property
@@ -96,18 +98,12 @@ class Experiment:
         row = find_system(self.method)
         return self.settings.flat()[row.guard_setting] if row.guard_setting else row.is_guarded
 
-    @property
-    def _pretrained(self) -> list[str | None]:
-        return _pretrained_judges(
-            self.dataset["dataset.json"], self.dataset["dev.jsonl"], self.settings.eval
-        )
-
     def keys(self, device: str) -> Keys:
-        """Each stage's key takes in the one before, so a change recomputes just what follows."""
+        """Each stage's key includes the one before, so a change recomputes only what follows."""
         settings = self.settings.flat()
         scoring = {name: settings.pop(name) for name in list(settings) if name.startswith("eval.")}
         inputs: dict[str, Any] = {
-            "revision": REVISION,
+            "revision": _REVISION,
             "system": self.method,
             "data": hashlib.sha256(self.dataset["dataset.json"]).hexdigest(),
         }
@@ -119,16 +115,18 @@ class Experiment:
         else:
             modules = ["xstyle.systems.model", find_system(self.method).method.partition(":")[0]]
             inputs.update(settings, seed=self.seed, device=device)
-            inputs["start_from"] = self.start_from and digest_files(self.start_from)
+            inputs["start_from"] = self.start_from and _digest(self.start_from)
         if self.is_external:
             inputs["weights"] = _folder_checksum(self.settings.prompted)
         else:
             inputs = {k: value for k, value in inputs.items() if not k.startswith("prompted.")}
         model = stage_key(inputs, modules, _TRAINING_PACKAGES)
-        writers = ["xstyle.corpus.dataset", *[GUARD_MODULE] * self.is_guarded]
-        outputs = stage_key({"model": model, "split": self.split}, writers)
+        decoders = ["xstyle.corpus.dataset", *[GUARD_MODULE] * self.is_guarded]
+        outputs = stage_key({"model": model, "split": self.split}, decoders)
         # Scores made offline lack some metrics, and must not pass for whole ones later.
-        scoring.update(outputs=outputs, threads=self.settings.threads, judges=self._pretrained)
+        header, dev = self.dataset["dataset.json"], self.dataset["dev.jsonl"]
+        pretrained = _pretrained_judges(header, dev, self.settings.eval)
+        scoring.update(outputs=outputs, threads=self.settings.threads, judges=pretrained)
         scoring["row"] = self.system
         scores = stage_key(scoring, ["xstyle.metrics.evaluator"], _SCORING_PACKAGES)
         return Keys(model, outputs, scores)
@@ -159,7 +157,7 @@ class Plan:
         self.seeds = _parse_seeds(seeds)
         self.kind = corpus_kind(corpus)
         given = resolve_settings(preset, None, overrides, kind=self.kind)
-        self._reading = given.data
+        self._data_settings = given.data
         self.address = given.prompted.address  # `overrides` has only its checksum
         parsed = given.flat()
         self.overrides = {name: parsed[name] for name in sorted(overrides or {})}
@@ -170,9 +168,10 @@ class Plan:
         self._wanted = _wanted_systems(only, everything=everything)
         self._wanted += [name for name in also if name in SYSTEMS and name not in self._wanted]
         for system in self._wanted:
-            self.settings(system)
+            self.settings(system)  # refuses an override that does not suit the system
 
     def settings(self, system: str | None = None) -> Settings:
+        """The preset, then the system's own variant of it, then the overrides."""
         variant = None if system in UNTRAINED else system
         overrides = self.overrides | {ADDRESS: self.address}
         return resolve_settings(self.preset, variant, overrides, kind=self.kind)
@@ -181,16 +180,18 @@ class Plan:
     def identity(self) -> dict[str, Any]:
         """Two plans may share a run folder if they agree on this."""
         return {
-            "corpus": source_fingerprint(self.corpus, self._reading),
+            "corpus": source_fingerprint(self.corpus, self._data_settings),
             "preset": self.preset,
             "overrides": self.overrides,
-            "start_from": self.start_from and digest_files(self.start_from),
+            "start_from": self.start_from and _digest(self.start_from),
         }
 
     @cached_property
     def dataset_key(self) -> str:
         content = self.identity["corpus"]
-        return dataset_key(self.corpus, self._reading, content, adapting=bool(self.start_from))
+        return dataset_key(
+            self.corpus, self._data_settings, content, adapting=bool(self.start_from)
+        )
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -199,7 +200,13 @@ class Plan:
     @cached_property
     def _dataset_files(self) -> Files:
         adapting = bool(self.start_from)
-        return _prepared_files(self.corpus, self._reading, self.dataset_key, adapting=adapting)
+        return _prepared_files(
+            self.corpus, self._data_settings, self.dataset_key, adapting=adapting
+        )
+
+    def share_dataset(self, other: "Plan") -> None:
+        """Use the copy in memory of another plan that has the same `dataset_key`."""
+        self.dataset, self._dataset_files = other.dataset, other._dataset_files
 
     @property
     def skipped(self) -> list[str]:
@@ -218,10 +225,43 @@ class Plan:
         return Experiment(system, seed, settings, files, start_from, OWN.get(system))
 
     def experiments(self, systems: Sequence[str]) -> list[Experiment]:
-        """The judges first, as every score waits for them. The quick controls fill the last gap."""
+        """The judges first, as every score waits for them. The quick controls come last."""
         judges, *controls = (self.experiment(name, None) for name in untrained(self.dataset))
         trained = [self.experiment(name, seed) for seed in self.seeds for name in systems]
         return [judges, *trained, *controls] if len(self.dataset.styles) > 1 else trained
+
+    def describe(self) -> Manifest:
+        """The fields of the manifest that follow from the plan."""
+        dataset = self.dataset
+        return {
+            "identity": self.identity,
+            "data": {
+                "name": dataset.name,
+                "kind": self.kind,
+                "generated": dataset.generated,
+                "trained_on_substitute": SUBSTITUTE in dataset.notices,
+                "checksum": dataset.fingerprint,
+                "cache_key": self.dataset_key,
+                "styles": list(dataset.styles),
+                "has_authors": dataset.has_authors,
+                "leaked": _leaked(dataset),
+                **describe_origin(self.corpus, dataset),
+                "posts": {split: len(getattr(dataset, split)) for split in SPLITS},
+            },
+            "settings": self.settings().flat(),
+            "skipped": self.skipped,
+        }
+
+    def difference(self, stored: dict[str, Any]) -> str:
+        """In words, the first thing in which a stored identity differs from this plan's."""
+        asked = self.identity
+        if stored["preset"] != asked["preset"]:
+            return f"preset {stored['preset']!r}, not {asked['preset']!r}"
+        for name in sorted({*stored["overrides"], *asked["overrides"]}):
+            old, new = (side["overrides"].get(name, "the preset's") for side in (stored, asked))
+            if old != new:
+                return f"other settings ({name} is {old}, not {new})"
+        return "another corpus" if stored["corpus"] != asked["corpus"] else "another starting model"
 
 
 def load_dataset(sources: Sources, settings: DataSettings) -> Dataset:
@@ -240,7 +280,7 @@ def dataset_key(
         "adapting": adapting,
     }
     modules = ["xstyle.corpus.sources", "xstyle.corpus.preparation"]
-    return stage_key(inputs, modules, [*_READING, *_PREPARING])
+    return stage_key(inputs, modules, [*_READING_PACKAGES, *_PREPARING_PACKAGES])
 
 
 def untrained(dataset: Dataset) -> list[str]:
@@ -273,7 +313,13 @@ def _prepared_files(
 
         return prepare(load_corpus(sources, settings), settings, adapting=adapting).to_files()
 
-    return cached_files(STAGE, key, make)
+    return cached_files(DATA_STAGE, key, make)
+
+
+def _leaked(dataset: Dataset) -> int:
+    """How many test posts the training split holds, word for word. Preparation leaves none."""
+    training = {post.tokens for post in dataset.train}
+    return sum(post.tokens in training for post in dataset.test)
 
 
 def _wanted_systems(only: Names | None, *, everything: bool) -> list[str]:
@@ -292,7 +338,7 @@ def _parse_seeds(seeds: Seeds) -> list[int]:
 
 @lru_cache(maxsize=4)
 def _pretrained_judges(header: bytes, dev: bytes, settings: EvalSettings) -> list[str | None]:
-    """The signatures of those that can be had. The first call downloads them."""
+    """The signature of each pretrained judge, or None if it is unavailable. May download them."""
     if (facts := json.loads(header))["generated"] or len(facts["styles"]) == 1:
         return []
     from xstyle.hub import on_hand
@@ -313,6 +359,6 @@ def _folder_checksum(settings: PromptedSettings) -> str | None:
     return locate(Source(settings.model)).revision if is_folder else None
 
 
-def digest_files(files: Files) -> str:
+def _digest(files: Files) -> str:
     sums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     return hashlib.sha256(json.dumps(sums, sort_keys=True).encode()).hexdigest()[:16]

@@ -13,7 +13,7 @@ from copy import deepcopy
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import psutil
 from threadpoolctl import threadpool_limits
@@ -28,16 +28,13 @@ from xstyle.corpus.readers.documents import documents_in
 from xstyle.corpus.sources import Sources, source_fingerprint
 from xstyle.text.platforms import find_platform
 
-if TYPE_CHECKING:
-    pass
-
-
 Origin = Literal["public", "restricted", "private"]
 Manifest = dict[str, Any]
 Records = list[dict[str, Any]]
+
 NAMING_SETTINGS = ("data.user", "data.accounts", "data.columns")  # whose values can name a person
 RESTRICTED = ("weibo-douban",)  # built in, but its terms forbid passing the texts on
-PRIVATE_NAME, WITHHELD = "private corpus", "withheld"
+PRIVATE_NAME, _WITHHELD = "private corpus", "withheld"
 _BUILT_IN = (*PLANTED, *PUBLIC_NAMES)
 _USUAL_STYLES = ("0", "1", "neg", "pos", "negative", "positive", "formal", "informal")
 _PACKAGES = (
@@ -58,6 +55,7 @@ _PACKAGES = (
 
 
 def provenance() -> dict[str, Any]:
+    """The manifest's `code`, `modules`, `packages` and `machine`."""
     versions = {name: package_version(name) for name in _PACKAGES}
     return {
         "code": {"version": xstyle.__version__, "source": source_digest()},
@@ -127,7 +125,10 @@ def describe_origin(corpus: Sources, dataset: Dataset) -> dict[str, Any]:
 
 
 def origin(manifest: Manifest) -> Origin:
-    """An adapted model holds the posts that it came from, and those are unknown."""
+    """Whether a run's posts may be passed on. When in doubt, they are private.
+
+    An adapted model may have memorised the posts that it first learnt from, which are unknown.
+    """
     data, identity = manifest["data"], manifest["identity"]
     if identity["start_from"] or any(map(identity["overrides"].get, NAMING_SETTINGS)):
         return "private"
@@ -144,26 +145,30 @@ def without_accounts(manifest: Manifest) -> Manifest:
         for name, value in settings.items():
             is_path = isinstance(value, str) and (value.startswith("~") or Path(value).anchor)
             if is_path or (value and name in NAMING_SETTINGS):
-                settings[name] = WITHHELD
+                settings[name] = _WITHHELD
     return manifest
 
 
 def anonymous(manifest: Manifest) -> Manifest:
-    """The manifest without any name from a private corpus. The styles keep their order."""
+    """The manifest without any name from a private corpus.
+
+    The corpus becomes `private corpus`, and a style that is named after a file or an author becomes
+    `style-N`. Notices that hold one of those names, or a quotation, are dropped.
+    """
     is_private, manifest = origin(manifest) == "private", without_accounts(manifest)
     if not is_private:
         return manifest
     data = manifest["data"]
     naming = data.get("naming_styles", [*filter(_may_name, data["styles"])])
     styles = {s: f"style-{n}" for n, s in enumerate(data["styles"], 1) if s in naming}
-    telling = [data["name"], *styles, '"', "“"]  # a notice may quote a post
+    revealing = [data["name"], *styles, '"', "“"]  # a notice may quote a post
     for entry in manifest["experiments"]:
-        entry["notices"] = [n for n in entry["notices"] if not any(t in n for t in telling)]
+        entry["notices"] = [n for n in entry["notices"] if not any(t in n for t in revealing)]
     for settings in (manifest["settings"], manifest["identity"]["overrides"]):
         if styles and settings.get("data.platform"):
-            settings["data.platform"] = WITHHELD
+            settings["data.platform"] = _WITHHELD
         if settings.get("prompted.prompt"):  # it may quote posts
-            settings["prompted.prompt"] = WITHHELD
+            settings["prompted.prompt"] = _WITHHELD
     data["styles"] = [styles.get(style, style) for style in data["styles"]]
     data.update(name=PRIVATE_NAME, origin="private", naming_styles=[])
     return manifest
@@ -184,6 +189,7 @@ def _sources() -> list[tuple[str, bytes]]:
 
 
 def _may_name(style: str) -> bool:
+    """Whether a style's name could be a person's."""
     return not find_platform(style) and style.casefold() not in _USUAL_STYLES
 
 

@@ -24,9 +24,9 @@ from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.submissions import Submission, has_prefix, system_name
 from xstyle.presets import resolve_settings
 from xstyle.runs.experiments import compute_missing
-from xstyle.runs.folder import MODELS, REPORT, Entry, RunFolder, kit_dataset, kit_judges
+from xstyle.runs.folder import MODELS, REPORT, Entry, RunFolder
 from xstyle.runs.plan import (
-    STAGE,
+    DATA_STAGE,
     UNTRAINED,
     Experiment,
     Names,
@@ -99,6 +99,7 @@ class Run:
 
     @property
     def manifest(self) -> Manifest:
+        """The contents of `manifest.json`: what was run, on what, and with which code."""
         return self._folder.manifest
 
     @property
@@ -126,8 +127,8 @@ class Run:
         ):
             if some:
                 notices.append(
-                    f"the results of {_names(some, entries)} {cause}. They stay until they are "
-                    "run again, and no verdict counts them"
+                    f"the results of {_list_systems(some, entries)} {cause}. They stay until "
+                    "they are run again, and no verdict counts them"
                 )
         notices += [notice for entry in entries for notice in entry["notices"]]
         return list(dict.fromkeys(notices))
@@ -157,12 +158,13 @@ class Run:
 
     @cached_property
     def dataset(self) -> Dataset:
+        """The prepared posts, from the run's `kit/` or the cache, or generated again."""
         if self._plan:
             return self._plan.dataset
         data = self.manifest["data"]
-        if packed := kit_dataset(self.path):
+        if packed := self._folder.packed_dataset():
             return packed
-        if cached := find_folder(STAGE, data["cache_key"]):
+        if cached := find_folder(DATA_STAGE, data["cache_key"]):
             return Dataset.load(cached)
         if data["generated"]:
             dataset = load_dataset(data["name"], self.settings.data)
@@ -176,8 +178,9 @@ class Run:
 
     @cached_property
     def evaluator(self) -> Evaluator:
+        """Scores any outputs with the judges that scored this run."""
         evaluator = Evaluator(self.dataset, self.settings.eval)
-        evaluator.judges.handed = kit_judges(self.path)
+        evaluator.judges.handed = self._folder.packed_judges()
         return evaluator
 
     def add(
@@ -194,18 +197,21 @@ class Run:
         function `(text, to, history) -> str`, or a model from `xstyle.prompted`. `settings` hold
         for this row alone. A function's `log_likelihood(text, to, history, output)` gives it UMA
         and MRR. Adding under the same name again replaces the row.
+
+        The run keeps the outputs and scores but no copy of your code, so opening it runs nothing
+        of yours. A function's answers are not cached: if they are costly, add a file instead.
         """
-        addition = Addition(self, self._address, system, name, settings, log_likelihood)
+        addition = _Addition(self, self._address, system, name, settings, log_likelihood)
         name = addition.row.name
         if name in SYSTEMS and name in self.trained:
             return name
         experiments = addition.experiments()
-        self.require([])  # the controls, which the report sets it beside
+        self.require([])  # the controls, for the report to compare it with
         compute_missing(self._folder, experiments, Workers())
         for entry in self.manifest["experiments"]:
             is_replaced = entry["system"] == name and "added" in entry
             if is_replaced and all(entry["seed"] != each.seed for each in experiments):
-                self._folder.forget(name, entry["seed"])
+                self._folder.remove_experiment(name, entry["seed"])
         _write_report(self)
         return name
 
@@ -235,6 +241,7 @@ class Run:
         return self._table("snapshots", system, seed)
 
     def model(self, system: str) -> "Model":
+        """A system's trained model, for its first seed."""
         from xstyle.systems.model import Model
 
         entries = self._entries(system)
@@ -277,12 +284,15 @@ class Run:
             raise InputError(f"{system} has no seed {seed} in this run: choose from {[*entries]}")
         chosen = next(iter(entries)) if seed is None else seed
         self._folder.verify([entries[chosen]], [kind])
-        records = [line for line in self._folder.records(kind, system) if line["seed"] == chosen]
+        records = self._folder.seed_records(kind, system, chosen)
         return pd.DataFrame(records, columns=None if records else _COLUMNS[kind])
 
 
-class Addition:
-    """One more row for a run. Its name and settings are checked before any work is done."""
+class _Addition:
+    """What `Run.add` was given, as a row of the table of systems and its experiments.
+
+    The name and settings are checked on construction, before any work is done.
+    """
 
     def __init__(
         self,
@@ -293,7 +303,7 @@ class Addition:
         settings: Mapping[str, Any] | None,
         log_likelihood: Likelihood | None,
     ) -> None:
-        """`address` is the one that the run was opened with, if any."""
+        """`address` is the language model server that the run was opened with, if any."""
         self._run, self._address = run, address
         self._log_likelihood, self._changes = log_likelihood, dict(settings or {})
         if getattr(system, "system", None) == PROMPTED:  # a model
@@ -301,23 +311,25 @@ class Addition:
             self._changes = {f"prompted.{key}": own[key] for key in own} | self._changes
             system = PROMPTED
         if isinstance(system, str) and (found := _FUNCTION.fullmatch(system)):
-            name, system = name or _plain(found[2]), function_in(Path(found[1]), found[2])
+            name, system = name or _as_name(found[2]), _load_function(Path(found[1]), found[2])
         if log_likelihood and not callable(system):
             raise InputError("log_likelihood goes with a function: leave it out")
         self._outputs: Outputs | None = None if _names_a_system(system) else system
         self._base = find_system(name_of(system)) if self._outputs is None else None
-        self.settings = self._resolved()
-        self.row = self._variant(self._base, name) if self._base else _outside(system, name)
+        self.settings = self._resolve_settings()
+        self.row = self._variant_row(self._base, name) if self._base else _outside_row(system, name)
         self._check()
 
     def experiments(self) -> list[Experiment]:
         """A function is called here, in this process: it need not be one that can be pickled."""
         run, name = self._run, self.row.name
         own = None if name in SYSTEMS else self.row
-        files, judges = run.dataset.to_files(), kit_judges(run.path.resolve())
+        files, judges = run.dataset.to_files(), RunFolder(run.path.resolve()).packed_judges()
         one = Experiment(name, None, self.settings, files, own=own, judges=judges)
         if self._outputs is not None:
-            return [replace(one, seed=each.seed, given=each) for each in self._given(run.dataset)]
+            return [
+                replace(one, seed=each.seed, given=each) for each in self._submissions(run.dataset)
+            ]
         if lost := lost_overrides(run.manifest):
             say(f"{name} is trained without this run's removed settings: {', '.join(lost)}.")
         seeds = run.seeds or run.manifest["seeds"]
@@ -325,7 +337,7 @@ class Addition:
             seeds = seeds[:1]  # the others would give the same replies
         return [replace(one, seed=seed) for seed in seeds]
 
-    def _given(self, dataset: Dataset) -> list[Submission]:
+    def _submissions(self, dataset: Dataset) -> list[Submission]:
         assert self._outputs is not None
         evaluator = Evaluator(dataset, self.settings.eval)
         found = submissions_of(self._outputs, evaluator, "test", self._log_likelihood)
@@ -336,7 +348,7 @@ class Addition:
             each._replace(notices=tuple(misalignments(evaluator, [each], "test"))) for each in found
         ]
 
-    def _resolved(self) -> Settings:
+    def _resolve_settings(self) -> Settings:
         run, base, changes = self._run, self._base, self._changes
         Settings().updated(changes)  # refuses a misspelt name
         is_prompted = bool(base and base.name == PROMPTED)
@@ -350,16 +362,16 @@ class Addition:
             overrides.pop(ADDRESS, None)
         elif self._address:
             overrides[ADDRESS] = self._address
-        return self._with(overrides | changes)
+        return self._settings_with(overrides | changes)
 
-    def _with(self, overrides: Mapping[str, Any]) -> Settings:
+    def _settings_with(self, overrides: Mapping[str, Any]) -> Settings:
         data, system = self._run.manifest["data"], self._base.name if self._base else None
         kind = data.get("kind", "generated" if data["generated"] else "posts")
         return resolve_settings(self._run.preset, system, overrides, kind=kind)
 
-    def _variant(self, base: System, name: str | None) -> System:
+    def _variant_row(self, base: System, name: str | None) -> System:
         """Under its own name a system has the run's settings. With others it needs another."""
-        usual = self._with(stored_overrides(self._run.manifest)).flat()
+        usual = self._settings_with(stored_overrides(self._run.manifest)).flat()
         changed = {key: value for key, value in self.settings.flat().items() if value != usual[key]}
         if not changed and name in (None, base.name):
             return base
@@ -398,7 +410,8 @@ class Addition:
 
 
 def _write_report(run: Run) -> None:
-    # By name: the report reads a `Run`, so importing it here would close a circle.
+    # Imported by name. The report is built from a `Run`, so it sits above this module, but
+    # `Run.add` and `open_run` promise to leave it up to date.
     resolve_name("xstyle.report.page:write_report")(run)
 
 
@@ -406,14 +419,14 @@ def _is_outdated(entry: Entry) -> bool:
     return bool(entry.get("stale")) and not entry.get("damaged")
 
 
-def _names(some: Sequence[Entry], entries: Sequence[Entry]) -> str:
+def _list_systems(some: Sequence[Entry], entries: Sequence[Entry]) -> str:
     """Their systems, with the seed where not all of a system's seeds are among them."""
     mixed = {entry["system"] for entry in entries if entry not in some}
     names = (e["system"] + f" (seed {e['seed']})" * (e["system"] in mixed) for e in some)
     return ", ".join(dict.fromkeys(names))
 
 
-def function_in(path: Path, name: str) -> Callable[..., str]:
+def _load_function(path: Path, name: str) -> Callable[..., str]:
     """Run a user's file, as Python would but without its `__main__` block."""
     if not (path := path.expanduser()).is_file():
         raise InputError(f"cannot read {path}: check its path")
@@ -447,7 +460,8 @@ def _names_a_system(system: Any) -> bool:
     )
 
 
-def _outside(outputs: Outputs, name: str | None) -> System:
+def _outside_row(outputs: Outputs, name: str | None) -> System:
+    """The row of a function, or of outputs that were made elsewhere."""
     if callable(outputs):
         kind, summary = "function", "the outputs of a Python function"
         usual = getattr(outputs, "__name__", "<")
@@ -456,12 +470,12 @@ def _outside(outputs: Outputs, name: str | None) -> System:
         usual = system_name(Path(outputs)) if isinstance(outputs, str | os.PathLike) else "<"
     if name is None and usual.startswith("<"):  # as a lambda's does
         raise InputError("this system has no name for the tables: give one, as name='mine'")
-    return System(_plain(usual) if name is None else name, summary, "", family="own", base=kind)
+    return System(_as_name(usual) if name is None else name, summary, "", family="own", base=kind)
 
 
 def _describe_prompted(own: PromptedSettings) -> tuple[str, str]:
-    """A name and a summary. Of a folder, only the last part."""
-    model = _plain(Path(own.model).name.partition("@")[0])[:40]
+    """A row's name and summary. Of a model in a folder, they show only the folder's name."""
+    model = _as_name(Path(own.model).name.partition("@")[0])[:40]
     usual = PromptedSettings()
     parts = [model, own.history * (own.history != usual.history)]
     parts += [str(own.posts) * (own.posts != usual.posts), "guarded" * own.guarded]
@@ -480,7 +494,7 @@ def _describe_prompted(own: PromptedSettings) -> tuple[str, str]:
     return f"{PROMPTED}-{name}", ", ".join(filter(None, facts))
 
 
-def _plain(name: str) -> str:
+def _as_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9.+]+", "-", name).strip("-.")
 
 

@@ -56,9 +56,10 @@ if TYPE_CHECKING:
     from xstyle.systems.model import Model
 
 
-Function = Callable[[str, str, list[str]], str]  # text, to, history
+_Rewrite = Callable[[str, str, list[str]], str]  # text, to, history
 Likelihood = Callable[[str, str, list[str], str], float]  # the same, and an output
-Outputs = str | os.PathLike[str] | Sequence[str] | Sequence[Record] | Function
+Outputs = str | os.PathLike[str] | Sequence[str] | Sequence[Record] | _Rewrite
+
 _STRENGTHS = (0.1, 0.25, 0.5, 0.75, 1.0)
 _STRENGTH_METRICS = ("accuracy", "self_bleu", "ref_bleu_all", "perplexity", "unchanged")
 _HEADLINE = (
@@ -69,9 +70,12 @@ _HEADLINE = (
 
 @dataclass(frozen=True)
 class Scores:
-    """`rows` come best `joint` first. `judges` holds the judges' own scores on real posts, and
+    """What `score` found. Printing it gives a table.
+
+    `rows` come best `joint` first. `judges` holds the judges' own scores on real posts, and
     `differences` each later system's paired test against the first. `outputs` has every
-    output's own scores, if they were asked for."""
+    output's own scores, if they were asked for.
+    """
 
     rows: list[Row]
     judges: list[Row]
@@ -156,7 +160,7 @@ def score(
     if metrics is not None and not names:
         raise InputError("no metric is named: name one, or leave --metrics out for all")
     evaluator = _evaluator(corpus, preset, settings)
-    submissions = _named(outputs, evaluator, split)
+    submissions = _named_submissions(outputs, evaluator, split)
     lacking = [name for name in asked if name in NEED_A_MODEL]
     if lacking and not all(one.trials for one in submissions):
         raise InputError(
@@ -172,7 +176,7 @@ def score(
             found += evaluator.score_personalisation(
                 one.trials, system=one.system, seed=one.seed, split=split, metrics=names
             )
-        _require(asked, found, evaluator)
+        _check_computed(asked, found, evaluator)
         scored.append((one, found))
     scored.sort(key=lambda pair: -_joint(pair[1]))
     differences = {
@@ -185,10 +189,14 @@ def score(
     has_trials = any(one.trials for one in submissions)
     judges = evaluator.judge_rows(split, [n for n in names if has_trials or n not in NEED_A_MODEL])
     rows = [row for _, some in scored for row in some]
-    notices = [*misalignments(evaluator, submissions, split), *evaluator.notices, *_counts(rows)]
+    notices = [
+        *misalignments(evaluator, submissions, split),
+        *evaluator.notices,
+        *_count_notices(rows),
+    ]
     if evaluator.dataset.generated:
         notices.append(f"{evaluator.dataset.name} is generated text, not real posts")
-    records = _each(evaluator, submissions, split, names) if each else None
+    records = _scores_per_output(evaluator, submissions, split, names) if each else None
     return Scores(rows, judges, differences, notices, records)
 
 
@@ -249,7 +257,7 @@ def submissions_of(
     if isinstance(outputs, str | os.PathLike):
         return read_submissions(Path(outputs).expanduser(), cases, trials)
     if callable(outputs):
-        model = _Function(outputs, log_likelihood)
+        model = _FunctionModel(outputs, log_likelihood)
         texts = [answer.text for answer in model.rewrite([case.request for case in cases])]
         recorded = record_trials(model, trials())
         return [Submission("outputs", None, texts, range(len(texts)), recorded)]
@@ -285,10 +293,10 @@ def misalignments(
                 yield f"warning: {label(one.system, one.seed)}, {source}>{target}: {warning}"
 
 
-class _Function:
-    """A user's function, as the metrics ask of a model. It gets each request once."""
+class _FunctionModel:
+    """Gives a user's function the interface of a model. The function gets each request once."""
 
-    def __init__(self, rewrite: Function, log_likelihood: Likelihood | None) -> None:
+    def __init__(self, rewrite: _Rewrite, log_likelihood: Likelihood | None) -> None:
         self._rewrite, self._log_likelihood = rewrite, log_likelihood
         self._answers: dict[Request, Answer] = {}
         _check_arguments(rewrite, "text", "to", "history")
@@ -325,7 +333,7 @@ def _check_arguments(function: Callable[..., Any], *names: str) -> None:
         raise InputError(f"{name} must take ({', '.join(names)}): change its arguments") from None
 
 
-def _named(
+def _named_submissions(
     outputs: Outputs | Mapping[str, Outputs], evaluator: Evaluator, split: Split
 ) -> list[Submission]:
     if not isinstance(outputs, Mapping):
@@ -362,7 +370,7 @@ def _trial_differences(
     return differences
 
 
-def _require(asked: Sequence[str], rows: Sequence[Row], evaluator: Evaluator) -> None:
+def _check_computed(asked: Sequence[str], rows: Sequence[Row], evaluator: Evaluator) -> None:
     """A metric that was asked for by name is computed, or refused."""
     corpus = evaluator.dataset.name
     causes = {
@@ -378,7 +386,7 @@ def _require(asked: Sequence[str], rows: Sequence[Row], evaluator: Evaluator) ->
             raise InputError(f"{name} cannot be computed, as {cause}: leave it out of --metrics")
 
 
-def _each(
+def _scores_per_output(
     evaluator: Evaluator, submissions: Sequence[Submission], split: Split, names: Sequence[str]
 ) -> list[dict[str, Any]]:
     cases, records = list(map(case_record, evaluator.cases(split))), []
@@ -391,7 +399,7 @@ def _each(
     return records
 
 
-def _counts(rows: Sequence[Row]) -> Iterator[str]:
+def _count_notices(rows: Sequence[Row]) -> Iterator[str]:
     remarks = {
         "empty": "are empty, and are scored as such",
         "bleu5_short": "have under five tokens, so `bleu5` uses the orders that they have",

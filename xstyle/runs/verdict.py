@@ -1,4 +1,7 @@
-"""The outcome of a comparison: as one line, as Markdown, as JUnit XML and as JSON."""
+"""The outcome of comparing a run with a reference: one line, Markdown, JUnit XML and JSON.
+
+`xstyle.nightly` decides the verdict. A run stores it, so the class and its files are defined here.
+"""
 
 import json
 import re
@@ -12,12 +15,13 @@ from xstyle.errors import InputError
 from xstyle.files import encode, is_as_written, json_bytes, write_files
 
 FORMAT = 1
-FILES = JSON, JUNIT, MARKDOWN = "verdict.json", "verdict.xml", "verdict.md"
+_JSON = "verdict.json"
+FILES = (_JSON, "verdict.xml", "verdict.md")
 WHOLE_RUN = "run"  # the `system` of the checks that concern no one system
 RED = "RED: "
 COARSE, UNCOUNTED = "Too noisy to see a fall of 0.1", "Not counted"  # titles of notes
 _MOST_SHOWN = 40
-_LATER = ("notes", "margins")
+_OPTIONAL = ("notes", "margins")  # fields that the first release's verdicts lack
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 State = Literal["passed", "regressed", "missing", "broken"]
@@ -57,7 +61,7 @@ class Verdict:
 
     @property
     def failures(self) -> list[Check]:
-        """The gravest first."""
+        """The most serious first."""
         failed = (check for check in self.checks if check.state != "passed")
         return sorted(failed, key=lambda check: (check.state != "broken", -check.used))
 
@@ -87,14 +91,14 @@ class Verdict:
             "Not checked": [", ".join(self.left_out)] if self.left_out else [],
             **self.notes,
         }
-        return {title: _first(lines) for title, lines in sections.items() if lines}
+        return {title: _truncated(lines) for title, lines in sections.items() if lines}
 
     def __str__(self) -> str:
         blocks = ("\n  ".join([f"{title}:", *lines]) for title, lines in self.sections().items())
         return "\n".join([*blocks, self.line])
 
     def to_markdown(self) -> str:
-        lines = [f"**{_inert(self.line)}**", ""]
+        lines = [f"**{_escape_markdown(self.line)}**", ""]
         lines += [f"The run started at {self.started}.", ""] if self.started else []
         good = [check for check in self.checks if check.state == "passed"]
         nearest = sorted((c for c in good if c.used > 0), key=lambda c: -c.used)[:5]
@@ -103,7 +107,12 @@ class Verdict:
             passed["Passed"] = list(map(str, good))
         for title, items in (self.sections() | passed).items():
             if items:
-                lines += [f"### {title}", "", *(f"- {_inert(item)}" for item in items), ""]
+                lines += [
+                    f"### {title}",
+                    "",
+                    *(f"- {_escape_markdown(item)}" for item in items),
+                    "",
+                ]
         return "\n".join(lines)
 
     def to_junit(self) -> str:
@@ -111,9 +120,9 @@ class Verdict:
         by_system = defaultdict(list)
         for check in self.checks:
             by_system[check.system].append(check)
-        root = ElementTree.Element("testsuites", _counts("xstyle", self.checks))
+        root = ElementTree.Element("testsuites", _junit_counts("xstyle", self.checks))
         for system, checks in by_system.items():
-            suite = ElementTree.SubElement(root, "testsuite", _counts(system, checks))
+            suite = ElementTree.SubElement(root, "testsuite", _junit_counts(system, checks))
             for check in checks:
                 case = ElementTree.SubElement(suite, "testcase", classname=system, name=check.name)
                 if check.state != "passed":
@@ -127,7 +136,9 @@ class Verdict:
     def files(self, folder: Path) -> dict[Path, bytes]:
         head = {"format": FORMAT, "is_green": self.is_green, "line": self.line}
         # Left out when empty, so that a verdict from before them is written as it was.
-        fields = {name: value for name, value in vars(self).items() if value or name not in _LATER}
+        fields = {
+            name: value for name, value in vars(self).items() if value or name not in _OPTIONAL
+        }
         record = {**head, **fields, "checks": [check._asdict() for check in self.checks]}
         contents = json_bytes(record), encode(self.to_junit()), encode(self.to_markdown())
         return {folder / name: data for name, data in zip(FILES, contents, strict=True)}
@@ -141,17 +152,17 @@ class Verdict:
     @classmethod
     def read(cls, folder: Path) -> "Verdict | None":
         try:
-            record = json.loads((folder / JSON).read_bytes())
+            record = json.loads((folder / _JSON).read_bytes())
             if record["format"] != FORMAT:
                 raise ValueError
             rest = ("warnings", "differences", "models", "started", "left_out")
-            values = [*map(record.__getitem__, rest), *(record.get(name, {}) for name in _LATER)]
+            values = [*map(record.__getitem__, rest), *(record.get(name, {}) for name in _OPTIONAL)]
             return cls([Check(**each) for each in record["checks"]], *values)
         except FileNotFoundError:
             return None
         except (ValueError, KeyError, TypeError):
             raise InputError(
-                f"{folder / JSON} is damaged, or a later xstyle wrote it: delete it, or upgrade"
+                f"{folder / _JSON} is damaged, or a later xstyle wrote it: delete it, or upgrade"
             ) from None
 
     def _outcome(self) -> str:
@@ -181,16 +192,16 @@ def foreign_files(folder: Path) -> list[Path]:
     return [path for path in unlisted if path.read_bytes() != expected.get(path)]
 
 
-def _first(lines: list[str]) -> list[str]:
+def _truncated(lines: list[str]) -> list[str]:
     rest = len(lines) - _MOST_SHOWN
     return lines if rest <= 0 else [*lines[:_MOST_SHOWN], f"and {rest:,} more"]
 
 
-def _counts(name: str, checks: list[Check]) -> dict[str, str]:
+def _junit_counts(name: str, checks: list[Check]) -> dict[str, str]:
     failures = sum(check.state != "passed" for check in checks)
     return {"name": name, "tests": str(len(checks)), "failures": str(failures), "errors": "0"}
 
 
-def _inert(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     """Text that Markdown shows as it is. An underscore inside a word means nothing there."""
     return re.sub(r"[\\`*<\[]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

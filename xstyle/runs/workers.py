@@ -3,6 +3,7 @@
 A cluster's workers need this version of xstyle, but no shared disk.
 """
 
+import gc
 import os
 import signal
 import tempfile
@@ -27,21 +28,24 @@ from xstyle.terminal import Progress, say
 
 _MEMORY_PER_JOB = 1500 << 20
 _SECONDS_TO_CONNECT = 10
+
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
 class Workers:
+    """How many jobs run at once, where, and until when."""
+
     jobs: int | None = None  # by default, as many as cores and free memory allow
-    cluster: str | None = None
+    cluster: str | None = None  # the address of a Dask scheduler
     deadline: float | None = None  # on the clock of `time.monotonic`
 
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
             raise InputError(f"--jobs {self.jobs}: give 1 or more")
 
-    def size(self, threads: int) -> int:
+    def _size(self, threads: int) -> int:
         by_memory = psutil.virtual_memory().available // _MEMORY_PER_JOB
         return self.jobs or max(1, min(loky.cpu_count() // threads, by_memory))
 
@@ -52,7 +56,10 @@ class Workers:
         finish: Callable[[_Job, _Result], str],
         threads: int = 1,
     ) -> None:
-        """Run labelled jobs. `finish` gets each result in this process, and sums it up in words."""
+        """Call `function` on each job in a worker, and show the progress under the job's label.
+
+        `finish` gets each result in this process, and returns a few words to print about it.
+        """
         if not jobs:
             return
         with (
@@ -64,6 +71,7 @@ class Workers:
             while waiting:
                 done, _ = wait(waiting, timeout=0.5, return_when=FIRST_COMPLETED)
                 progress.refresh()
+                # Finished work is stored before a failure ends the command.
                 for future in sorted(done, key=lambda future: future.exception() is not None):
                     label = waiting.pop(future)
                     progress.finish(label, finish(jobs[label], _result(future, label)))
@@ -78,20 +86,20 @@ class Workers:
         self, count: int, threads: int, progress: Progress
     ) -> Iterator[Callable[[Callable[[Any], Any], Any, str], Future[Any]]]:
         if self.cluster:
-            with connect(self.cluster) as submit:
+            with _dask_submitter(self.cluster) as submit:
                 yield lambda function, job, _: submit(function, job)
             return
         # loky replaces a worker that has grown, which suits us: it gives the memory back.
         warnings.filterwarnings("ignore", "A worker (was restarted|stopped)", module="loky")
         pool = loky.ProcessPoolExecutor(
-            min(count, self.size(threads)),
+            min(count, self._size(threads)),
             initializer=_start_worker,
             initargs=(os.getpid(),),
             env=_environment(threads),
         )
         try:
             yield lambda function, job, label: pool.submit(
-                _logged, function, job, progress.logs[label]
+                _run_with_log, function, job, progress.logs[label]
             )
         finally:
             pool.shutdown(kill_workers=True)
@@ -114,7 +122,7 @@ def _result(future: Future[_Result], label: str) -> _Result:
 
 
 def _environment(threads: int) -> dict[str, str]:
-    # glibc otherwise hands each large tensor back to the kernel, and pays to fault it in again.
+    # glibc otherwise returns each large tensor's memory to the system, which is slow to get back.
     tuning = {"MALLOC_MMAP_THRESHOLD_": str(256 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
     libraries = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
     return {
@@ -123,7 +131,7 @@ def _environment(threads: int) -> dict[str, str]:
     }
 
 
-def _logged(function: Callable[[_Job], _Result], job: _Job, log: Path) -> _Result:
+def _run_with_log(function: Callable[[_Job], _Result], job: _Job, log: Path) -> _Result:
     with (
         log.open("w", encoding="utf-8", errors="replace", newline="", buffering=1) as file,
         redirect_stdout(file),
@@ -133,12 +141,14 @@ def _logged(function: Callable[[_Job], _Result], job: _Job, log: Path) -> _Resul
 
 
 def _start_worker(parent: int) -> None:
+    gc.set_threshold(50_000)  # importing torch makes many objects, and no garbage to look for
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the parent's to act on
     tqdm.set_lock(threading.RLock())  # its default, a system semaphore, would outlive a kill
-    threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
 
 
-def _exit_after(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
+    """End this worker and its notebook kernels when the parent ends, even by SIGKILL."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(parent)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
@@ -150,7 +160,7 @@ def _exit_after(parent: int) -> None:
 
 
 @contextmanager
-def connect(address: str) -> Iterator[Callable[[Callable[[Any], Any], Any], Future[Any]]]:
+def _dask_submitter(address: str) -> Iterator[Callable[[Callable[[Any], Any], Any], Future[Any]]]:
     """Yield a way to submit jobs. Dask's scheduler retries those of a worker that it loses."""
     try:
         from distributed import Client, KilledWorker
@@ -171,7 +181,7 @@ def connect(address: str) -> Iterator[Callable[[Callable[[Any], Any], Any], Futu
         executor = client.get_executor(pure=False)
         facts = source_digest(), os.environ.get(SCOPE_VARIABLE, "")
         try:
-            yield lambda function, job: executor.submit(_checked, function, job, *facts)
+            yield lambda function, job: executor.submit(_run_on_dask, function, job, *facts)
         except KilledWorker as error:
             raise RunError(
                 "several Dask workers died on one experiment, most likely for lack of "
@@ -186,7 +196,7 @@ def connect(address: str) -> Iterator[Callable[[Callable[[Any], Any], Any], Futu
             executor.shutdown(wait=False)
 
 
-def _checked(function: Callable[[Any], Any], job: Any, digest: str, scope: str) -> Any:
+def _run_on_dask(function: Callable[[Any], Any], job: Any, digest: str, scope: str) -> Any:
     from distributed import get_worker
 
     if source_digest() != digest:

@@ -21,11 +21,6 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-import papermill
-from ipykernel.kernelspec import get_kernel_dict
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
-from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
 from xstyle.cache import cache_root
@@ -42,7 +37,10 @@ from xstyle.terminal import duration, say
 PARAMETERS = ("corpus", "preset", "run_dir", "seeds", "only", "settings")
 RAN = "xstyle_ran"  # in a cell's metadata: a checksum of the code that gave its outputs
 PROOF = "solution-proof"  # the tag of a solution's last cell, whose check must pass
-_KERNEL = "python3"
+_KERNEL_OPTIONS = [
+    "--InteractiveShell.system_raise_on_error=True",  # a failing `!command` fails its cell
+    "--IPKernelApp.log_level=CRITICAL",  # or the interrupt that ends it is at times logged
+]
 _FIRST = "00_start_here.ipynb"
 _PACKAGE = Path(__file__).resolve().parents[1]
 _INSTALLED = _PACKAGE / "notebooks"
@@ -52,6 +50,8 @@ _CODE = re.compile(r"^```python\n(.*?)\n```$", re.DOTALL | re.MULTILINE)
 
 @dataclass(frozen=True)
 class NotebookJob:
+    """One notebook to execute from `source` into `target`. `key` tells when it is out of date."""
+
     source: Path
     target: Path
     parameters: dict[str, Any]
@@ -132,36 +132,16 @@ def run_chain(
 
 def execute_notebook(job: NotebookJob) -> float:
     """Run one notebook and return its seconds. However it ends, it is kept as far as it got."""
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
     job.target.parent.mkdir(exist_ok=True)
     os.environ[ADDRESS_VARIABLE] = job.address  # the kernel inherits it
-    start, fault = time.monotonic(), None
+    start = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:
         # papermill reads braces in a path as placeholders, so it works on a copy.
         draft = Path(scratch, job.source.name)
         draft.write_bytes(_to_execute(job.source, job.solutions))
-        try:
-            papermill.execute_notebook(
-                draft,
-                draft,
-                job.parameters,
-                kernel_name=_KERNEL,
-                language="python",
-                kernel_manager_class=_OwnKernel,
-                cwd=job.target.parent,
-                progress_bar=False,
-                request_save_on_cell_execute=True,
-                start_timeout=180,
-                execution_timeout=job.cell_seconds,
-            )
-        except papermill.PapermillExecutionError as error:
-            fault = f"{error.ename}: {' '.join(str(error.evalue).split())}"
-        except CellTimeoutError:
-            fault = f"no answer in {job.cell_seconds} s (--cell-timeout allows more)"
-        except DeadKernelError:
-            fault = "the kernel died, perhaps for lack of memory"
+        fault = _run_papermill(draft, job)
         notebook = read_notebook(draft)
-    _keep(notebook, job.target)
+    _store_executed(notebook, job.target)
     cells = code_cells(notebook)
     for cell in code_cells(notebook, PROOF) if fault is None else ():
         if not _is_marked(cell, CHECKED, "right"):
@@ -175,7 +155,7 @@ def execute_notebook(job: NotebookJob) -> float:
 
 
 def course_folder(place: Path | None = None, corpus: str | None = None) -> Path:
-    """Make ready the notebooks: a packed run's, or copies that are set to a corpus."""
+    """Prepare the folder for `xstyle lab`: a packed run's notebooks, or copies of xstyle's."""
     if place and place.suffix == ".zip":
         if corpus:
             raise InputError("a packed run brings its own corpus: leave out --corpus")
@@ -221,7 +201,7 @@ def unpack(archive: Path) -> Path:
                     Path(scratch, name).rename(folder)
             elif (kept := _manifest(folder)).get("identity") != manifest["identity"]:
                 raise InputError(f"{folder} exists and is not the run in {archive}: rename it")
-            elif _experiments(manifest) - _experiments(kept):
+            elif _current_keys(manifest) - _current_keys(kept):
                 say(f"{archive} holds results that {folder} lacks: rename that folder to get them.")
     except InputError:
         raise
@@ -307,6 +287,7 @@ def with_solutions(notebook: NotebookNode) -> NotebookNode:
 
 
 def with_parameters(notebook: NotebookNode, values: Mapping[str, Any]) -> NotebookNode:
+    """A copy whose cell tagged `parameters` assigns these values."""
     changed = copy.deepcopy(notebook)
     for cell in code_cells(changed, "parameters"):
         lines = cell.source.splitlines()
@@ -322,16 +303,43 @@ def _to_execute(source: Path, solutions: bool) -> bytes:
     return notebook_bytes(with_solutions(notebook) if solutions else notebook)
 
 
-class _OwnKernel(AsyncKernelManager):
-    """Starts this very Python, whichever kernels the user has registered."""
+def _run_papermill(path: Path, job: NotebookJob) -> str | None:
+    """Execute a notebook in place. Returns why it stopped early, if it did."""
+    import papermill  # only a worker needs these, and they are slow to import
+    from ipykernel.kernelspec import get_kernel_dict
+    from jupyter_client.kernelspec import KernelSpec
+    from jupyter_client.manager import AsyncKernelManager
+    from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
-    @property
-    def kernel_spec(self) -> KernelSpec:
-        options = [
-            "--InteractiveShell.system_raise_on_error=True",  # a failing `!command` fails its cell
-            "--IPKernelApp.log_level=CRITICAL",  # or the interrupt that ends it is at times logged
-        ]
-        return KernelSpec(**get_kernel_dict(options), env={CHAIN_VARIABLE: "1"})
+    class OwnKernel(AsyncKernelManager):
+        """Starts this very Python, whichever kernels the user has registered."""
+
+        @property
+        def kernel_spec(self) -> KernelSpec:
+            return KernelSpec(**get_kernel_dict(_KERNEL_OPTIONS), env={CHAIN_VARIABLE: "1"})
+
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    try:
+        papermill.execute_notebook(
+            path,
+            path,
+            job.parameters,
+            kernel_name="python3",
+            language="python",
+            kernel_manager_class=OwnKernel,
+            cwd=job.target.parent,
+            progress_bar=False,
+            request_save_on_cell_execute=True,
+            start_timeout=180,
+            execution_timeout=job.cell_seconds,
+        )
+    except papermill.PapermillExecutionError as error:
+        return f"{error.ename}: {' '.join(str(error.evalue).split())}"
+    except CellTimeoutError:
+        return f"no answer in {job.cell_seconds} s (--cell-timeout allows more)"
+    except DeadKernelError:
+        return "the kernel died, perhaps for lack of memory"
+    return None
 
 
 def _is_marked(cell: Any, mark: str, value: str) -> bool:
@@ -345,7 +353,7 @@ def _last_started(cells: list[Any]) -> str:
     return f"cell In [{len(started)}] ({started[-1].source.strip().splitlines()[0][:60]})"
 
 
-def _keep(notebook: Any, target: Path) -> None:
+def _store_executed(notebook: Any, target: Path) -> None:
     """Store a notebook without this machine's paths, which warnings and tracebacks spell out."""
     places = {
         Path.home(): "~",
@@ -394,5 +402,5 @@ def _manifest(folder: Path) -> Manifest:
         return {}
 
 
-def _experiments(manifest: Manifest) -> set[str]:
+def _current_keys(manifest: Manifest) -> set[str]:
     return {entry["key"] for entry in manifest.get("experiments", ()) if not entry["stale"]}

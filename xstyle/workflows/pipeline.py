@@ -1,4 +1,8 @@
-"""The commands that fill a run folder: `xstyle train`, `xstyle run` and `xstyle rescore`."""
+"""The commands that fill a run folder: `xstyle train`, `xstyle run` and `xstyle rescore`.
+
+Each checks its arguments before any work is done, locks the folder, and ends by writing the report.
+Training itself starts in `xstyle.runs.experiments.compute_missing`.
+"""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -20,7 +24,7 @@ from xstyle.nightly.comparison import check_only, judging, red_if_refused
 from xstyle.nightly.snapshot import Snapshot, read_reference
 from xstyle.report.page import log_scores, write_report
 from xstyle.runs.experiments import compute_missing, score_outputs
-from xstyle.runs.folder import RunFolder, kit_judges
+from xstyle.runs.folder import RunFolder
 from xstyle.runs.plan import (
     UNTRAINED,
     Names,
@@ -32,11 +36,9 @@ from xstyle.runs.plan import (
     parse_names,
     untrained,
 )
-from xstyle.runs.provenance import Records
 from xstyle.runs.run import Run
 from xstyle.runs.workers import Workers, deadline
 from xstyle.settings import check_limits
-from xstyle.systems.controls import control_outputs
 from xstyle.systems.table import find_system, name_of
 from xstyle.terminal import say
 
@@ -124,7 +126,7 @@ def run(
                 plan = Plan(corpus, preset, seeds=seeds, only=named, overrides=given, also=also)
         _check_device(plan, workers)
 
-        from xstyle.workflows.notebooks import chain_notebooks, run_chain
+        from xstyle.workflows.notebooks import chain_notebooks, run_chain  # `train` needs none
 
         chain = chain_notebooks(notebooks, whole_course or solutions)
         with (
@@ -158,35 +160,21 @@ def rescore(
     chosen = check_limits(opened.settings.updated(settings or {}))
     with folder.exclusive():
         folder.verify(kinds=["scores", "outputs"])
-        dataset = _dataset(opened, corpus)
+        dataset = _dataset_to_rescore(opened, corpus)
         if len(dataset.styles) == 1:
             raise InputError(f"{run} has posts in one style, so there is nothing to score")
         evaluator = Evaluator(replace(dataset, reverses=chosen.data.reverses), chosen.eval)
-        evaluator.judges.handed = kit_judges(folder.path)
-        # All are lined up first, so that a mismatch changes nothing.
-        for (system, seed), texts in _outputs(folder, evaluator).items():
+        evaluator.judges.handed = folder.packed_judges()
+        # All outputs are matched to their cases first, so that a mismatch changes nothing.
+        for (system, seed), texts in _outputs_to_rescore(folder, evaluator).items():
             say(f"Scoring {label(system, seed)}")
-            evaluator.notices.clear()
-            records = score_outputs(evaluator, system, seed, texts)
-            rows = records["scores"]
-            # What cannot be computed now, for want of a model or a judge, stays as it was.
-            kept = {*NEED_A_MODEL, *evaluator.left_out} - {row["metric"] for row in rows}
-            rows += [
-                row for row in _stored(folder, "scores", system, seed) if row["metric"] in kept
-            ]
-            cases = evaluator.case_records(system, seed)
-            cases += keep_metrics(_stored(folder, "cases", system, seed), kept)
-            is_poorer = evaluator.left_out and _stored(folder, "outputs", system, seed)
-            notices = [*_earlier_notices(folder, system, seed), *evaluator.notices]
-            notices += [_OTHER_DATA] * (dataset.fingerprint != opened.manifest["data"]["checksum"])
-            explained = None if is_poorer else records.get("outputs")
-            folder.replace_scores(system, seed, rows, dict.fromkeys(notices), explained, cases)
+            _rescore_experiment(folder, evaluator, system, seed, texts)
         write_report(opened)
     return opened
 
 
 def _compute_and_report(folder: RunFolder, plan: Plan, workers: Workers, fresh: bool) -> None:
-    _introduce(folder, plan)
+    _announce(folder, plan)
     trained = compute_missing(folder, plan.experiments(plan.systems), workers, again=fresh)
     reused = len(plan.systems) * len(plan.seeds) - trained
     folder.update(models={"trained": trained, "reused": reused})
@@ -198,7 +186,8 @@ def _compute_and_report(folder: RunFolder, plan: Plan, workers: Workers, fresh: 
     write_report(finished)
 
 
-def _introduce(folder: RunFolder, plan: Plan) -> None:
+def _announce(folder: RunFolder, plan: Plan) -> None:
+    """Say what is about to run, and warn of anything that would spoil its results."""
     data = folder.manifest["data"]
     sizes = ", ".join(f"{count:,} {split}" for split, count in data["posts"].items() if count)
     kind = "generated posts" if data["generated"] else "posts"
@@ -261,24 +250,29 @@ def _starting_model(folder: Path | str, system: str) -> "Model":
     return model
 
 
-def _dataset(run: Run, corpus: "Sources | None") -> Dataset:
+def _dataset_to_rescore(run: Run, corpus: "Sources | None") -> Dataset:
     name = run.manifest["data"]["name"]
     if corpus is None:
         try:
             return run.dataset
         except InputError:
             if name not in PUBLIC_NAMES:
-                raise InputError(f"the posts of {name} are not at hand: give --corpus") from None
+                raise InputError(
+                    f"the posts of {name} are not in the cache: give --corpus"
+                ) from None
     return load_dataset(name if corpus is None else corpus, run.settings.data)
 
 
-def _outputs(folder: RunFolder, evaluator: Evaluator) -> dict[tuple[str, int | None], list[str]]:
+def _outputs_to_rescore(
+    folder: RunFolder, evaluator: Evaluator
+) -> dict[tuple[str, int | None], list[str]]:
+    from xstyle.systems.controls import control_outputs  # with scikit-learn, slow to import
+
     dataset, cases = evaluator.dataset, evaluator.cases()
     outputs: dict[tuple[str, int | None], list[str]] = {
         (name, None): [] if name == REAL_TEXT else control_outputs(name, dataset, cases)
         for name in untrained(dataset)
     }
-    is_the_runs = dataset.fingerprint == folder.manifest["data"]["checksum"]
     for entry in folder.manifest["experiments"]:
         system, seed = entry["system"], entry["seed"]
         if system not in UNTRAINED:
@@ -288,14 +282,33 @@ def _outputs(folder: RunFolder, evaluator: Evaluator) -> dict[tuple[str, int | N
             try:
                 outputs[system, seed] = line_up(path, own, cases)[0]
             except InputError:
-                if not (entry["stale"] and is_the_runs):
+                if not (entry["stale"] and _is_same_corpus(folder, dataset)):
                     raise
                 say(f"{label(system, seed)} keeps its scores: it rewrote an earlier corpus.")
     return outputs
 
 
-def _stored(folder: RunFolder, kind: str, system: str, seed: int | None) -> Records:
-    return [record for record in folder.records(kind, system) if record["seed"] == seed]
+def _rescore_experiment(
+    folder: RunFolder, evaluator: Evaluator, system: str, seed: int | None, texts: list[str]
+) -> None:
+    evaluator.notices.clear()
+    records = score_outputs(evaluator, system, seed, texts)
+    rows = records["scores"]
+    # What cannot be computed now, for want of a model or a judge, stays as it was.
+    kept = {*NEED_A_MODEL, *evaluator.left_out} - {row["metric"] for row in rows}
+    rows += [row for row in folder.seed_records("scores", system, seed) if row["metric"] in kept]
+    cases = evaluator.case_records(system, seed)
+    cases += keep_metrics(folder.seed_records("cases", system, seed), kept)
+    # Each stored output keeps its own scores if a judge is missing now.
+    keep_outputs = evaluator.left_out and folder.seed_records("outputs", system, seed)
+    notices = [*_earlier_notices(folder, system, seed), *evaluator.notices]
+    notices += [_OTHER_DATA] * (not _is_same_corpus(folder, evaluator.dataset))
+    outputs = None if keep_outputs else records.get("outputs")
+    folder.replace_scores(system, seed, rows, dict.fromkeys(notices), outputs, cases)
+
+
+def _is_same_corpus(folder: RunFolder, dataset: Dataset) -> bool:
+    return bool(dataset.fingerprint == folder.manifest["data"]["checksum"])
 
 
 def _earlier_notices(folder: RunFolder, system: str, seed: int | None) -> list[str]:

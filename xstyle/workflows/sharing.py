@@ -67,7 +67,7 @@ from xstyle.workflows.notebooks import (
 
 # A list of what is safe, not of what is not, so that a new kind of file stays out by default.
 _WITHOUT_TEXT = (HISTORY, "curves/*.jsonl", f"{CASES}/*.jsonl")
-_ANSWER = re.compile(r"notebooks/[^/]+\.(?:ipynb|py)")
+_STUDENT_WORK = re.compile(r"notebooks/[^/]+\.(?:ipynb|py)")
 _WHY_WITHHELD = {
     "private": "The corpus is not known to be public",
     "restricted": "The corpus's terms forbid passing its posts on",
@@ -86,6 +86,8 @@ def pack(
 
     Without `text`, or by default if the corpus is private, it holds only scores and curves: no
     post, vocabulary, weights or notebook, and no name of an author, a file or a folder.
+    The archive is `<run>.zip`, or `run-<checksum>.zip` where the run's folder is named after a
+    private corpus.
     """
     folder = RunFolder(run)
     manifest, name = folder.manifest, folder.path.resolve().name
@@ -94,12 +96,12 @@ def pack(
     folder.verify()
     source, data = origin(manifest), manifest["data"]
     is_whole = posts or (text and source == "public")
-    inner = name if is_whole or source != "private" else _nameless(manifest)
+    inner = name if is_whole or source != "private" else _anonymous_name(manifest)
     is_named_after_corpus = name == f"{data['name']}-{manifest['identity']['preset']}"
     stem = f"{inner}-no-text" if not text else inner if is_named_after_corpus else name
     target = Path(out or f"{stem}.zip")
     check_replaceable(target, force=force)
-    files = _whole(folder, posts) if is_whole else _scores_alone(folder)
+    files = _whole_run(folder, posts) if is_whole else _scores_alone(folder)
     write_files({target: _zipped(inner, files)}, force=force)
     if text and not is_whole:
         say(
@@ -122,7 +124,8 @@ def accept(
     It keeps each case's headline scores too, under a hashed id.
     A private corpus's goes to `runs/reference/run-CHECKSUM`, unless the other is there already.
     With `add`, the reference keeps its rows of the systems that this run lacks. With `posts`, it
-    keeps the names of a private corpus and its styles. A red run needs `force`.
+    keeps the names of a private corpus and its styles. A run whose verdict is red needs `force`.
+    The checksum changes with the data, so give a lasting reference a name with `out`.
     """
     folder = RunFolder(run)
     original = folder.manifest
@@ -140,12 +143,12 @@ def accept(
         raise InputError(f"{run} has no scores that are up to date: run its command again")
     only = {row["system"] for row in rows} if add else None
     if add and (target / MANIFEST).exists():
-        rows = _gathered(manifest, rows, RunFolder(target), keep_names=posts)
+        rows = _merge_with_reference(manifest, rows, RunFolder(target), keep_names=posts)
     if not force:
         _refuse_red(folder, target, only)
     files = _case_files(manifest, folder, RunFolder(target), only)
-    files |= {RESULTS: _results(rows), MANIFEST: json_bytes(manifest)}
-    replaced = _keep_earlier(target, files)
+    files |= {RESULTS: _results_file(rows), MANIFEST: json_bytes(manifest)}
+    replaced = _back_up(target, files)
     for name, data in files.items():
         write_atomically(target / name, data)
     for name in replaced - files.keys():
@@ -153,41 +156,41 @@ def accept(
     return target
 
 
-def _whole(folder: RunFolder, posts: bool) -> dict[str, bytes]:
+def _whole_run(folder: RunFolder, posts: bool) -> dict[str, bytes]:
     run = Run(folder)
     patterns = [f"{name}{below}" for name in (*CONTENTS, *VERDICT_FILES) for below in ("", "/**/*")]
-    files = _read(folder.path, patterns)
+    files = _read_files(folder.path, patterns)
     if not posts and (added := _added_by_user(folder.manifest, files)):
         say(f"Left out, as they may be private: {', '.join(added)}. --with-posts adds them.")
         files = {name: data for name, data in files.items() if name not in added}
-    files |= _for_a_class(run, asked=posts)
-    return files | {RESULTS: _results(folder.rows()), REPORT: encode(render_report(run))}
+    files |= _handout_if_possible(run, asked=posts)
+    return files | {RESULTS: _results_file(folder.rows()), REPORT: encode(render_report(run))}
 
 
 def _added_by_user(manifest: Manifest, names: Iterable[str]) -> list[str]:
-    """Such as an export beside the notebooks. Notebooks and methods are a student's answers."""
+    """The files that xstyle did not write, but for a student's notebooks and methods."""
     own = {*CONTENTS, *VERDICT_FILES}
     for entry in manifest["experiments"]:
         own.update(f"{kind}/{entry['system']}.jsonl" for kind in entry["records"])
         own.update(f"{MODELS}/{entry['system']}/{name}" for name in entry.get("model", ()))
-    return sorted(name for name in names if name not in own and not _ANSWER.fullmatch(name))
+    return sorted(name for name in names if name not in own and not _STUDENT_WORK.fullmatch(name))
 
 
 def _scores_alone(folder: RunFolder) -> dict[str, bytes]:
     original = folder.manifest
-    manifest, files = anonymous(original), _read(folder.path, list(_WITHOUT_TEXT))
+    manifest, files = anonymous(original), _read_files(folder.path, list(_WITHOUT_TEXT))
     for entry in manifest["experiments"]:
         if scores := renamed(folder.records("scores", entry["system"]), original, manifest):
             files[f"scores/{entry['system']}.jsonl"] = json_lines(scores)
             describe_records(entry, "scores", [r for r in scores if r["seed"] == entry["seed"]])
-    files[RESULTS] = _results(renamed(folder.rows(), original, manifest))
+    files[RESULTS] = _results_file(renamed(folder.rows(), original, manifest))
     files[MANIFEST] = json_bytes(manifest)
     with tempfile.TemporaryDirectory(prefix="xstyle-") as scratch:
-        write_folder(copy := Path(scratch, "run"), files)  # a report of the copy can tell no more
+        write_folder(copy := Path(scratch, "run"), files)  # so the report can show nothing else
         return files | {REPORT: encode(render_report(Run(RunFolder(copy)), examples=False))}
 
 
-def _for_a_class(run: Run, asked: bool) -> dict[str, bytes]:
+def _handout_if_possible(run: Run, asked: bool) -> dict[str, bytes]:
     if not (asked or run.manifest["data"]["generated"]):
         return {}
     try:
@@ -200,7 +203,7 @@ def _for_a_class(run: Run, asked: bool) -> dict[str, bytes]:
 
 
 def _handout_files(run: Run) -> dict[str, bytes]:
-    """By their paths in the run. The notebooks open it as it stands, and show its outputs."""
+    """What a class needs to open a run without training: its kit, and notebooks set to it."""
     files = _kit_files(run.dataset, run.evaluator)
     for path in sorted(notebook_folder().glob("*.ipynb")):
         notebook, executed = read_notebook(path), run.path / "notebooks" / path.name
@@ -215,6 +218,7 @@ def _handout_files(run: Run) -> dict[str, bytes]:
 
 
 def _kit_files(dataset: Dataset, evaluator: Evaluator) -> dict[str, bytes]:
+    """The prepared posts and the trained judges, by their paths in the run."""
     files = {KIT_HEADER: json.dumps({"format": KIT_FORMAT, "source": source_digest()}).encode()}
     files |= {f"data/{name}": data for name, data in dataset.to_files().items()}
     if len(dataset.styles) > 1:
@@ -237,11 +241,11 @@ def _reference_folder(manifest: Manifest, keep_names: bool) -> Path:
     named = Path("runs", "reference", manifest["data"]["name"])
     if keep_names or origin(manifest) != "private" or named.exists():
         return named
-    return named.with_name(_nameless(manifest))
+    return named.with_name(_anonymous_name(manifest))
 
 
 def _refuse_red(folder: RunFolder, target: Path, only: set[str] | None) -> None:
-    """By its own verdict, or by the one that it would get from the reference that it replaces."""
+    """Refuse a run that is red by its own verdict, or against the reference that it replaces."""
     cure = "mend that, or accept it all the same with --force"
     if (own := Verdict.read(folder.path)) and not own.is_green:
         raise InputError(f"the verdict of {folder.path} is {own.line}: {cure}")
@@ -262,7 +266,9 @@ def _refuse_red(folder: RunFolder, target: Path, only: set[str] | None) -> None:
         raise InputError(f"against {target}, {folder.path} is {verdict.line}: {cure}")
 
 
-def _gathered(manifest: Manifest, rows: Records, earlier: RunFolder, keep_names: bool) -> Records:
+def _merge_with_reference(
+    manifest: Manifest, rows: Records, earlier: RunFolder, keep_names: bool
+) -> Records:
     """Add the reference's other systems to `manifest`, and return the rows with theirs."""
     theirs, systems = earlier.manifest, {row["system"] for row in rows}
     safe = theirs if keep_names else anonymous(theirs)
@@ -306,11 +312,11 @@ def _case_files(
     return files
 
 
-def _keep_earlier(target: Path, files: Mapping[str, bytes]) -> set[str]:
+def _back_up(target: Path, files: Mapping[str, bytes]) -> set[str]:
     """Copy the files that `files` replace to a folder of their own. Returns their names."""
     old = {name: (target / name).read_bytes() for name in files if (target / name).is_file()}
     if MANIFEST in old:
-        old |= _read(target, [f"{CASES}/*.jsonl"])
+        old |= _read_files(target, [f"{CASES}/*.jsonl"])
     if old and old != files:
         places = (target / EARLIER / str(number) for number in itertools.count(1))
         place = next(place for place in places if not place.exists())
@@ -319,16 +325,16 @@ def _keep_earlier(target: Path, files: Mapping[str, bytes]) -> set[str]:
     return set(old)
 
 
-def _nameless(manifest: Manifest) -> str:
+def _anonymous_name(manifest: Manifest) -> str:
     """What stands for a private corpus in the name of a file."""
     return f"run-{manifest['data']['checksum'][:8]}"
 
 
-def _results(rows: Records) -> bytes:
+def _results_file(rows: Records) -> bytes:
     return json_bytes({"format": RESULTS_FORMAT, "rows": rows})
 
 
-def _read(folder: Path, patterns: list[str]) -> dict[str, bytes]:
+def _read_files(folder: Path, patterns: list[str]) -> dict[str, bytes]:
     """A run's own files: nothing hidden, and no link to a file elsewhere."""
     return {
         path.relative_to(folder).as_posix(): path.read_bytes()

@@ -35,14 +35,9 @@ from xstyle.terminal import duration, say
 _MOST_POINTS = 200  # each holds its folder's lock, and a process may open few files
 
 
-class _GridPlan(Plan):
-    def share_data(self, plans: Iterable["_GridPlan"]) -> None:
-        """Keep one copy of the corpus in memory, and not one for each point."""
-        first = next(plan for plan in plans if plan.dataset_key == self.dataset_key)
-        self.dataset, self._dataset_files = first.dataset, first._dataset_files
-
-
 class _Point(NamedTuple):
+    """One combination of the varied settings, and its run."""
+
     settings: dict[str, Any]  # the varied ones, as a manifest may hold them
     plan: Plan
     folder: RunFolder
@@ -72,19 +67,22 @@ def sweep(
     """Train one or more systems at every combination of the values in `grid`, with every seed.
 
     The mean of `by` on the dev split chooses each system's settings. `settings` hold throughout.
-    The same call carries on after a stop, and a larger grid computes only what is new.
+    A tie goes to the earlier point. Nothing is chosen if the grid changes the data or the judges,
+    as the scores then do not compare. The same call carries on after a stop, and a larger grid
+    computes only what is new.
     """
     workers = Workers(jobs, cluster, deadline(max_seconds))
     if METRICS[choose_metrics([by])[0]].better == "neither":
         raise InputError(f"neither a higher nor a lower {by} is better: choose by another metric")
-    plans: list[_GridPlan] = []
+    plans: list[Plan] = []
     for point in _combinations(grid, settings or {}):
-        plan = _GridPlan(corpus, preset, seeds=seeds, only=system, overrides=point)
+        plan = Plan(corpus, preset, seeds=seeds, only=system, overrides=point)
         if all(plan.overrides != other.overrides for other in plans):  # such as 1e-3 and 0.001
             plans.append(plan)
     with in_use(), ExitStack() as stack:
         for plan in plans:
-            plan.share_data(plans)
+            # One copy of the corpus in memory, and not one for each point.
+            plan.share_dataset(next(p for p in plans if p.dataset_key == plan.dataset_key))
             _check_plan(plan)
         usual = default_folder(corpus, preset)
         words = ["sweep", usual.name, *plans[0].systems, *grid]
@@ -94,9 +92,9 @@ def sweep(
         for each in points:
             stack.enter_context(each.folder.reserved(each.plan))
             stack.enter_context(each.folder.timed())
-        _describe(path, points, by, force)
+        _write_description(path, points, by, force)
         _compute(points, workers, path)
-        _describe(path, points, by, force)
+        _write_description(path, points, by, force)
         found = Sweep(path)
         write_files({path / name: data for name, data in found.files().items()}, force=force)
     for notice in found.notices:
@@ -153,7 +151,7 @@ def _slug(text: str) -> str:
     return re.sub(r"[^\w.+=-]+", "_", text)[:70]
 
 
-def _describe(path: Path, points: list[_Point], by: str, force: bool) -> None:
+def _write_description(path: Path, points: list[_Point], by: str, force: bool) -> None:
     plan = points[0].plan
     listed = [
         {"settings": each.settings, "folder": each.folder.path.name, "failed": each.failed}
