@@ -97,11 +97,11 @@ def main(corpus: str, split: str = "test", count: str = "100") -> None:
     settings = resolve_settings("laptop")
     dataset = load_dataset(corpus, settings.data)
     table = edited([post.text for post in getattr(dataset, split)], int(count))
-    reader = Evaluator(dataset, settings.eval).judges.reader
-    table["lie"] = reader.lies(list(zip(table["source"], table["output"], strict=True)))
-    table["fails"] = table["lie"].notna()
+    judge = Evaluator(dataset, settings.eval).judges.content
+    table["error"] = judge.factual_errors(list(zip(table["source"], table["output"], strict=True)))
+    table["fails"] = table["error"].notna()
     for row in table[table["fails"] != (table["group"] == "false")].itertuples():
-        print(f"{row.kind}: {row.lie}\n  {row.source}\n  {row.output}", file=sys.stderr)
+        print(f"{row.kind}: {row.error}\n  {row.source}\n  {row.output}", file=sys.stderr)
     for keys in (["group", "kind"], ["group"]):
         print(table.groupby(keys, sort=False)["fails"].agg(["mean", "size"]).round(3))
 

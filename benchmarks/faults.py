@@ -17,7 +17,7 @@ import nbformat
 import numpy as np
 
 import xstyle
-from xstyle.metrics.intervals import Measure
+from xstyle.metrics.catalogue import Measure
 from xstyle.nightly.checks import FALL, sign
 from xstyle.nightly.comparison import judge
 from xstyle.nightly.snapshot import Snapshot

@@ -38,7 +38,7 @@ def other_judge(run: Run, published: str) -> pd.DataFrame:
 
     classify, cases = pipeline("text-classification", OTHER_JUDGE), run.evaluator.cases()
     outputs = {"mssrnet+": list(run.outputs("mssrnet+")["output"])}
-    outputs["DIRR, published"] = next(iter(read_submissions(Path(published, "DIRR"), cases)))[2]
+    outputs["DIRR, published"] = read_submissions(Path(published, "DIRR"), cases)[0].outputs
     rows = {}
     for name, texts in outputs.items():
         distinct = sorted(set(texts), key=len)

@@ -12,7 +12,8 @@ from sklearn.linear_model import LinearRegression
 
 from xstyle.analysis import Dictionary, analyse, load_dictionary
 from xstyle.analysis import linguistics as paper
-from xstyle.analysis.samples import cliffs_delta, clustered_fit, emoticon_test, holm, sample_rates
+from xstyle.analysis.dictionary import emoticon_test
+from xstyle.analysis.linguistics import cliffs_delta, clustered_fit, holm, sample_rates
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
 from xstyle.corpus.planted import HABIT_FEATURES, MIXES, generate, planted_differences, tables

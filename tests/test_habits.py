@@ -8,7 +8,7 @@ from xstyle.corpus.dataset import Case
 from xstyle.corpus.examples import Example
 from xstyle.corpus.planted import generate, slot_options
 from xstyle.corpus.preparation import prepare
-from xstyle.metrics.overlap import habit_scores
+from xstyle.metrics.personalisation import habit_scores
 from xstyle.settings import DataSettings
 from xstyle.text.tokens import Tokeniser
 

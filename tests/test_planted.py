@@ -251,7 +251,7 @@ def test_quotations_are_trained_on_and_never_held_out(dataset):
 def test_every_true_rewrite_is_faithful_and_every_post_grammatical(language):
     truth, posts = PlantedTruth(language), generate(language, SMALL).posts[::4]
     pairs = [(p.text, text) for p in posts for (text,) in (p.references or {0: [p.text]}).values()]
-    assert set(truth.lies(pairs)) == {None}
+    assert set(truth.factual_errors(pairs)) == {None}
     assert set(truth.meaning(pairs)) == set(truth.grammar(pairs)) == {1}
 
 

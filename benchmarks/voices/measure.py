@@ -20,7 +20,7 @@ from scipy.stats import wilcoxon
 
 import xstyle
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.personalisation import Voices, draw_trials, rank_credit
+from xstyle.metrics.personalisation import TrialAnswers, draw_trials, rank_credit, steer
 from xstyle.plus.examples import strangers
 from xstyle.runs.experiments import GuardedModel
 from xstyle.runs.plan import load_dataset
@@ -102,8 +102,9 @@ def unseen_authors(model: Model, corpus: str, split: str, count: int) -> None:
     print(f"own history, less the decoys' mean: {gains.mean():.2f} nats a post")
     print(f"higher in {(gains > 0).mean():.0%}, Wilcoxon's p = {wilcoxon(gains).pvalue:.2g}")
     print(f"uma_real {np.mean([rank_credit(each)[0] for each in scores]):.3f}")
-    voices = Voices(dataset, Evaluator(dataset).judges, trials, GuardedModel(model))
-    for name, measure in voices.measures(["steer", "steer_paired"]).items():
+    judges, cases = Evaluator(dataset).judges, [trial.case for trial in trials]
+    answers = TrialAnswers(dataset, judges, cases, trials, GuardedModel(model), ["steer"])
+    for name, measure in steer(answers).items():
         print(f"{name} {np.nanmean(measure.per_case()):.3f}")
 
 

@@ -2,15 +2,15 @@ import json
 
 import pytest
 
-from xstyle.metrics.paired import keep_metrics, read_cases
-from xstyle.metrics.personalisation import Parrot
+from xstyle.metrics.intervals import keep_metrics, read_cases
+from xstyle.metrics.personalisation import LatestPostModel
 
 
 @pytest.fixture(scope="module")
 def stored(social):
     outputs = [" ".join(case.example.tokens[n % 3 :]) for n, case in enumerate(social.cases())]
     rows = social.score(outputs, system="cut", seed=4)
-    rows += social.score_personalisation(Parrot(), system="cut", seed=4)
+    rows += social.score_personalisation(LatestPostModel(), system="cut", seed=4)
     return rows, json.loads(json.dumps(social.case_records("cut", 4), allow_nan=False))
 
 

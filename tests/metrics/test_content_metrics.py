@@ -4,12 +4,8 @@ import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.metrics.overlap import (
-    fault_measures,
-    ref_bleu_measures,
-    self_bleu_measures,
-    tokenise_outputs,
-)
+from xstyle.metrics.overlap import fault_measures, ref_bleu_measures, self_bleu_measures
+from xstyle.metrics.submissions import tokenise_outputs
 from xstyle.text.tokens import Tokeniser
 
 SPACES = Tokeniser("spaces")

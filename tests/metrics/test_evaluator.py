@@ -8,7 +8,7 @@ from xstyle.corpus.preparation import prepare
 from xstyle.errors import InputError
 from xstyle.metrics.catalogue import Row, results_document
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.personalisation import Parrot
+from xstyle.metrics.personalisation import LatestPostModel
 from xstyle.settings import DataSettings
 
 
@@ -104,7 +104,7 @@ def test_the_smallest_corpus_is_scored_with_notices(overall):
     evaluator = Evaluator(prepare(Corpus("tiny", posts), DataSettings()))
     names = ["stock", "accuracy", "perplexity"]
     assert list(overall(evaluator.score(sources(evaluator), system="x", metrics=names))) == names
-    assert evaluator.score_personalisation(Parrot(), system="x", seed=0) == []
+    assert evaluator.score_personalisation(LatestPostModel(), system="x", seed=0) == []
     assert "fallback discounts" in evaluator.notices[0]
     assert "UMA and MRR rank 10 authors" in evaluator.notices[1]
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from xstyle.metrics.intervals import Measure, bootstrap, cluster_sums, paired_difference
+from xstyle.metrics.catalogue import Measure
+from xstyle.metrics.intervals import bootstrap, cluster_sums, paired_difference
 
 
 def test_interval_matches_scipys_bootstrap():

@@ -5,9 +5,15 @@ import pytest
 
 from xstyle.corpus.examples import Example
 from xstyle.metrics import judges
-from xstyle.metrics.classifiers import StyleJudge, load_judge, train_style_judge
+from xstyle.metrics.classifiers import (
+    StyleJudge,
+    TransformerJudge,
+    load_judge,
+    number_words,
+    padded_ids,
+    train_style_judge,
+)
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.transformer_judge import TransformerJudge, number_words, padded_ids
 
 ACCURACIES = ["accuracy", "accuracy_length_blind", "accuracy_transformer"]
 
@@ -78,7 +84,7 @@ def test_a_rare_style_is_not_drowned(tmp_path):
 def test_the_transformer_repeats_itself_and_numpy_applies_it_as_torch_does(social, tmp_path):
     import torch
 
-    from xstyle.metrics.transformer_training import Classifier, train_transformer_judge
+    from xstyle.metrics.classifiers import Classifier, train_transformer_judge
 
     data, built = social.dataset, []
     for seed in (1, 2):

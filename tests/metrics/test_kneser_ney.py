@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.metrics.language_model import FALLBACK_DISCOUNTS, LanguageModel, estimate, perplexity
+from xstyle.metrics.judges import perplexity
+from xstyle.metrics.language_model import FALLBACK_DISCOUNTS, LanguageModel, estimate
 
 texts = st.lists(st.lists(st.sampled_from("abcde"), max_size=7), min_size=1, max_size=12)
 queries = st.lists(st.lists(st.sampled_from("abcdez"), max_size=7), min_size=1, max_size=5)

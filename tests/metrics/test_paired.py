@@ -8,10 +8,10 @@ from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 from scipy import stats
 
-from xstyle.metrics.catalogue import Row
-from xstyle.metrics.intervals import Measure, jackknife
+from xstyle.analysis.linguistics import holm
+from xstyle.metrics.catalogue import Measure, Row
+from xstyle.metrics.intervals import CaseScores, can_pair, case_gap, jackknife, paired_gap
 from xstyle.metrics.overlap import self_bleu_measures
-from xstyle.metrics.paired import CaseScores, can_pair, case_gap, holm, paired_gap
 
 GROUPS = 20
 

@@ -6,10 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xstyle.metrics.classifiers import mask
-from xstyle.metrics.personalisation import Deaf, Parrot, Recogniser, Stamper, rank_credit
+from xstyle.metrics.personalisation import (
+    ChecksumModel,
+    CopyModel,
+    LatestPostModel,
+    WordOverlapModel,
+    rank_credit,
+)
 
 
-class Mimic(Deaf):
+class Mimic(CopyModel):
     """Ends every post as the history's latest one ends, and expects the same."""
 
     calls = 0
@@ -47,7 +53,7 @@ def test_rounding_noise_is_a_tie_and_nan_never_wins():
 
 
 def test_ignoring_history_scores_exactly_chance(social, scored):
-    found = scored(social, Deaf())
+    found = scored(social, CopyModel())
     assert found["uma"] == found["uma_real"] == found["uma_single"] == 0.1
     assert round(found["mrr"], 4) == round(found["mrr_real"], 4) == 0.2929
     assert found["steer"] == found["steer_paired"] == 0.5
@@ -64,19 +70,19 @@ def test_a_true_mimic_wins_steer_and_uma_real_from_one_decoding(social, scored):
 
 
 def test_the_control_exposes_the_single_output_reading(social, scored):
-    found = scored(social, Stamper())
+    found = scored(social, ChecksumModel())
     assert found["uma_single"] == found["uma_single_control"] == 1
     assert (found["uma"], found["uma_real"], found["steer"]) == (0.1, 0.1, 0.5)
 
 
 def test_recognising_an_author_wins_uma_but_not_steer(social, scored):
-    found = scored(social, Recogniser(social.dataset.tokeniser))
+    found = scored(social, WordOverlapModel(social.dataset.tokeniser))
     assert found["uma"] > 0.2
     assert found["steer"] == 0.5
 
 
 def test_names_places_and_numbers_do_not_win_steer(make_evaluator, scored):
-    class NameDropper(Deaf):
+    class NameDropper(CopyModel):
         def write(self, request):
             named = [word for word in request.history[-1].split() if not word.islower()]
             return " ".join([request.text, *named])
@@ -120,12 +126,12 @@ def test_the_real_post_is_held_out_and_by_the_author(social):
 )
 def test_only_steer_applies_to_few_or_unlinked_authors(make_evaluator, scored, corpus, reason):
     evaluator = make_evaluator(**corpus)
-    found = scored(evaluator, Parrot())
+    found = scored(evaluator, LatestPostModel())
     assert set(found) == {"steer", "steer_paired"}
     assert found["steer"] > 0.8
     assert reason in evaluator.notices[0]
 
 
 def test_without_authors_there_are_no_rows(reviews, scored):
-    assert scored(reviews, Deaf()) == {}
+    assert scored(reviews, CopyModel()) == {}
     assert any("no authors" in notice for notice in reviews.notices)

@@ -55,7 +55,7 @@ def test_the_planted_truth_on_a_worked_example():
     ]
     pairs = [(source, output) for output in outputs]
     assert truth.meaning(pairs) == pytest.approx([1, 11 / 12, 7 / 12])
-    assert truth.lies(pairs) == [None, "not in the source there: taco", None]
+    assert truth.factual_errors(pairs) == [None, "not in the source there: taco", None]
     assert truth.grammar(pairs) == [1, 1, 0]
 
 
@@ -180,7 +180,7 @@ def test_a_closing_hashtag_may_be_spelt_out(monkeypatch):
     monkeypatch.setattr(reader, "_entails", lambda changes: np.full((len(changes), 2), -9.0))
     source = "A fine walk in western #NorthYorkshire"
     outputs = ["A fine walk in western north yorkshire.", "A fine walk in western moorland."]
-    assert reader.lies([(source, text) for text in outputs]) == [
+    assert reader.factual_errors([(source, text) for text in outputs]) == [
         None,
         "not in the source: moorland",
     ]
@@ -200,7 +200,7 @@ from xstyle.metrics.meaning import MODELS, Reader
 if all(map(on_hand, MODELS["english"].values())):
     pairs, reader = json.load(sys.stdin), Reader(MODELS["english"], lambda: None)
     pairs = list(map(tuple, pairs))
-    print(json.dumps([reader.meaning(pairs), reader.lies(pairs), reader.grammar(pairs)]))
+    print(json.dumps([reader.meaning(pairs), reader.factual_errors(pairs), reader.grammar(pairs)]))
 """
 
 

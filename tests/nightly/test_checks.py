@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from xstyle.metrics.catalogue import Row
-from xstyle.metrics.intervals import Measure
-from xstyle.metrics.paired import CaseScores
+from xstyle.metrics.catalogue import Measure, Row
+from xstyle.metrics.intervals import CaseScores
 from xstyle.nightly.comparison import judge
 from xstyle.nightly.snapshot import Snapshot, read_reference
 from xstyle.runs.folder import RunFolder

@@ -12,9 +12,8 @@ from scipy import stats
 
 import xstyle
 from xstyle.errors import InputError
-from xstyle.metrics.catalogue import Row
-from xstyle.metrics.intervals import Measure
-from xstyle.metrics.paired import CaseScores
+from xstyle.metrics.catalogue import Measure, Row
+from xstyle.metrics.intervals import CaseScores
 from xstyle.report.exports import (
     latex_document,
     latex_program,

@@ -130,9 +130,9 @@ def test_a_system_added_to_a_handout_faces_its_judges(handout, tmp_path, monkeyp
 def test_another_xstyle_ignores_the_packed_judges(handout, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = course_folder(handout).parent
-    assert xstyle.open_run(folder).evaluator.judges.handed
+    assert xstyle.open_run(folder).evaluator.judges.packed
     (folder / "kit" / "kit.json").write_text('{"format": 1, "source": "older"}')
-    assert xstyle.open_run(folder).evaluator.judges.handed is None
+    assert xstyle.open_run(folder).evaluator.judges.packed is None
     (folder / "kit" / "kit.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="format 2: upgrade"):
         _ = xstyle.open_run(folder).dataset

@@ -1,8 +1,6 @@
-"""A dictionary of word categories, and how its terms match tokens.
+"""Word categories for the linguistic analysis: the open list, LIWC's file formats, and emoticons.
 
-Readers of LIWC's two dictionary formats, `.dic` and `.dicx`.
-
-Table 1's categories, from the open list or from a user's own dictionary.
+A user's `.dic` or `.dicx` file is read under the category names of the persona paper's Table 1.
 """
 
 import csv
@@ -11,19 +9,76 @@ import os
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from xstyle.corpus.readers.documents import NotPosts, TextFile, open_text, quoted
 from xstyle.errors import InputError
+from xstyle.text.tokens import Segmentation
 
 Weights = Mapping[str, float]  # category -> weight, which is 1 for plain membership
+Lines = Sequence[tuple[int, str]]
+Entries = Iterable[tuple[str, Weights]]
+
+OPEN_LIST = "the open category list (model-labelled, not LIWC)"
+EMOTICONS = "emoticons"  # counted as one more category
+
+# In Table 1's order, each with the names that editions of LIWC give to it or to its parts.
+CATEGORIES = {
+    "pronoun": ("pronouns",),
+    "first_person": ("i", "we"),
+    "second_person": ("you", "youpl"),
+    "third_person": ("shehe", "they"),
+    "family": (),
+    "friend": ("friends",),
+    "body": (),
+    "health": (),
+    "present": ("focuspresent", "presentm"),
+    "future": ("focusfuture", "futurem"),
+    "past": ("focuspast", "pastm"),
+    "affective": ("affect",),
+    "swear": (),
+    "religion": ("relig",),
+    "work": (),
+    "negative": ("negemo", "emo_neg", "tone_neg"),
+    "positive": ("posemo", "emo_pos", "tone_pos"),
+    "leisure": (),
+    "anxiety": ("anx", "emo_anx"),
+    "anger": ("emo_anger",),
+}
+# The features of Tables 2 and 3, each the sum of these categories.
+FEATURES = {
+    "first_person": ("first_person",),
+    "swear": ("swear",),
+    "tense": ("present", "future", "past"),
+    **{name: (name,) for name in ("family", "friend", "positive", "negative", "health")},
+}
+_OPEN_PARENTS = {
+    **dict.fromkeys(("first_person", "second_person", "third_person"), ("pronoun",)),
+    **dict.fromkeys(("positive", "negative"), ("affective",)),
+    **dict.fromkeys(("anxiety", "anger"), ("negative", "affective")),
+}
+
+_DICX_HEADER = re.compile(r'[\s,;|]*"?\s*(?:dicterm|entry)\s*"?\s*?([,;|\t])', re.IGNORECASE)
+_CATEGORY = re.compile(r"(\d+)\s+([^(\t]+)")  # a gloss in brackets may follow
+# <of>131/125 and (02 134)125/464 name the category in that context, then the one elsewhere.
+_CONDITION = re.compile(r"(?:<[^<>]*>|\([\d\s]+\))\s*\d+/?")
+_SPACED_ENTRY = re.compile(r"(.+?)\s+([\d<(].*)")
+# A context in brackets, as in "(i) like*", or a wildcard before the end.
+_UNSUPPORTED_TERM = re.compile(r"(?:^| )\([\w' ]+\)(?: |$)|\*.|^\*$")
+
+_FACE = (
+    r"(?![©®™])[\p{Extended_Pictographic}\p{Regional_Indicator}].*"
+    r"|[:;=]-?[)(dpDP]|<3|\^_*\^"
+)
+_CODE = r"\[(?!\d+\])\w{1,8}\]"  # but not a footnote's [1]
 
 
 @dataclass(frozen=True)
@@ -31,7 +86,8 @@ class Dictionary:
     """Lower-case terms and their categories. A term may be a phrase, and may end in `*`.
 
     The longest phrase wins and uses up its words. Among terms of as many words, an exact one
-    wins over a wildcard, and a longer wildcard over a shorter.
+    wins over a wildcard, and a longer wildcard over a shorter. A Chinese term must be one word
+    as jieba segments it.
     """
 
     name: str
@@ -81,20 +137,49 @@ class Dictionary:
         return {words[0]: len(words) for words in phrases}
 
 
-Lines = Sequence[tuple[int, str]]
-Entries = Iterable[tuple[str, Weights]]
+def load_dictionary(path: str | os.PathLike[str] | None = None) -> Dictionary:
+    """The open Chinese and English list, or a `.dic` or `.dicx` file under Table 1's names.
 
-_DICX_HEADER = re.compile(r'[\s,;|]*"?\s*(?:dicterm|entry)\s*"?\s*?([,;|\t])', re.IGNORECASE)
-_CATEGORY = re.compile(r"(\d+)\s+([^(\t]+)")  # a gloss in brackets may follow
-# <of>131/125 and (02 134)125/464 name the category in that context, then the one elsewhere.
-_CONDITION = re.compile(r"(?:<[^<>]*>|\([\d\s]+\))\s*\d+/?")
-_SPACED_ENTRY = re.compile(r"(.+?)\s+([\d<(].*)")
-# A context in brackets, as in "(i) like*", or a wildcard before the end.
-_UNSUPPORTED_TERM = re.compile(r"(?:^| )\([\w' ]+\)(?: |$)|\*.|^\*$")
+    A file with fewer than half of Table 1's categories keeps its own categories instead.
+    """
+    if path is None:
+        return _open_list()
+    own = read_dictionary(Path(path).expanduser())
+    known = {alias: name for name, aliases in CATEGORIES.items() for alias in (name, *aliases)}
+    renamed = {name: known[name] for name in own.categories if name in known}
+    found = tuple(name for name in CATEGORIES if name in renamed.values())
+    if 2 * len(found) < len(CATEGORIES):
+        notice = f"{own.name} has few of Table 1's categories, so its own are analysed"
+        return Dictionary(own.name, own.categories, own.terms, (*own.notices, notice))
+    # A term left with no category stays, as it still overrides a wildcard.
+    terms = {
+        term: {renamed[name]: weight for name, weight in weights.items() if name in renamed}
+        for term, weights in own.terms.items()
+    }
+    missing = ", ".join(name for name in CATEGORIES if name not in found)
+    notices = (f"{own.name} has no category for {missing}",) if missing else ()
+    return Dictionary(own.name, found, terms, own.notices + notices)
+
+
+def regression_features(dictionary: Dictionary) -> dict[str, tuple[str, ...]]:
+    """The paper's eight features as far as the dictionary has them, else its first eight."""
+    if not set(dictionary.categories) <= set(CATEGORIES):
+        return {name: (name,) for name in dictionary.categories[: len(FEATURES)]}
+    parts = {
+        feature: tuple(name for name in names if name in dictionary.categories)
+        for feature, names in FEATURES.items()
+    }
+    return {feature: names for feature, names in parts.items() if names}
 
 
 def read_dictionary(path: Path) -> Dictionary:
-    """Read a `.dic` or `.dicx` file, telling which by its content."""
+    """Read a `.dic` or `.dicx` file, telling which by its content.
+
+    A `.dic` has a line `%`, a number and a name for each category, another `%`, and then a term
+    and its category numbers on each line. A `.dicx` is a CSV whose first column is `DicTerm` or
+    `Entry`, with a column for each category. A cell is empty, `X` or a weight. Both are tested
+    on files written in these formats, and never on a licensed dictionary.
+    """
     text = _open(path)
     lines = [(number, line) for number, line in text.lines() if line.strip()]
     notices = [f"{path.name} is not UTF-8, and was read as {text.encoding}"] if text.guessed else []
@@ -125,6 +210,24 @@ def read_dictionary(path: Path) -> Dictionary:
     if not any(terms.values()):
         raise InputError(f"{path.name} puts no term in a category: add terms below its categories")
     return Dictionary(path.name, tuple(dict.fromkeys(categories)), terms, tuple(notices))
+
+
+def emoticon_test(segmentation: Segmentation) -> Callable[[str], bool]:
+    """Tell whether a token is an emoticon. Outside Chinese, brackets hold asides like [video]."""
+    pattern = regex.compile(f"{_FACE}|{_CODE}" if segmentation == "jieba" else _FACE)
+    return cache(lambda token: bool(pattern.fullmatch(token)))
+
+
+@cache
+def _open_list() -> Dictionary:
+    terms: dict[str, dict[str, float]] = defaultdict(dict)
+    for language in ("zh", "en"):
+        text = (files(__package__) / f"open_{language}.toml").read_text(encoding="utf-8")
+        for category, words in tomllib.loads(text).items():
+            weights = dict.fromkeys((category, *_OPEN_PARENTS.get(category, ())), 1.0)
+            for word in words.split():
+                terms[word.replace("_", " ")].update(weights)
+    return Dictionary(OPEN_LIST, tuple(CATEGORIES), dict(terms))
 
 
 def _open(path: Path) -> TextFile:
@@ -231,89 +334,3 @@ def _merged(entries: Entries) -> tuple[dict[str, dict[str, float]], list[str]]:
         else:
             terms.setdefault(term, {}).update(weights)
     return terms, skipped
-
-
-OPEN_LIST = "the open category list (model-labelled, not LIWC)"
-
-# In Table 1's order, each with the names that editions of LIWC give to it or to its parts.
-CATEGORIES = {
-    "pronoun": ("pronouns",),
-    "first_person": ("i", "we"),
-    "second_person": ("you", "youpl"),
-    "third_person": ("shehe", "they"),
-    "family": (),
-    "friend": ("friends",),
-    "body": (),
-    "health": (),
-    "present": ("focuspresent", "presentm"),
-    "future": ("focusfuture", "futurem"),
-    "past": ("focuspast", "pastm"),
-    "affective": ("affect",),
-    "swear": (),
-    "religion": ("relig",),
-    "work": (),
-    "negative": ("negemo", "emo_neg", "tone_neg"),
-    "positive": ("posemo", "emo_pos", "tone_pos"),
-    "leisure": (),
-    "anxiety": ("anx", "emo_anx"),
-    "anger": ("emo_anger",),
-}
-# The features of Tables 2 and 3, each the sum of these categories.
-FEATURES = {
-    "first_person": ("first_person",),
-    "swear": ("swear",),
-    "tense": ("present", "future", "past"),
-    **{name: (name,) for name in ("family", "friend", "positive", "negative", "health")},
-}
-_OPEN_PARENTS = {
-    **dict.fromkeys(("first_person", "second_person", "third_person"), ("pronoun",)),
-    **dict.fromkeys(("positive", "negative"), ("affective",)),
-    **dict.fromkeys(("anxiety", "anger"), ("negative", "affective")),
-}
-
-
-def load_dictionary(path: str | os.PathLike[str] | None = None) -> Dictionary:
-    """The open Chinese and English list, or a `.dic` or `.dicx` file under Table 1's names.
-
-    A file with fewer than half of Table 1's categories keeps its own categories instead.
-    """
-    if path is None:
-        return _open_list()
-    own = read_dictionary(Path(path).expanduser())
-    known = {alias: name for name, aliases in CATEGORIES.items() for alias in (name, *aliases)}
-    renamed = {name: known[name] for name in own.categories if name in known}
-    found = tuple(name for name in CATEGORIES if name in renamed.values())
-    if 2 * len(found) < len(CATEGORIES):
-        notice = f"{own.name} has few of Table 1's categories, so its own are analysed"
-        return Dictionary(own.name, own.categories, own.terms, (*own.notices, notice))
-    # A term left with no category stays, as it still overrides a wildcard.
-    terms = {
-        term: {renamed[name]: weight for name, weight in weights.items() if name in renamed}
-        for term, weights in own.terms.items()
-    }
-    missing = ", ".join(name for name in CATEGORIES if name not in found)
-    notices = (f"{own.name} has no category for {missing}",) if missing else ()
-    return Dictionary(own.name, found, terms, own.notices + notices)
-
-
-def regression_features(dictionary: Dictionary) -> dict[str, tuple[str, ...]]:
-    """The paper's eight features as far as the dictionary has them, else its first eight."""
-    if not set(dictionary.categories) <= set(CATEGORIES):
-        return {name: (name,) for name in dictionary.categories[: len(FEATURES)]}
-    parts = {
-        feature: tuple(name for name in names if name in dictionary.categories)
-        for feature, names in FEATURES.items()
-    }
-    return {feature: names for feature, names in parts.items() if names}
-
-
-@cache
-def _open_list() -> Dictionary:
-    terms: dict[str, dict[str, float]] = defaultdict(dict)
-    for language in ("zh", "en"):
-        text = (files(__package__) / f"open_{language}.toml").read_text(encoding="utf-8")
-        for category, words in tomllib.loads(text).items():
-            weights = dict.fromkeys((category, *_OPEN_PARENTS.get(category, ())), 1.0)
-            for word in words.split():
-                terms[word.replace("_", " ")].update(weights)
-    return Dictionary(OPEN_LIST, tuple(CATEGORIES), dict(terms))

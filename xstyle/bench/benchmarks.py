@@ -31,9 +31,8 @@ from xstyle.corpus.examples import END, Request
 from xstyle.layers.decoding import SLACK, Memory, TextDecoder
 from xstyle.layers.tensors import SoftWords, Texts, length_mask, padded, until_end
 from xstyle.layers.transformer import MultiHeadAttention
-from xstyle.metrics.judges import Judges
+from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.personalisation import CANDIDATES, Trial
-from xstyle.metrics.transfer import Rewrites
 from xstyle.plus.bart import BartRewriter
 from xstyle.plus.history import Ids
 from xstyle.presets import UNAIDED
@@ -368,13 +367,13 @@ class Standing(NamedTuple):
 
 def time_to_goal(dataset: Dataset, settings: Settings, patience: float) -> Ratio:
     """Each side may train for `patience` CPU seconds."""
-    judges, cases = Judges(dataset, settings.eval), dataset.cases("dev")
+    evaluator, cases = Evaluator(dataset, settings.eval), dataset.cases("dev")
     sample = Random(0).sample(cases, min(_SAMPLE, len(cases)))
 
     def look(model: Model, seconds: float) -> Standing:
-        standing = Standing(seconds, *_scores(dataset, judges, sample, model))
+        standing = Standing(seconds, *_scores(evaluator, sample, model))
         if standing.share >= 0.99:
-            standing = Standing(seconds, *_scores(dataset, judges, cases, model))
+            standing = Standing(seconds, *_scores(evaluator, cases, model))
         say(f"  {standing}")
         return standing
 
@@ -433,8 +432,7 @@ def _schedule(phases: Sequence[Phase]) -> Iterator[tuple[Phase, float]]:
     yield from repeat((phases[-1], 0.5))
 
 
-def _scores(dataset: Dataset, judges: Judges, cases: Sequence[Case], model: Model) -> list[float]:
+def _scores(evaluator: Evaluator, cases: Sequence[Case], model: Model) -> list[float]:
     outputs = [answer.text for answer in model.rewrite([case.request for case in cases])]
-    measures = Rewrites(dataset, judges, cases, outputs).measures(["accuracy", "self_bleu"])
-    chosen = measures["accuracy"], measures["self_bleu"]
-    return [float(each.scores(each.statistics.sum(axis=0, keepdims=True))[0]) for each in chosen]
+    measures = evaluator.measures(outputs, cases, ["accuracy", "self_bleu"])
+    return [measures["accuracy"].value, measures["self_bleu"].value]

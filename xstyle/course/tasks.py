@@ -20,7 +20,7 @@ from scipy.stats import mannwhitneyu
 from torch import Tensor
 from torch.nn import functional
 
-from xstyle.analysis.samples import holm
+from xstyle.analysis.linguistics import holm
 from xstyle.layers.transformer import Sequences
 from xstyle.metrics.personalisation import rank_credit
 from xstyle.papers.mssrnet import AttentionPooling

@@ -1,1 +1,1 @@
-"""Judges and measures. Nothing here trains or steers a system."""
+"""The metrics, and the judges behind them. Nothing here trains, guides or reranks a system."""

@@ -1,4 +1,4 @@
-"""The one way in to the metrics: outputs or a model in, rows out."""
+"""Score outputs or a model under the table of metrics, as rows with intervals and signatures."""
 
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,39 +10,47 @@ import numpy as np
 from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.examples import Split
 from xstyle.errors import InputError, unknown_name
+from xstyle.hub import Unavailable
 from xstyle.metrics.catalogue import (
     ALL,
     BY_DIRECTION,
     METRICS,
+    NEED_A_MODEL,
+    ON_REAL_TEXT,
     PAIRED,
     REAL_TEXT,
+    Floats,
+    Measure,
+    Measures,
+    Rewrites,
     Row,
     choose_metrics,
 )
 from xstyle.metrics.intervals import (
-    Floats,
-    Measure,
     bootstrap,
     cluster_sums,
+    clusters_of,
+    describe_cases,
+    describe_measure,
     jackknife,
     paired_difference,
 )
-from xstyle.metrics.judges import Judges
-from xstyle.metrics.paired import clusters_of, describe_cases, describe_measure
+from xstyle.metrics.judges import Judges, joint_reasons
 from xstyle.metrics.personalisation import (
     Rewriter,
     Trial,
-    Voices,
+    TrialAnswers,
     draw_trials,
     explain_gaps,
     real_authorship,
 )
-from xstyle.metrics.transfer import Rewrites, misalignment
+from xstyle.metrics.submissions import misalignment, tokenise_outputs
 from xstyle.settings import EvalSettings
 
 Names = Iterable[str] | None
 Records = list[dict[str, Any]]
-_JUDGED_FAMILIES = ("fasttext", "length_blind", "transformer", "5gram", "3gram")
+
+_RETOKENISED = "the outputs were not tokenised, so they were cut like the corpus"
 
 
 class Difference(NamedTuple):
@@ -84,7 +92,7 @@ class Evaluator:
         self._measured: dict[tuple[str, int | None, str], dict[str, _Measured]] = {}
 
     def with_fewer(self, *, dev_posts: int | None = None, trials: int | None = None) -> "Evaluator":
-        """The same judges, before evenly spaced dev posts or fewer trials, for quick studies."""
+        """An evaluator with the same judges and fewer dev posts or trials, for quick studies."""
         data, settings = self.dataset, self.settings
         if dev_posts:
             data = replace(data, dev=data.dev[:: max(1, len(data.dev) // dev_posts)])
@@ -136,7 +144,7 @@ class Evaluator:
         """`score` the first references, where there is one, and `explain` the metrics in `each`."""
         cases = [case for case in self.cases(split) if case.references]
         rewrites = self._sampled(cases, [case.references[0] for case in cases])
-        names = [name for name in METRICS if METRICS[name].family != "ref_bleu"]
+        names = [name for name in METRICS if METRICS[name].needs != "references"]
         rows = self._rows(self._measure(rewrites, names, system), cases, system, None, split)
         return rows, self._explained(rewrites, each)
 
@@ -156,29 +164,31 @@ class Evaluator:
         metrics: Names = None,
     ) -> list[Row]:
         """UMA, MRR and `steer`. Where none applies there are no rows, and a notice says why."""
-        names, trials = choose_metrics(metrics), self.trials(split)
-        if not trials:
+        names = [name for name in choose_metrics(metrics) if name in NEED_A_MODEL]
+        if not (trials := self.trials(split)):
             return []
-        measures = Voices(self.dataset, self.judges, trials, model).measures(names)
-        return self._rows(measures, [trial.case for trial in trials], system, seed, split)
+        cases = [trial.case for trial in trials]
+        answers = TrialAnswers(self.dataset, self.judges, cases, trials, model, names)
+        measures = {name: found for name in names if (found := answers.measure(name))}
+        return self._rows(measures, cases, system, seed, split)
 
     def judge_rows(self, split: Split = "test", metrics: Names = None) -> list[Row]:
         """Each judge on real held-out posts, as if they were rewrites into their own style."""
         cases = self.cases(split)
         posts = [case.example for case in cases]
-        back = [
+        as_rewrites = [
             Case(replace(post, style=case.target), post.style, None, ())
             for post, case in zip(posts, cases, strict=True)
         ]
         wanted = choose_metrics(metrics)
-        names = [name for name in wanted if METRICS[name].family in _JUDGED_FAMILIES]
-        real = Rewrites(self.dataset, self.judges, back, [post.text for post in posts])
+        names = [name for name in wanted if name in ON_REAL_TEXT]
+        real = self._tokenised(as_rewrites, [post.text for post in posts])
         measures = self._measure(real, names, REAL_TEXT)
-        if any(METRICS[name].family == "ref_bleu" for name in wanted):
+        if any(METRICS[name].needs == "references" for name in wanted):
             self._note(self._misplaced_references(cases))
         if "steer" in wanted and self.trials(split):
             measures["steer"] = real_authorship(self.dataset, self.judges, posts)
-        rows = self._rows(measures, back, REAL_TEXT, None, split)
+        rows = self._rows(measures, as_rewrites, REAL_TEXT, None, split)
         self._note(
             f"the judge of `{row.metric}` is no better than chance on real posts: ignore it"
             for row in rows
@@ -189,7 +199,7 @@ class Evaluator:
         return rows
 
     def case_records(self, system: str, seed: int | None, split: Split = "test") -> Records:
-        """Each case's scores behind the rows that were given for a system: see `metrics.cases`."""
+        """Each case's scores behind the rows that were given for a system: see `read_cases`."""
         records: dict[int, dict[str, Any]] = {}
         for name, (cases, measure) in self._measured.get((system, seed, split), {}).items():
             if id(cases) not in records:
@@ -200,12 +210,18 @@ class Evaluator:
             records[id(cases)]["metrics"][name] = describe_measure(measure, signature)
         return list(records.values())
 
+    def measures(
+        self, outputs: Sequence[str], cases: Sequence[Case] | None = None, metrics: Names = None
+    ) -> Measures:
+        """The metrics without their intervals. `cases` defaults to the test split."""
+        rewrites = self._rewrites(outputs) if cases is None else self._tokenised(cases, outputs)
+        return self._measure(rewrites, metrics)
+
     def per_output(
         self, outputs: Sequence[str], cases: Sequence[Case] | None = None, metrics: Names = None
     ) -> dict[str, Floats]:
         """Each output's own scores, NaN where none applies. `cases` defaults to the test split."""
-        rewrites = self._rewrites(outputs) if cases is None else self._whole(cases, outputs)
-        measures = self._measure(rewrites, metrics)
+        measures = self.measures(outputs, cases, metrics)
         return {name: measure.per_case() for name, measure in measures.items()}
 
     def paired_test(
@@ -216,7 +232,7 @@ class Evaluator:
         split: Split = "test",
         metrics: Names = None,
     ) -> list[Difference]:
-        """Compare two systems on the same cases, which is sharper than comparing intervals."""
+        """Compare two systems on the same cases, which is more sensitive than two intervals."""
         cases, names = self.cases(split), choose_metrics(metrics)
         ones, others = (self._measure(self._rewrites(o, split), names) for o in (first, second))
         differences = []
@@ -237,32 +253,37 @@ class Evaluator:
     def _rewrites(
         self, outputs: Sequence[str], split: Split = "test", system: str = ""
     ) -> Rewrites:
-        """Remembered, so that scores, reasons and paired tests read an output only once."""
+        """Remembered, so that scores, reasons and paired tests judge an output only once."""
         key = split, tuple(outputs)
         if key not in self._scored:
             self._scored[key] = self._sampled(self.cases(split), key[1], system)
         return self._scored[key]
 
     def _sampled(self, cases: Sequence[Case], outputs: Sequence[str], system: str = "") -> Rewrites:
-        """Every system is read on the same cases. The planted truth is quick, and reads all."""
+        """The pretrained judges score the same sample for every system."""
         most = self.settings.read_cases
-        if self.dataset.generated or not 0 < most < len(cases):
-            return self._whole(cases, outputs, system)
-        return self._whole(cases, outputs, system, random.Random(0).sample(range(len(cases)), most))
+        if self.dataset.generated or not 0 < most < len(cases):  # the planted judge is quick
+            return self._tokenised(cases, outputs, system)
+        return self._tokenised(
+            cases, outputs, system, random.Random(0).sample(range(len(cases)), most)
+        )
 
-    def _whole(
+    def _tokenised(
         self,
         cases: Sequence[Case],
         outputs: Sequence[str],
         system: str = "",
-        read: Sequence[int] | None = None,
+        sample: Sequence[int] | None = None,
     ) -> Rewrites:
         if len(outputs) != len(cases):
             raise InputError(
                 f"{system or 'a system'} has {len(outputs)} outputs for {len(cases)} cases: "
                 "give one output for each, in their order"
             )
-        return Rewrites(self.dataset, self.judges, cases, outputs, read)
+        sources = [case.example.text for case in cases]
+        tokens, retokenised = tokenise_outputs(outputs, sources, self.dataset.tokeniser)
+        sample = range(len(cases)) if sample is None else sample
+        return Rewrites(self.dataset, self.judges, cases, outputs, tokens, sample, retokenised)
 
     def _explained(self, rewrites: Rewrites, metrics: Names) -> Records:
         columns: dict[str, Sequence[Any]] = {
@@ -270,7 +291,7 @@ class Evaluator:
             for name, measure in self._measure(rewrites, metrics).items()
         }
         if "joint" in columns:
-            columns["reason"] = rewrites.reasons()
+            columns["reason"] = joint_reasons(rewrites)
         places = range(len(rewrites.outputs))
         return [{name: column[at] for name, column in columns.items()} for at in places]
 
@@ -284,13 +305,19 @@ class Evaluator:
                 if warning := misalignment(texts, sources, "references"):
                     yield f"warning: reference {number}, {direction}: {warning}"
 
-    def _measure(self, rewrites: Rewrites, metrics: Names, system: str = "") -> dict[str, Measure]:
-        measures = rewrites.measures(choose_metrics(metrics))
-        self.left_out |= rewrites.left_out
-        if lacking := rewrites.left_out:
-            self._note([left_out_notice(lacking)])
-        if system:
-            self._note(f"{system}: {notice}" for notice in rewrites.notices)
+    def _measure(self, rewrites: Rewrites, metrics: Names, system: str = "") -> Measures:
+        """Those of the named metrics that outputs alone decide, and that apply."""
+        measures, is_lacking = {}, False
+        for name in choose_metrics(metrics):
+            try:
+                if name not in NEED_A_MODEL and (measure := rewrites.measure(name)):
+                    measures[name] = measure
+            except Unavailable as model:
+                self.left_out[name], is_lacking = str(model), True
+        if is_lacking:
+            self._note([left_out_notice(self.left_out)])
+        if system and rewrites.was_retokenised:
+            self._note([f"{system}: {_RETOKENISED}"])
         for name, order in (("perplexity", 5), ("perplexity_3gram", 3)):
             if name in measures:
                 self._note([self.judges.language_model(order).notice])
@@ -328,7 +355,7 @@ class Evaluator:
             f"data:{split}-{data}",
             f"tok:{segmentation}",
             "case:kept" if segmentation == "spaces" else "case:lower",
-            measure.recipe,
+            measure.signature,
         )
         return "|".join(filter(None, parts))
 

@@ -1,8 +1,8 @@
-"""The part of `faithful` that needs no model: names, numbers, links, pointers and negations.
+"""Judging content by rule, without a model.
 
-The word lists are model-written. The guard in front of `transfer` shares none of this code.
-
-Meaning, faithfulness and grammar on the planted corpora, where the generator's tables know.
+`false_fact` compares names, numbers, links and negations in any text, with model-written word
+lists. `PlantedTruth` judges the planted corpora exactly, from the generator's tables. The guard in
+front of `transfer` shares none of this code.
 """
 
 import unicodedata
@@ -24,11 +24,14 @@ from xstyle.metrics.prose import (
     all_words,
     clauses,
     is_content,
-    spoken,
+    text_words,
     word_set,
 )
 from xstyle.text.tokens import NUMBER_MASK
 
+Pairs = Sequence[tuple[str, str]]  # source, output
+
+# Phrases that point the reader to something else, such as a link.
 _POINTER = regex.compile(
     r"\b(?:(?:read|learn|see|find out|watch|hear) more|more (?:information|details?|here|at)\b"
     r"|click(?:ing)?|links? (?:below|above|here|in)|(?:the|this) link|swipe up"
@@ -60,6 +63,8 @@ _DENIALS = regex.compile(
     r"fail|refus|lack|avoid|stop|prevent|against|oppos|unable|impossible|few|little|yet|rather"
     r"|instead|free|only|cease|unless|difficult|难|缺"
 )
+_LINK = regex.compile(r"https?://[!-~]+")
+_UNIT = regex.compile(r"\p{Han}|[[\p{L}\d']--\p{Han}]+", regex.V1)
 
 
 def false_fact(source: Passage, output: Passage, reversible: Container[str] = ()) -> str | None:
@@ -73,17 +78,6 @@ def false_fact(source: Passage, output: Passage, reversible: Container[str] = ()
         if word not in reversible
     )
     return next(chain(_new_facts(source, output), _swapped_facts(source, output), negations), None)
-
-
-def is_short_for(short: str, full: str) -> bool:
-    """`gov't`, `cmte` and `approps` are. `Ohio` for `Oklahoma` and `car` for `care` are not."""
-    letters = regex.sub(r"\W", "", short)
-    if not 1 < len(letters) < len(full) or letters[0] != full[0] or short in _NO_SHORT_FORM:
-        return False
-    rest = iter(full)
-    is_marked = letters != short or not regex.search(r"[aeiou]", letters[1:-1] or letters[1:])
-    is_clipped = len(full) >= len(letters) + 4 >= 7 and full.startswith(letters.removesuffix("s"))
-    return (is_marked or is_clipped) and all(letter in rest for letter in letters)
 
 
 def is_found(word: Word, among: Sequence[Word]) -> bool:
@@ -102,13 +96,24 @@ def is_found(word: Word, among: Sequence[Word]) -> bool:
         or (word.kind == "name" and 1 < len(letters) < 6 and letters in initials)
         or any(
             _stem(form) == _stem(other)
-            or is_short_for(form, other)
-            or is_short_for(other, form)
+            or _is_short_for(form, other)
+            or _is_short_for(other, form)
             # A state's two letters.
             or (word.kind == "name" and len(letters) == 2 and _has_letters(other, letters))
             for other in forms
         )
     )
+
+
+def _is_short_for(short: str, full: str) -> bool:
+    """`gov't`, `cmte` and `approps` are. `Ohio` for `Oklahoma` and `car` for `care` are not."""
+    letters = regex.sub(r"\W", "", short)
+    if not 1 < len(letters) < len(full) or letters[0] != full[0] or short in _NO_SHORT_FORM:
+        return False
+    rest = iter(full)
+    is_marked = letters != short or not regex.search(r"[aeiou]", letters[1:-1] or letters[1:])
+    is_clipped = len(full) >= len(letters) + 4 >= 7 and full.startswith(letters.removesuffix("s"))
+    return (is_marked or is_clipped) and all(letter in rest for letter in letters)
 
 
 def _has_letters(full: str, two: str) -> bool:
@@ -151,7 +156,7 @@ def _spells_out(word: Word, new: Sequence[Word], old: Sequence[Word]) -> bool:
 
 
 def _line(passage: Passage) -> str:
-    line = " ".join(word.form for sentence in passage for word in spoken(sentence))
+    line = " ".join(word.form for sentence in passage for word in text_words(sentence))
     return regex.sub(r"(?<=\p{Han}) (?=\p{Han})", "", line)
 
 
@@ -160,7 +165,7 @@ def _swapped_facts(source: Passage, output: Passage) -> Iterator[str]:
 
     Likewise a "may" that is dropped, or becomes a "will".
     """
-    old, new = ([w for sentence in side for w in spoken(sentence)] for side in (source, output))
+    old, new = ([w for sentence in side for w in text_words(sentence)] for side in (source, output))
     forms = [[word.form for word in side] for side in (old, new)]
     matcher = SequenceMatcher(None, forms[0], forms[1], autojunk=False)
     for kind, start, end, first, last in matcher.get_opcodes():
@@ -216,18 +221,16 @@ class _Negations:
                     is_denied = is_denied or bool(_DENIALS.match(form))
 
 
-Pairs = Sequence[tuple[str, str]]
-_LINK = regex.compile(r"https?://[!-~]+")
-_UNIT = regex.compile(r"\p{Han}|[[\p{L}\d']--\p{Han}]+", regex.V1)
-
-
 class PlantedTruth:
-    """A true rewrite changes the words in the habits' slots, and nothing else."""
+    """The judge of content on a planted corpus, with the methods of `PretrainedJudge`.
+
+    A true rewrite changes the words in the habits' slots, and nothing else.
+    """
 
     def __init__(self, language: Language) -> None:
         self._language = language
 
-    def recipe(self, metric: str) -> str:
+    def signature(self, metric: str) -> str:
         return "truth:planted"
 
     def meaning(self, pairs: Pairs) -> list[float]:
@@ -238,15 +241,15 @@ class PlantedTruth:
             shares.append(1 - sum(end - start for _, start, end, _, _ in edits) / max(1, len(old)))
         return shares
 
-    def lies(self, pairs: Pairs) -> list[str | None]:
-        return [next(self._lies(source, output), None) for source, output in pairs]
+    def factual_errors(self, pairs: Pairs) -> list[str | None]:
+        return [next(self._errors(source, output), None) for source, output in pairs]
 
     def grammar(self, pairs: Pairs) -> list[float]:
         """Whether the generator could have written these words, on any mix of its topics."""
         grammar = _grammar(self._language)
         return [float(bool(grammar.fullmatch(_letters(output)))) for _, output in pairs]
 
-    def _lies(self, source: str, output: str) -> Iterator[str]:
+    def _errors(self, source: str, output: str) -> Iterator[str]:
         old, new, edits = _edits(self._language, source, output)
         blank = "" if self._language == "zh" else " "
         for _, start, end, first, last in edits:

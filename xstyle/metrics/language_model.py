@@ -1,9 +1,8 @@
-"""Interpolated modified Kneser-Ney (Chen and Goodman 1998), as KenLM's `lmplz` estimates it.
+"""The n-gram model that judges fluency: interpolated modified Kneser-Ney (Chen and Goodman 1998).
 
-An n-gram is one integer, its key: the place of its first n-1 words among the sorted keys of the
-order below, times the vocabulary size, plus its last word. So counting is sorting.
-
-A Kneser-Ney model as a judge of fluency: written as ARPA, scored by KenLM.
+It is estimated as KenLM's `lmplz` does, and scored by KenLM where that is installed. An n-gram is
+one integer, its key: the index of its first n-1 words among the sorted keys of the order below,
+times the vocabulary size, plus its last word. So counting is sorting.
 """
 
 import importlib.util
@@ -18,11 +17,12 @@ from numpy.typing import NDArray
 
 from xstyle.corpus.examples import Tokens
 from xstyle.metrics.classifiers import load_judge, save_judge
-from xstyle.metrics.intervals import Floats, Measure
 
+Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-UNKNOWN, START, END = range(3)
-MARKS = ("<unk>", "<s>", "</s>")
+
+_UNKNOWN, _START, _END = range(3)
+_MARKS = ("<unk>", "<s>", "</s>")
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)  # those of `lmplz --discount_fallback`
 _NEVER = -99.0  # ARPA's log-probability of <s>
 
@@ -36,7 +36,7 @@ class Order(NamedTuple):
 
 
 class NgramModel(NamedTuple):
-    words: list[str]  # numbered from len(MARKS), so a post may hold `<s>` as a word
+    words: list[str]  # numbered from len(_MARKS), so a post may hold `<s>` as a word
     orders: list[Order]
     discounts: list[tuple[float, ...]]  # per order: D1, D2, D3+
 
@@ -48,85 +48,18 @@ class _Counts(NamedTuple):
     opens_sentence: NDArray[np.bool_]
 
 
-def estimate(sentences: Sequence[Sequence[str]], order: int) -> NgramModel:
-    words = list(dict.fromkeys(chain.from_iterable(sentences)))
-    size = len(MARKS) + len(words)
-    tables = _count(word_stream(sentences, number_words(words)), size, order)
-    orders: list[Order] = []
-    discounts = []
-    lower = np.array([1 / (size - 1)])  # below the unigrams, all words but <s> are equally likely
-    for length, table in enumerate(tables, 1):
-        counts = table.counts
-        if length < order:
-            # Kneser-Ney's idea: a shorter n-gram counts the different words seen before it.
-            before = np.bincount(tables[length].suffixes, minlength=len(counts))
-            counts = np.where(table.opens_sentence, counts, before)
-        discounts.append(_discounts(counts))
-        taken = np.array([0, *discounts[-1]])[np.minimum(counts, 3)]
-        contexts = table.keys // size
-        totals = np.bincount(contexts, counts, minlength=len(lower))
-        freed = np.bincount(contexts, taken, minlength=len(lower))
-        backoffs = np.divide(freed, totals, out=np.ones(len(lower)), where=totals > 0)
-        lower = (counts - taken) / totals[contexts] + backoffs[contexts] * lower[table.suffixes]
-        if orders:
-            orders[-1].log_backoffs[:] = np.log10(backoffs)
-        logs = np.log10(lower).astype(np.float32)
-        orders.append(Order(table.keys, logs, np.zeros_like(logs)))
-    orders[0].log_probabilities[START] = _NEVER
-    return NgramModel(words, orders, discounts)
-
-
-def number_words(words: Iterable[str]) -> dict[str, int]:
-    return {word: place for place, word in enumerate(words, len(MARKS))}
-
-
-def word_stream(sentences: Iterable[Sequence[str]], numbers: dict[str, int]) -> Integers:
-    """All sentences in one array, each between its start and end marks."""
-    marked = ([START, *[numbers.get(word, UNKNOWN) for word in text], END] for text in sentences)
-    return np.fromiter(chain.from_iterable(marked), dtype=np.int64)
-
-
-def _count(stream: Integers, size: int, order: int) -> list[_Counts]:
-    unigrams = np.bincount(stream[stream != START], minlength=size)
-    every = np.arange(size)
-    tables = [_Counts(every, unigrams, np.zeros_like(every), every == START)]
-    places = stream  # of the n-gram that ends at each position, or -1 where there is none
-    for _ in range(1, order):
-        ends = np.flatnonzero((stream[1:] != START) & (places[:-1] >= 0)) + 1
-        keys, found, counts = np.unique(
-            places[ends - 1] * size + stream[ends], return_inverse=True, return_counts=True
-        )
-        suffixes = np.empty_like(keys)
-        suffixes[found] = places[ends]
-        tables.append(_Counts(keys, counts, suffixes, tables[-1].opens_sentence[keys // size]))
-        places = np.full_like(stream, -1)
-        places[ends] = found
-    return tables
-
-
-def _discounts(counts: Integers) -> tuple[float, ...]:
-    """Chen and Goodman's estimates, from how many n-grams have a count of 1, 2, 3 and 4."""
-    having = np.bincount(np.minimum(counts, 5), minlength=6)
-    if not having[1:4].all():
-        return FALLBACK_DISCOUNTS
-    scale = having[1] / (having[1] + 2 * having[2])
-    found = tuple(float(k - (k + 1) * scale * having[k + 1] / having[k]) for k in (1, 2, 3))
-    return found if min(found) > 0 else FALLBACK_DISCOUNTS
-
-
-def has_kenlm() -> bool:
-    return importlib.util.find_spec("kenlm") is not None
-
-
 class LanguageModel:
-    """KenLM takes many seconds to read millions of n-grams, so it is given only those that the
-    text in hand can reach. The scores are those of the whole model."""
+    """Scores texts under an estimated model.
+
+    KenLM takes many seconds to read millions of n-grams, so it is given only those that occur in
+    the texts. The scores are those of the whole model.
+    """
 
     def __init__(self, model: NgramModel, use_kenlm: bool | None = None) -> None:
         self.model = model
         self.use_kenlm = has_kenlm() if use_kenlm is None else use_kenlm
-        self._numbers = number_words(model.words)
-        self._spellings = [*MARKS, *map(_spelling, model.words)]
+        self._numbers = _word_ids(model.words)
+        self._spellings = [*_MARKS, *map(_spelling, model.words)]
 
     @classmethod
     def load(cls, folder: Path) -> "LanguageModel":
@@ -147,7 +80,7 @@ class LanguageModel:
         save_judge(folder, {"words": self.model.words, "discounts": self.model.discounts}, arrays)
 
     @property
-    def recipe(self) -> str:
+    def signature(self) -> str:
         scorer = "kenlm" if self.use_kenlm else "numpy-fallback"
         return f"lm:modified-kneser-ney|order:{len(self.model.orders)}|scorer:{scorer}"
 
@@ -165,7 +98,7 @@ class LanguageModel:
 
     def log_probabilities(self, texts: Sequence[Tokens]) -> Floats:
         """Each text's log10 probability, its end mark included."""
-        stream = word_stream(texts, self._numbers)
+        stream = _word_stream(texts, self._numbers)
         places = self._look_up(stream)
         return self._by_kenlm(stream, places) if self.use_kenlm else self._by_numpy(stream, places)
 
@@ -203,7 +136,7 @@ class LanguageModel:
         import kenlm
 
         needed = [np.unique(found[found >= 0]) for found in places]
-        needed[0] = np.union1d(needed[0], np.arange(len(MARKS)))
+        needed[0] = np.union1d(needed[0], np.arange(len(_MARKS)))
         config = kenlm.Config()
         config.show_progress = False
         config.arpa_complain = kenlm.ARPALoadComplain.NONE
@@ -211,7 +144,7 @@ class LanguageModel:
             path = Path(scratch, "needed.arpa")
             self.write_arpa(path, needed)
             scorer = kenlm.Model(str(path), config)
-        sentences = np.split(stream, np.flatnonzero(stream == START)[1:])
+        sentences = np.split(stream, np.flatnonzero(stream == _START)[1:])
         lines = (" ".join(self._spellings[word] for word in s[1:-1].tolist()) for s in sentences)
         return np.array([scorer.score(line) for line in lines])
 
@@ -225,26 +158,83 @@ class LanguageModel:
             context = np.append(-1, contexts[:-1])
             logs[context >= 0] += below.log_backoffs[context[context >= 0]]
             logs[found >= 0] = order.log_probabilities[found[found >= 0]]
-        is_start = stream == START
+        is_start = stream == _START
         return np.add.reduceat(np.where(is_start, 0, logs), np.flatnonzero(is_start))
 
 
-def perplexity(model: LanguageModel, texts: Sequence[Tokens]) -> tuple[Measure, Measure]:
-    """Sentence ends are always scored. The first measure counts them; the second does not."""
-    logs = model.log_probabilities(texts)
-    lengths = np.array([len(text) for text in texts])
-    return (
-        Measure(np.stack([logs, lengths + 1], axis=1), f"{model.recipe}|ends:counted", per_token),
-        Measure(np.stack([logs, lengths], axis=1), f"{model.recipe}|ends:uncounted", per_token),
-    )
+def estimate(sentences: Sequence[Sequence[str]], order: int) -> NgramModel:
+    """Estimate a model of n-grams up to `order` from tokenised sentences."""
+    words = list(dict.fromkeys(chain.from_iterable(sentences)))
+    size = len(_MARKS) + len(words)
+    tables = _count(_word_stream(sentences, _word_ids(words)), size, order)
+    orders: list[Order] = []
+    discounts = []
+    lower = np.array([1 / (size - 1)])  # below the unigrams, all words but <s> are equally likely
+    for length, table in enumerate(tables, 1):
+        counts = table.counts
+        if length < order:
+            # Kneser-Ney's idea: a shorter n-gram counts the different words seen before it.
+            before = np.bincount(tables[length].suffixes, minlength=len(counts))
+            counts = np.where(table.opens_sentence, counts, before)
+        discounts.append(_discounts(counts))
+        taken = np.array([0, *discounts[-1]])[np.minimum(counts, 3)]
+        contexts = table.keys // size
+        totals = np.bincount(contexts, counts, minlength=len(lower))
+        freed = np.bincount(contexts, taken, minlength=len(lower))
+        backoffs = np.divide(freed, totals, out=np.ones(len(lower)), where=totals > 0)
+        lower = (counts - taken) / totals[contexts] + backoffs[contexts] * lower[table.suffixes]
+        if orders:
+            orders[-1].log_backoffs[:] = np.log10(backoffs)
+        logs = np.log10(lower).astype(np.float32)
+        orders.append(Order(table.keys, logs, np.zeros_like(logs)))
+    orders[0].log_probabilities[_START] = _NEVER
+    return NgramModel(words, orders, discounts)
 
 
-def per_token(sums: Floats) -> Floats:
-    return 10 ** (-sums[:, 0] / sums[:, 1])
+def has_kenlm() -> bool:
+    return importlib.util.find_spec("kenlm") is not None
+
+
+def _count(stream: Integers, size: int, order: int) -> list[_Counts]:
+    unigrams = np.bincount(stream[stream != _START], minlength=size)
+    every = np.arange(size)
+    tables = [_Counts(every, unigrams, np.zeros_like(every), every == _START)]
+    places = stream  # of the n-gram that ends at each position, or -1 where there is none
+    for _ in range(1, order):
+        ends = np.flatnonzero((stream[1:] != _START) & (places[:-1] >= 0)) + 1
+        keys, found, counts = np.unique(
+            places[ends - 1] * size + stream[ends], return_inverse=True, return_counts=True
+        )
+        suffixes = np.empty_like(keys)
+        suffixes[found] = places[ends]
+        tables.append(_Counts(keys, counts, suffixes, tables[-1].opens_sentence[keys // size]))
+        places = np.full_like(stream, -1)
+        places[ends] = found
+    return tables
+
+
+def _discounts(counts: Integers) -> tuple[float, ...]:
+    """Chen and Goodman's estimates, from how many n-grams have a count of 1, 2, 3 and 4."""
+    having = np.bincount(np.minimum(counts, 5), minlength=6)
+    if not having[1:4].all():
+        return FALLBACK_DISCOUNTS
+    scale = having[1] / (having[1] + 2 * having[2])
+    found = tuple(float(k - (k + 1) * scale * having[k + 1] / having[k]) for k in (1, 2, 3))
+    return found if min(found) > 0 else FALLBACK_DISCOUNTS
+
+
+def _word_ids(words: Iterable[str]) -> dict[str, int]:
+    return {word: place for place, word in enumerate(words, len(_MARKS))}
+
+
+def _word_stream(sentences: Iterable[Sequence[str]], numbers: dict[str, int]) -> Integers:
+    """All sentences in one array, each between its start and end marks."""
+    marked = ([_START, *[numbers.get(word, _UNKNOWN) for word in text], _END] for text in sentences)
+    return np.fromiter(chain.from_iterable(marked), dtype=np.int64)
 
 
 def _spelling(word: str) -> str:
     """Escape what an ARPA reader would take for a mark or the end of a word."""
-    if word.isprintable() and word.lower() not in MARKS and not word.startswith("\\"):
+    if word.isprintable() and word.lower() not in _MARKS and not word.startswith("\\"):
         return word
     return "\\" + word.encode("utf-8", "surrogatepass").hex()

@@ -1,8 +1,7 @@
-"""The pretrained models that read outputs: fetched once, run in batches, never trained.
+"""Meaning, faithfulness and grammar of real text, as three pretrained models judge them.
 
-Meaning, faithfulness and grammar, as pretrained models read them.
-
-The weights and thresholds were fitted on half of the public ratings: see docs/metrics.md.
+The models are downloaded once and never trained. The weights and thresholds below were fitted on
+half of the public human ratings, and docs/metrics.md gives the agreement on the other half.
 """
 
 from collections import Counter
@@ -19,9 +18,9 @@ from scipy.special import expit
 from xstyle.corpus.dataset import Dataset
 from xstyle.errors import InputError
 from xstyle.hub import Source, load, locate
-from xstyle.metrics.facts import false_fact, is_found
+from xstyle.metrics.facts import Pairs, false_fact, is_found
 from xstyle.metrics.prose import (
-    VERDICTS,
+    SENTIMENT_SEEDS,
     Passage,
     Sentence,
     Word,
@@ -30,8 +29,8 @@ from xstyle.metrics.prose import (
     neutral,
     reversible,
     sentences,
-    spoken,
-    written,
+    text_words,
+    to_text,
 )
 from xstyle.settings import EvalSettings
 from xstyle.terminal import counted
@@ -39,136 +38,7 @@ from xstyle.text.tokens import HAN, choose_segmentation
 
 Item = TypeVar("Item", str, tuple[str, str])
 Vector = NDArray[np.floating]
-_LONGEST = 192  # tokens: texts come a sentence or two at a time
-_BATCH = 1024  # tokens
-_STRIDE = 3
 
-
-class Pretrained(Generic[Item]):
-    """Each distinct text is read once. Nothing that comes with a model is run as code."""
-
-    loader: ClassVar[str]
-
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self._known: dict[Item, Vector] = {}
-
-    def __call__(self, items: Iterable[Item]) -> list[Vector]:
-        import torch
-
-        wanted = list(items)
-        new = [item for item in dict.fromkeys(wanted) if item not in self._known]
-        if new:
-            tokeniser, network = self._loaded
-            encoded = tokeniser(self._inputs(new), truncation=True, max_length=_LONGEST)
-            batches = _batches([len(ids) for ids in encoded["input_ids"]])
-            for places in counted(batches, "Reading the outputs"):
-                chosen = {key: [rows[at] for at in places] for key, rows in encoded.items()}
-                with torch.inference_mode():
-                    found = self._read(network, tokeniser.pad(chosen, return_tensors="pt"))
-                self._known.update(zip((new[at] for at in places), found, strict=True))
-        return [self._known[item] for item in wanted]
-
-    def _inputs(self, items: list[Item]) -> list[Any]:
-        return items
-
-    def _read(self, network: Any, batch: Any) -> Iterable[Vector]:
-        raise NotImplementedError
-
-    def _class(self, config: Any) -> str:
-        return self.loader
-
-    @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
-        return load(self.source, self._class)
-
-
-class Embedder(Pretrained[str]):
-    """A text as a unit vector: the mean of its tokens' last states."""
-
-    loader = "AutoModel"
-
-    def _read(self, network: Any, batch: Any) -> Iterable[Vector]:
-        sums = (network(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
-        return (sums / sums.norm(dim=1, keepdim=True)).numpy()
-
-
-class Entailment(Pretrained[tuple[str, str]]):
-    """For (premise, claim), the log-probabilities that the claim follows, and that it is denied."""
-
-    loader = "AutoModelForSequenceClassification"
-
-    def _read(self, network: Any, batch: Any) -> Iterable[Vector]:
-        labels = {name.lower(): place for name, place in network.config.label2id.items()}
-        if not {"entailment", "contradiction"} <= set(labels):
-            raise InputError(
-                f"{self.source.name} has no labels `entailment` and `contradiction`: give "
-                "eval.entailment a model trained for natural language inference"
-            )
-        logs = network(**batch).logits.log_softmax(dim=1)
-        return logs[:, [labels["entailment"], labels["contradiction"]]].numpy()
-
-
-class TokenScorer(Pretrained[str]):
-    """For each token: its number, its surprisal, and the surprisal expected there (the entropy).
-
-    A causal model sees the words before a token. A masked one sees both sides, every
-    third token being hidden in turn.
-    """
-
-    @property
-    def is_masked(self) -> bool:
-        return _is_masked(self._loaded[1].config)
-
-    def _class(self, config: Any) -> str:
-        return "AutoModelForMaskedLM" if _is_masked(config) else "AutoModelForCausalLM"
-
-    def _inputs(self, items: list[str]) -> list[Any]:
-        tokeniser = self._loaded[0]
-        adds_start = self.is_masked or tokeniser("")["input_ids"]
-        return items if adds_start else [tokeniser.eos_token + item for item in items]
-
-    def _read(self, network: Any, batch: Any) -> Iterable[Vector]:
-        import torch
-
-        ids, lengths = batch["input_ids"], batch["attention_mask"].sum(dim=1)
-        table = torch.stack([ids.float()] * 3, dim=2)  # (B, T, 3)
-
-        def fill(row: int, places: slice, logits: Any) -> None:
-            logs = logits.log_softmax(dim=1)  # (t, V)
-            table[row, places, 1] = -logs.gather(1, ids[row, places, None])[:, 0]
-            table[row, places, 2] = -(logs.exp() * logs).sum(dim=1)
-
-        if not self.is_masked:
-            for row, logits in enumerate(network(**batch, use_cache=False).logits):
-                fill(row, slice(1, None), logits[:-1])
-            return [table[row, 1:length].numpy() for row, length in enumerate(lengths)]
-        place = torch.arange(ids.shape[1])
-        for first in range(1, 1 + _STRIDE):
-            hidden = (
-                (place % _STRIDE == first % _STRIDE) & (place > 0) & (place < lengths[:, None] - 1)
-            )
-            masked = ids.masked_fill(hidden, self._loaded[0].mask_token_id)
-            for row, logits in enumerate(network(**{**batch, "input_ids": masked}).logits):
-                fill(row, slice(first, None, _STRIDE), logits[first::_STRIDE])
-        return [table[row, 1 : length - 1].numpy() for row, length in enumerate(lengths)]
-
-
-def _is_masked(config: Any) -> bool:
-    return any(name.endswith("ForMaskedLM") for name in config.architectures or ())
-
-
-def _batches(lengths: Sequence[int]) -> list[list[int]]:
-    """Texts of like length, so that little is padding."""
-    batches: list[list[int]] = []
-    for place in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if not batches or (len(batches[-1]) + 1) * lengths[place] > _BATCH:
-            batches.append([])
-        batches[-1].append(place)
-    return batches
-
-
-Pairs = Sequence[tuple[str, str]]  # source, output
 MODELS = {
     "english": {
         "embedder": Source(
@@ -209,11 +79,14 @@ _UNRELATED = 0.2  # cosine, below which the entailment model is not asked
 _NEVER = np.log(np.array([1e-3, 0.1], dtype=np.float32))  # stands in for its answer there
 _DENIED = 0.5  # probability of contradiction
 _UNSUPPORTED = 0.02  # probability of entailment
-_LIKE_A_VERDICT = {False: 0.68, True: 0.85}  # cosine, by whether the word is Chinese
-# This model is about half as sure of itself as the English one, which the thresholds suit.
+_NEAR_A_SEED = {False: 0.68, True: 0.85}  # cosine, by whether the word is Chinese
+# This model's log-probabilities are about half the English one's, which the thresholds suit.
 _SHARPENED = {MODELS["chinese"]["entailment"]: 2}
 _USUAL_EDIT = 12  # tokens: a longer edit is judged by its average
 _SLIGHT = frozenset({"a", "an", "the", "very", "really"})
+_LONGEST = 192  # tokens: texts come a sentence or two at a time
+_BATCH = 1024  # tokens
+_STRIDE = 3  # a masked model hides every third token at a time
 
 
 class Change(NamedTuple):
@@ -233,8 +106,11 @@ def judge_models(dataset: Dataset, settings: EvalSettings) -> dict[str, Source]:
     }
 
 
-class Reader:
-    """`one_sided` gives a corpus's sentiment words, or None if its styles mean the same."""
+class PretrainedJudge:
+    """Scores (source, output) pairs.
+
+    `one_sided` gives a corpus's sentiment words, or None if its styles should mean the same.
+    """
 
     def __init__(
         self, models: Mapping[str, Source], one_sided: Callable[[], frozenset[str] | None]
@@ -244,15 +120,18 @@ class Reader:
         self._entailment = Entailment(models["entailment"])
         self._scorer = TokenScorer(models["language_model"])
 
-    def recipe(self, metric: str) -> str:
+    def signature(self, metric: str) -> str:
         """Raises `Unavailable` if a model that the metric needs cannot be had."""
         parts = [f"{role}:{locate(self._models[role]).signature}" for role in _USES[metric]]
         reverses = metric != "grammar" and self._one_sided is not None
         return "|".join(parts + ["reverses:sentiment"] * reverses)
 
     def meaning(self, pairs: Pairs) -> list[float]:
-        """The mean over the source's sentences, by length: 1 if kept, 0 if dropped, and if
-        reworded, the two texts' similarity, lowered where one does not follow from the other."""
+        """The mean over the source's sentences, weighted by length.
+
+        A kept sentence scores 1 and a dropped one 0. A reworded one scores the cosine of the two
+        sentence vectors, times a factor from 0.3 to 1 for entailment in both directions.
+        """
         changes = [found for pair in pairs for found in _changes(*pair)]
         reworded = [change for change in dict.fromkeys(changes) if change.old and change.new]
         plain = self._without_sentiment(reworded)
@@ -261,8 +140,8 @@ class Reader:
         agreement = expit(0.3 * (both_ways[:, 0] - both_ways[:, 1] - 6))
         kept = similarity.clip(0, 1) * (0.3 + 0.7 * agreement)
         scores = {
-            change: 1.0 if _is_slight(said) else float(score)
-            for change, said, score in zip(reworded, plain, kept, strict=True)
+            change: 1.0 if _is_slight(compared) else float(score)
+            for change, compared, score in zip(reworded, plain, kept, strict=True)
         }
         return [
             _mean_over(
@@ -272,46 +151,52 @@ class Reader:
             for source, output in pairs
         ]
 
-    def lies(self, pairs: Pairs) -> list[str | None]:
-        """What each output invents or reverses, or None. Leaving something out is no lie."""
+    def factual_errors(self, pairs: Pairs) -> list[str | None]:
+        """What each output invents or reverses, or None. An omission is not an error.
+
+        Besides `false_fact`'s rules, a sentence fails if it contradicts the source, or if it has
+        a new content word and does not follow from the source.
+        """
         passages = [(sentences(source), sentences(output)) for source, output in pairs]
-        verdicts = self._verdicts([side for pair in passages for side in pair])
-        lies = [
-            false_fact(old, new, () if verdicts is None else reversible(old, new, verdicts))
+        sentiment = self._sentiment_words([side for pair in passages for side in pair])
+        errors = [
+            false_fact(old, new, () if sentiment is None else reversible(old, new, sentiment))
             for old, new in passages
         ]
         claims = [
             (place, Change(change.old or passages[place][0], change.new))
             for place, pair in enumerate(pairs)
             for change in _changes(*pair)
-            if change.new and not lies[place]
+            if change.new and not errors[place]
         ]
         plain = self._without_sentiment([claim for _, claim in claims])
-        chances = np.exp(self._entails(plain))
-        for (place, claim), said, (follows, denied) in zip(claims, plain, chances, strict=True):
-            gained = _words_not_in(said.new, passages[place][0], verdicts)
+        probabilities = np.exp(self._entails(plain))
+        for (place, claim), compared, (follows, denied) in zip(
+            claims, plain, probabilities, strict=True
+        ):
+            gained = _words_not_in(compared.new, passages[place][0], sentiment)
             is_denied, is_new = denied > _DENIED, follows < _UNSUPPORTED and bool(gained)
-            if verdicts is not None:
-                # The opposite verdict may need a word or two of its own.
-                lost = _words_not_in(said.old, claim.new, verdicts)
+            if sentiment is not None:
+                # The opposite opinion may need a word or two of its own.
+                lost = _words_not_in(compared.old, claim.new, sentiment)
                 is_denied &= bool(gained)
-                is_new &= len(gained) >= min(3, len(lost) + 2) or _is_one_swap(said)
-            if (is_denied or is_new) and not lies[place]:
+                is_new &= len(gained) >= min(3, len(lost) + 2) or _is_one_swap(compared)
+            if (is_denied or is_new) and not errors[place]:
                 fault = "contradicts the source" if is_denied else "not in the source"
-                lies[place] = f"{fault}: {' '.join(gained[:6]) or written(claim.new)}"
-        return lies
+                errors[place] = f"{fault}: {' '.join(gained[:6]) or to_text(claim.new)}"
+        return errors
 
     def grammar(self, pairs: Pairs) -> list[float]:
         """The mean over the output's sentences, by length. One that the source has scores 1."""
         changes = {found: None for pair in pairs for found in _changes(*pair) if found.new}
-        texts = [written(side) for change in changes for side in change if side]
+        texts = [to_text(side) for change in changes for side in change if side]
         tokens = dict(zip(texts, self._scorer(texts), strict=True))
         # A masked model sees both sides of a token, and is about half as surprised.
         scale = np.array([1, 2, 2]) if texts and self._scorer.is_masked else 1
         scores = {
             change: _well_formed(
-                tokens[written(change.old)] * scale if change.old else np.zeros((0, 3)),
-                tokens[written(change.new)] * scale,
+                tokens[to_text(change.old)] * scale if change.old else np.zeros((0, 3)),
+                tokens[to_text(change.new)] * scale,
                 max(0, _repeats(change.new) - _repeats(change.old)),
             )
             for change in changes
@@ -334,26 +219,26 @@ class Reader:
     def _one_sided(self) -> frozenset[str] | None:
         return self._load_one_sided()
 
-    def _verdicts(self, passages: Sequence[Passage]) -> frozenset[str] | None:
+    def _sentiment_words(self, passages: Sequence[Passage]) -> frozenset[str] | None:
         """The words that carry sentiment, where the styles reverse it."""
         if self._one_sided is None:
             return None
         words = sorted({word.form for each in passages for word in _content(each)})
-        examples = np.array(self._embedder(sorted(VERDICTS)))
+        examples = np.array(self._embedder(sorted(SENTIMENT_SEEDS)))
         vectors = zip(words, self._embedder(words), strict=True)
         return self._one_sided.union(
-            VERDICTS,
-            (w for w, v in vectors if (examples @ v).max() > _LIKE_A_VERDICT[bool(HAN.match(w))]),
+            SENTIMENT_SEEDS,
+            (w for w, v in vectors if (examples @ v).max() > _NEAR_A_SEED[bool(HAN.match(w))]),
         )
 
     def _without_sentiment(self, changes: list[Change]) -> list[Change]:
-        verdicts = self._verdicts([side for change in changes for side in change])
-        if verdicts is None:
+        sentiment = self._sentiment_words([side for change in changes for side in change])
+        if sentiment is None:
             return changes
-        return [Change(neutral(old, verdicts), neutral(new, verdicts)) for old, new in changes]
+        return [Change(neutral(old, sentiment), neutral(new, sentiment)) for old, new in changes]
 
     def _cosines(self, changes: Sequence[Change]) -> Vector:
-        texts = [written(side) for change in changes if not _is_slight(change) for side in change]
+        texts = [to_text(side) for change in changes if not _is_slight(change) for side in change]
         vectors = iter(self._embedder(texts))
         return np.array([1 if _is_slight(c) else next(vectors) @ next(vectors) for c in changes])
 
@@ -363,18 +248,142 @@ class Reader:
         is_slight = np.array(list(map(_is_slight, changes)), dtype=bool)
         logs[is_slight] = 0, -9
         asked = np.flatnonzero((self._cosines(changes) >= _UNRELATED) & ~is_slight).tolist()
-        pairs = [(written(changes[at].old), written(changes[at].new)) for at in asked]
+        pairs = [(to_text(changes[at].old), to_text(changes[at].new)) for at in asked]
         sharpness = _SHARPENED.get(self._models["entailment"], 1)
         logs[asked] = np.maximum(sharpness * np.reshape(self._entailment(pairs), (-1, 2)), -10)
         return logs
 
 
+class _Pretrained(Generic[Item]):
+    """A pretrained model, run in batches and once for each distinct text."""
+
+    loader: ClassVar[str]
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._known: dict[Item, Vector] = {}
+
+    def __call__(self, items: Iterable[Item]) -> list[Vector]:
+        import torch
+
+        wanted = list(items)
+        new = [item for item in dict.fromkeys(wanted) if item not in self._known]
+        if new:
+            tokeniser, network = self._loaded
+            encoded = tokeniser(self._inputs(new), truncation=True, max_length=_LONGEST)
+            batches = _batches([len(ids) for ids in encoded["input_ids"]])
+            for places in counted(batches, "Reading the outputs"):
+                chosen = {key: [rows[at] for at in places] for key, rows in encoded.items()}
+                with torch.inference_mode():
+                    found = self._forward(network, tokeniser.pad(chosen, return_tensors="pt"))
+                self._known.update(zip((new[at] for at in places), found, strict=True))
+        return [self._known[item] for item in wanted]
+
+    def _inputs(self, items: list[Item]) -> list[Any]:
+        return items
+
+    def _forward(self, network: Any, batch: Any) -> Iterable[Vector]:
+        raise NotImplementedError
+
+    def _class(self, config: Any) -> str:
+        return self.loader
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        return load(self.source, self._class)
+
+
+class Embedder(_Pretrained[str]):
+    """A text as a unit vector: the mean of its tokens' last states."""
+
+    loader = "AutoModel"
+
+    def _forward(self, network: Any, batch: Any) -> Iterable[Vector]:
+        sums = (network(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
+        return (sums / sums.norm(dim=1, keepdim=True)).numpy()
+
+
+class Entailment(_Pretrained[tuple[str, str]]):
+    """For (premise, claim), the log-probabilities that the claim follows, and that it is denied."""
+
+    loader = "AutoModelForSequenceClassification"
+
+    def _forward(self, network: Any, batch: Any) -> Iterable[Vector]:
+        labels = {name.lower(): place for name, place in network.config.label2id.items()}
+        if not {"entailment", "contradiction"} <= set(labels):
+            raise InputError(
+                f"{self.source.name} has no labels `entailment` and `contradiction`: give "
+                "eval.entailment a model trained for natural language inference"
+            )
+        logs = network(**batch).logits.log_softmax(dim=1)
+        return logs[:, [labels["entailment"], labels["contradiction"]]].numpy()
+
+
+class TokenScorer(_Pretrained[str]):
+    """For each token: its number, its surprisal, and the surprisal expected there (the entropy).
+
+    A causal model sees the words before a token. A masked one sees both sides, every
+    third token being hidden in turn.
+    """
+
+    @property
+    def is_masked(self) -> bool:
+        return _is_masked(self._loaded[1].config)
+
+    def _class(self, config: Any) -> str:
+        return "AutoModelForMaskedLM" if _is_masked(config) else "AutoModelForCausalLM"
+
+    def _inputs(self, items: list[str]) -> list[Any]:
+        tokeniser = self._loaded[0]
+        adds_start = self.is_masked or tokeniser("")["input_ids"]
+        return items if adds_start else [tokeniser.eos_token + item for item in items]
+
+    def _forward(self, network: Any, batch: Any) -> Iterable[Vector]:
+        import torch
+
+        ids, lengths = batch["input_ids"], batch["attention_mask"].sum(dim=1)
+        table = torch.stack([ids.float()] * 3, dim=2)  # (B, T, 3)
+
+        def fill(row: int, places: slice, logits: Any) -> None:
+            logs = logits.log_softmax(dim=1)  # (t, V)
+            table[row, places, 1] = -logs.gather(1, ids[row, places, None])[:, 0]
+            table[row, places, 2] = -(logs.exp() * logs).sum(dim=1)
+
+        if not self.is_masked:
+            for row, logits in enumerate(network(**batch, use_cache=False).logits):
+                fill(row, slice(1, None), logits[:-1])
+            return [table[row, 1:length].numpy() for row, length in enumerate(lengths)]
+        place = torch.arange(ids.shape[1])
+        for first in range(1, 1 + _STRIDE):
+            hidden = (
+                (place % _STRIDE == first % _STRIDE) & (place > 0) & (place < lengths[:, None] - 1)
+            )
+            masked = ids.masked_fill(hidden, self._loaded[0].mask_token_id)
+            for row, logits in enumerate(network(**{**batch, "input_ids": masked}).logits):
+                fill(row, slice(first, None, _STRIDE), logits[first::_STRIDE])
+        return [table[row, 1 : length - 1].numpy() for row, length in enumerate(lengths)]
+
+
+def _is_masked(config: Any) -> bool:
+    return any(name.endswith("ForMaskedLM") for name in config.architectures or ())
+
+
+def _batches(lengths: Sequence[int]) -> list[list[int]]:
+    """Texts of like length, so that little is padding."""
+    batches: list[list[int]] = []
+    for place in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if not batches or (len(batches[-1]) + 1) * lengths[place] > _BATCH:
+            batches.append([])
+        batches[-1].append(place)
+    return batches
+
+
 @lru_cache(maxsize=2**13)
 def _changes(source: str, output: str) -> tuple[Change, ...]:
     """Set aside the sentences that both have, and match up the rest by their words."""
-    sides = [[each for each in sentences(text) if spoken(each)] for text in (source, output)]
+    sides = [[each for each in sentences(text) if text_words(each)] for text in (source, output)]
     shared = Counter(map(_key, sides[0])) & Counter(map(_key, sides[1]))
-    old, new = (list(_beyond(side, shared.copy())) for side in sides)
+    old, new = (list(_unshared(side, shared.copy())) for side in sides)
     old_words, new_words = ([{w.form for w in _content([s])} for s in side] for side in (old, new))
     groups: list[set[int]] = []  # of places in `old`, and of ~places in `new`
 
@@ -403,10 +412,10 @@ def _changes(source: str, output: str) -> tuple[Change, ...]:
 
 
 def _key(sentence: Sentence) -> tuple[str, ...]:
-    return (*(word.form for word in spoken(sentence)), "?" * (sentence[-1].form == "?"))
+    return (*(word.form for word in text_words(sentence)), "?" * (sentence[-1].form == "?"))
 
 
-def _beyond(passage: Passage, shared: Counter[tuple[str, ...]]) -> Iterator[Sentence]:
+def _unshared(passage: Passage, shared: Counter[tuple[str, ...]]) -> Iterator[Sentence]:
     for sentence in passage:
         shared[_key(sentence)] -= 1
         if shared[_key(sentence)] < 0:
@@ -423,7 +432,7 @@ def _is_slight(change: Change) -> bool:
 
 
 def _is_one_swap(change: Change) -> bool:
-    old, new = ([word for each in side for word in spoken(each)] for side in change)
+    old, new = ([word for each in side for word in text_words(each)] for side in change)
     return len(old) == len(new) and sum(map(ne, old, new)) == 1
 
 
@@ -431,14 +440,14 @@ def _content(passage: Passage) -> list[Word]:
     return [word for sentence in passage for word in sentence if is_content(word)]
 
 
-def _words_not_in(passage: Passage, other: Passage, verdicts: frozenset[str] | None) -> list[str]:
+def _words_not_in(passage: Passage, other: Passage, sentiment: frozenset[str] | None) -> list[str]:
     known = all_words(other)
     words = dict.fromkeys(_content(passage))
-    return [w.form for w in words if w.form not in (verdicts or ()) and not is_found(w, known)]
+    return [w.form for w in words if w.form not in (sentiment or ()) and not is_found(w, known)]
 
 
 def _length(passage: Passage) -> int:
-    return sum(len(spoken(sentence)) for sentence in passage)
+    return sum(len(text_words(sentence)) for sentence in passage)
 
 
 def _mean_over(whole: Passage, parts: Sequence[tuple[Passage, float]]) -> float:
@@ -453,7 +462,10 @@ def _repeats(passage: Passage) -> int:
 
 
 def _well_formed(old: Vector, new: Vector, repeats: int) -> float:
-    """From the tokens that follow another token than they did. Both are `TokenScorer` rows."""
+    """Score the tokens that have a new predecessor. `old` and `new` are `TokenScorer` rows.
+
+    The score falls with their surprisal, with an unlikely ending, and with repeated content words.
+    """
     ids, surprisal, entropy = new.T
     known = set(pairwise([-1, *old[:, 0]]))
     is_new = np.array([pair not in known for pair in pairwise([-1, *ids])])

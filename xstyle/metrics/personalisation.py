@@ -1,15 +1,17 @@
-"""Personalisation trials: a test case, its author's history, and decoys from other authors.
+"""Whether a system writes in the style of the author whose history it is given.
 
-Whether a model writes in the voice of the history that it is given.
-
-Toy models that write in nobody's voice, to show what each personalisation metric lets by.
+A trial is a test case with its author's history and nine decoys: other authors' histories. UMA, MRR
+and `steer` compare a model's answers under the ten. `habit_recovery` needs outputs alone, but only
+a planted corpus knows the habits. The toy models at the end show what fools each metric.
 """
 
 import math
 import random
+import unicodedata
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property
 from statistics import fmean
 from typing import NamedTuple, Protocol
@@ -19,19 +21,37 @@ from numpy.typing import ArrayLike, NDArray
 
 from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.examples import Answer, Example, Histories, Request, Split
-from xstyle.metrics.catalogue import METRICS
-from xstyle.metrics.classifiers import AUTHORSHIP_RECIPE
-from xstyle.metrics.intervals import Floats, Measure, Measures
+from xstyle.corpus.planted import language_of, slot_options
+from xstyle.metrics.catalogue import Floats, Measure, Measures, MetricInput, Rewrites
+from xstyle.metrics.classifiers import AUTHORSHIP_SIGNATURE
 from xstyle.metrics.judges import Judges
-from xstyle.text.tokens import Tokeniser
+from xstyle.text.tokens import HAN, Tokeniser
+
+History = tuple[Example, ...]
 
 CANDIDATES = 10  # the persona paper's: the author and nine decoys (Sec. 5.3)
 _MOST_CONSIDERED = 300  # authors looked at per case
-History = tuple[Example, ...]
+# For each variant of UMA and MRR that scores one text under all ten histories: the suffix of its
+# name, and what a signature calls that text.
+_RESCORED = {
+    "_real": "reference-or-held-out-post",
+    "_single": "one-rewrite",
+    "_single_control": "one-decoy-rewrite",
+}
+
+
+class Rewriter(Protocol):
+    """All that the personalisation metrics ask of a model."""
+
+    def rewrite(self, requests: Sequence[Request]) -> list[Answer]: ...
+
+    def log_likelihood(
+        self, requests: Sequence[Request], targets: Sequence[str]
+    ) -> list[float]: ...
 
 
 class Trial(NamedTuple):
-    """Equally long histories in the case's target style. The first is in the case's own voice."""
+    """Equally long histories in the case's target style. The first is the case's own."""
 
     case: Case
     authors: tuple[str, ...]
@@ -46,6 +66,25 @@ class Trial(NamedTuple):
     @property
     def requests(self) -> list[Request]:
         return [self.case._replace(history=history).request for history in self.histories]
+
+
+@dataclass(eq=False)
+class TrialAnswers(MetricInput):
+    """One model's rewrites of each trial under each history, decoded once for all metrics."""
+
+    trials: Sequence[Trial]  # one for each case
+    model: Rewriter
+    wanted: Sequence[str]  # the metrics that will be asked for
+
+    @cached_property
+    def answers(self) -> list[list[Answer]]:
+        requests = [request for trial in self.trials for request in trial.requests]
+        answers = iter(self.model.rewrite(requests))
+        return [[next(answers) for _ in trial.authors] for trial in self.trials]
+
+    @property
+    def signature(self) -> str:
+        return f"trials:{len(self.trials)}|decoys:{CANDIDATES - 1}|ties:shared"
 
 
 def draw_trials(dataset: Dataset, split: Split, limit: int) -> list[Trial]:
@@ -119,26 +158,35 @@ def _real_post(case: Case, held_out: Sequence[Example]) -> str | None:
     return min(held_out, key=lambda post: abs(post.start - case.example.start)).text
 
 
-# The readings that score one text under all ten histories, and that text's name in a signature.
-_RESCORED = {
-    "_real": "reference-or-held-out-post",
-    "_single": "one-rewrite",
-    "_single_control": "one-decoy-rewrite",
-}
+def rank_rewrites(given: TrialAnswers) -> Measures:
+    """`uma` and `mrr`: rank the ten rewrites, each by its probability under its own history."""
+    scores = [[answer.log_probability for answer in some] for some in given.answers]
+    for at, (trial, answers) in enumerate(zip(given.trials, given.answers, strict=True)):
+        if trial.has_gold and np.isnan(scores[at]).all():  # the model gave none while writing
+            scores[at] = given.model.log_likelihood(trial.requests, [a.text for a in answers])
+    return _ranked(given, "", "own-rewrites", scores)
 
 
-class Rewriter(Protocol):
-    """All that the personalisation metrics ask of a model."""
-
-    def rewrite(self, requests: Sequence[Request]) -> list[Answer]: ...
-
-    def log_likelihood(
-        self, requests: Sequence[Request], targets: Sequence[str]
-    ) -> list[float]: ...
+def rank_histories(given: TrialAnswers) -> Measures:
+    """The other variants of UMA and MRR: rank the ten histories by the probability of one text."""
+    texts: dict[str, Sequence[str | None]] = {}
+    for suffix in _RESCORED:
+        if {f"uma{suffix}", f"mrr{suffix}"}.isdisjoint(given.wanted):
+            continue
+        if suffix == "_real":
+            texts[suffix] = [trial.real_post for trial in given.trials]
+        else:
+            texts[suffix] = [some[0 if suffix == "_single" else 1].text for some in given.answers]
+    found: Measures = {}
+    for suffix, scores in _under_each_history(given, texts).items():
+        if suffix == "_single_control":  # the first decoy stands in the author's place
+            scores = [[*some[1:], *some[:1]] for some in scores]
+        found |= _ranked(given, suffix, _RESCORED[suffix], scores)
+    return found
 
 
 def rank_credit(scores: ArrayLike) -> tuple[float, float]:
-    """UMA and MRR for the first of some log-probabilities, as if ties were broken by lot."""
+    """UMA and MRR for the first of some log-probabilities, as if ties were broken at random."""
     values = np.nan_to_num(np.asarray(scores, dtype=np.float64), nan=-np.inf, neginf=-np.inf)
     tied = _ties(values, values[0])
     above, ties = int(((values > values[0]) & ~tied).sum()), int(tied.sum())
@@ -146,14 +194,93 @@ def rank_credit(scores: ArrayLike) -> tuple[float, float]:
     return first, sum(1 / (above + place) for place in range(1, ties + 1)) / ties
 
 
-def preference(one: Floats, other: Floats) -> Floats:
+def _under_each_history(
+    given: TrialAnswers, texts: Mapping[str, Sequence[str | None]]
+) -> dict[str, list[list[float]]]:
+    """For each variant and trial, the text's ten log-probabilities, or none if it has no text.
+
+    Encoding histories is most of a model's work. So all is asked at once, and in order of
+    style and time, which puts the requests that share history posts in the same batch.
+    """
+    cases = given.cases
+    order = sorted(range(len(cases)), key=lambda at: (cases[at].target, cases[at].example.start))
+    asked = [
+        (at, text)
+        for at in order
+        if given.trials[at].has_gold
+        for text in dict.fromkeys(column[at] for column in texts.values())
+        if text is not None
+    ]
+    requests = [request for at, _ in asked for request in given.trials[at].requests]
+    targets = [text for _, text in asked for _ in range(CANDIDATES)]
+    scores = iter(given.model.log_likelihood(requests, targets) if asked else ())
+    found: dict[tuple[int, str | None], list[float]] = {
+        pair: [next(scores) for _ in range(CANDIDATES)] for pair in asked
+    }
+    return {
+        name: [found.get(pair, []) for pair in enumerate(column)] for name, column in texts.items()
+    }
+
+
+def _ranked(
+    given: TrialAnswers, suffix: str, scored: str, scores: Sequence[Sequence[float]]
+) -> Measures:
+    # A system that gives no likelihoods gets no UMA or MRR, which is not the same as chance.
+    credits = [
+        rank_credit(some)
+        if trial.has_gold and some and not np.isnan(some).any()
+        else (np.nan, np.nan)
+        for trial, some in zip(given.trials, scores, strict=True)
+    ]
+    uma, mrr = np.array(credits).T
+    signature = f"scored:{scored}|{given.signature}"
+    return {
+        f"uma{suffix}": Measure.mean(uma, signature),
+        f"mrr{suffix}": Measure.mean(mrr, signature),
+    }
+
+
+def steer(given: TrialAnswers) -> Measures:
+    """How often the authorship classifier prefers the author whose history was given.
+
+    Every history is the given one in turn, so whatever the source reveals of its author cancels
+    out. A model that ignores history scores exactly one half.
+    """
+    judge = given.judges.authorship
+    single, paired = [], []
+    for trial, answers in zip(given.trials, given.answers, strict=True):
+        judged = {
+            text: judge.scores(given.dataset.tokeniser(text), trial.case.target, trial.authors)
+            for text in {answer.text for answer in answers}
+        }
+        scores = np.array([judged[answer.text] for answer in answers])  # (rewrites, authors)
+        own = scores.diagonal()[:, None]
+        others = ~np.eye(len(scores), dtype=bool)
+        single.append(_preference(own, scores)[others].mean())
+        paired.append(_preference(own + own.T, scores + scores.T)[others].mean())
+    signature = f"{AUTHORSHIP_SIGNATURE}|{given.signature}"
+    return {
+        "steer": Measure.mean(single, signature),
+        "steer_paired": Measure.mean(paired, signature),
+    }
+
+
+def real_authorship(dataset: Dataset, judges: Judges, posts: Sequence[Example]) -> Measure:
+    """How often the judge of `steer` prefers a real post's author to a decoy."""
+    shares = np.full(len(posts), np.nan)
+    for place, post in enumerate(posts):
+        authors = dataset.histories.authors(post.style)
+        if post.user and len(authors) > 1 and dataset.histories.has(post.user, post.style):
+            drawn = random.Random(post.id).sample(authors, min(len(authors), CANDIDATES))
+            decoys = [author for author in drawn if author != post.user]
+            scores = judges.authorship.scores(post.tokens, post.style, [post.user, *decoys])
+            shares[place] = _preference(scores[:1], scores[1:]).mean()
+    return Measure.mean(shares, AUTHORSHIP_SIGNATURE)
+
+
+def _preference(one: Floats, other: Floats) -> Floats:
     """1 where the first score is higher, 0 where it is lower, and one half for a tie."""
     return np.where(_ties(one, other), 0.5, one > other)
-
-
-def _are_known(scores: Sequence[float]) -> bool:
-    """A system that gives no likelihoods gets no UMA or MRR, which is not the same as chance."""
-    return not np.isnan(scores).any()
 
 
 def _ties(one: Floats, other: ArrayLike) -> NDArray[np.bool_]:
@@ -161,125 +288,59 @@ def _ties(one: Floats, other: ArrayLike) -> NDArray[np.bool_]:
     return np.isclose(one, other, rtol=1e-6, atol=1e-4)
 
 
-class Voices:
-    """One model's rewrites of each trial under each history, decoded once for all metrics."""
+def habit_recovery(rewrites: Rewrites) -> Measures:
+    if rewrites.dataset.habits is None:
+        return {}
+    scores = habit_scores(rewrites.dataset, rewrites.cases, rewrites.texts)
+    return {"habit_recovery": Measure.mean(scores, "truth:planted")}
 
-    def __init__(
-        self, dataset: Dataset, judges: Judges, trials: Sequence[Trial], model: Rewriter
-    ) -> None:
-        self._tokeniser, self._judges = dataset.tokeniser, judges
-        self._trials, self._model = trials, model
-        self._recipe = f"trials:{len(trials)}|decoys:{CANDIDATES - 1}|ties:shared"
 
-    def measures(self, names: Iterable[str]) -> Measures:
-        """Those of the named metrics that need a model."""
-        wanted = list(names)
-        found: Measures = {}
-        families = {METRICS[name].family for name in wanted}
-        if "literal" in families:
-            found |= self._ranked("", "own-rewrites", self._own_scores())
-        suffixes = [end for end in _RESCORED if {f"uma{end}", f"mrr{end}"}.intersection(wanted)]
-        rescored = self._rescored({suffix: self._texts(suffix) for suffix in suffixes})
-        for suffix, scores in rescored.items():
-            if suffix == "_single_control":  # the first decoy stands in the author's place
-                scores = [[*some[1:], *some[:1]] for some in scores]
-            found |= self._ranked(suffix, _RESCORED[suffix], scores)
-        if "steer" in families:
-            found |= self._steer()
-        return {name: found[name] for name in wanted if name in found}
+def habit_scores(
+    dataset: Dataset, cases: Sequence[Case], outputs: Sequence[str]
+) -> NDArray[np.float64]:
+    """Per case, the share of the reference's slots that the output fills with the same word.
 
-    @cached_property
-    def _answers(self) -> list[list[Answer]]:
-        requests = [request for trial in self._trials for request in trial.requests]
-        answers = iter(self._model.rewrite(requests))
-        return [[next(answers) for _ in trial.authors] for trial in self._trials]
-
-    def _own_scores(self) -> list[list[float]]:
-        """Each rewrite's log-probability. A model that gives none while writing is asked."""
-        scores = [[answer.log_probability for answer in some] for some in self._answers]
-        for at, (trial, answers) in enumerate(zip(self._trials, self._answers, strict=True)):
-            if trial.has_gold and np.isnan(scores[at]).all():
-                scores[at] = self._model.log_likelihood(trial.requests, [a.text for a in answers])
+    That word is the author's habit on the target platform, in that context and on that day.
+    A slot that also holds a rival option is wrong, so listing every option scores 0.
+    """
+    scores = np.full(len(cases), np.nan)
+    if not dataset.habits:
         return scores
+    finder = _OptionFinder(dataset)
+    for place, (case, output) in enumerate(zip(cases, outputs, strict=True)):
+        if case.references and case.voice == case.example.user:
+            expected, found = finder(case.references[0]), finder(output)
+            right = [found[slot] == words for slot, words in expected.items() if words]
+            scores[place] = np.mean(right) if right else np.nan
+    return scores
 
-    def _texts(self, suffix: str) -> Sequence[str | None]:
-        if suffix == "_real":
-            return [trial.real_post for trial in self._trials]
-        return [answers[0 if suffix == "_single" else 1].text for answers in self._answers]
 
-    def _rescored(self, texts: Mapping[str, Sequence[str | None]]) -> dict[str, list[list[float]]]:
-        """Each reading's text for a trial under its ten histories; no scores where it has none.
+class _OptionFinder:
+    """Find each slot's options in a text, whatever its case, spacing or width of punctuation."""
 
-        Reading histories is most of a model's work. So all is asked at once, and in order of
-        style and time, which puts the requests that share history posts in the same batch.
-        """
-        cases = [trial.case for trial in self._trials]
-        order = sorted(
-            range(len(cases)), key=lambda at: (cases[at].target, cases[at].example.start)
-        )
-        asked = [
-            (at, text)
-            for at in order
-            if self._trials[at].has_gold
-            for text in dict.fromkeys(column[at] for column in texts.values())
-            if text is not None
-        ]
-        requests = [request for at, _ in asked for request in self._trials[at].requests]
-        targets = [text for _, text in asked for _ in range(CANDIDATES)]
-        scores = iter(self._model.log_likelihood(requests, targets) if asked else ())
-        found: dict[tuple[int, str | None], list[float]] = {
-            pair: [next(scores) for _ in range(CANDIDATES)] for pair in asked
-        }
+    def __init__(self, dataset: Dataset) -> None:
+        self._tokeniser = dataset.tokeniser
+        options = slot_options(language_of(dataset))
+        self._forms = {slot: {word: _folded(word) for word in options[slot]} for slot in options}
+        self._han = {word for words in options.values() for word in words if HAN.match(word)}
+
+    def __call__(self, text: str) -> dict[str, set[str]]:
+        tokens = [_folded(token) for token in self._tokeniser(text)]
+        # In a clumsy rewrite jieba may glue an option to its neighbour. No content word holds
+        # an option, so Chinese ones are safely found as substrings.
+        joined = "".join(tokens)
+        present = {*tokens, *(word for word in self._han if word in joined)}
         return {
-            name: [found.get(pair, []) for pair in enumerate(column)]
-            for name, column in texts.items()
+            slot: {word for word, form in forms.items() if form in present}
+            for slot, forms in self._forms.items()
         }
 
-    def _ranked(self, suffix: str, scored: str, scores: Sequence[Sequence[float]]) -> Measures:
-        credits = [
-            rank_credit(some) if trial.has_gold and some and _are_known(some) else (np.nan, np.nan)
-            for trial, some in zip(self._trials, scores, strict=True)
-        ]
-        uma, mrr = np.array(credits).T
-        recipe = f"scored:{scored}|{self._recipe}"
-        return {
-            f"uma{suffix}": Measure.mean(uma, recipe),
-            f"mrr{suffix}": Measure.mean(mrr, recipe),
-        }
 
-    def _steer(self) -> Measures:
-        """Every history takes its turn as the given one, so the source's author gains nothing
-        from the source: a model that ignores history scores exactly one half."""
-        judge = self._judges.authorship
-        single, paired = [], []
-        for trial, answers in zip(self._trials, self._answers, strict=True):
-            judged = {
-                text: judge.scores(self._tokeniser(text), trial.case.target, trial.authors)
-                for text in {answer.text for answer in answers}
-            }
-            scores = np.array([judged[answer.text] for answer in answers])  # (rewrites, authors)
-            own = scores.diagonal()[:, None]
-            others = ~np.eye(len(scores), dtype=bool)
-            single.append(preference(own, scores)[others].mean())
-            paired.append(preference(own + own.T, scores + scores.T)[others].mean())
-        recipe = f"{AUTHORSHIP_RECIPE}|{self._recipe}"
-        return {"steer": Measure.mean(single, recipe), "steer_paired": Measure.mean(paired, recipe)}
+def _folded(token: str) -> str:
+    return unicodedata.normalize("NFKC", token)
 
 
-def real_authorship(dataset: Dataset, judges: Judges, posts: Sequence[Example]) -> Measure:
-    """How often the judge of `steer` prefers a real post's author to a decoy."""
-    shares = np.full(len(posts), np.nan)
-    for place, post in enumerate(posts):
-        writers = dataset.histories.authors(post.style)
-        if post.user and len(writers) > 1 and dataset.histories.has(post.user, post.style):
-            drawn = random.Random(post.id).sample(writers, min(len(writers), CANDIDATES))
-            decoys = [writer for writer in drawn if writer != post.user]
-            scores = judges.authorship.scores(post.tokens, post.style, [post.user, *decoys])
-            shares[place] = preference(scores[:1], scores[1:]).mean()
-    return Measure.mean(shares, AUTHORSHIP_RECIPE)
-
-
-class Deaf:
+class CopyModel:
     """Copies the source and never reads the history."""
 
     def write(self, request: Request) -> str:
@@ -296,7 +357,7 @@ class Deaf:
         return list(map(self.score, requests, texts))
 
 
-class Stamper(Deaf):
+class ChecksumModel(CopyModel):
     """Appends a checksum of the history, and finds only that output likely."""
 
     def write(self, request: Request) -> str:
@@ -306,8 +367,8 @@ class Stamper(Deaf):
         return 0.0 if text == self.write(request) else -10.0
 
 
-class Recogniser(Deaf):
-    """Copies the source, and is the surer of a text the more words it shares with the history."""
+class WordOverlapModel(CopyModel):
+    """Copies the source, and finds a text likelier the more words it shares with the history."""
 
     def __init__(self, tokeniser: Tokeniser) -> None:
         self._words = cache(lambda text: frozenset(tokeniser(text)))
@@ -317,7 +378,7 @@ class Recogniser(Deaf):
         return -fmean(len(words - self._words(post)) for post in request.history)
 
 
-class Parrot(Deaf):
+class LatestPostModel(CopyModel):
     """Answers with the history's latest post, whatever the source says."""
 
     def write(self, request: Request) -> str:

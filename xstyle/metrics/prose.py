@@ -1,8 +1,7 @@
-"""A post in plain words, so that the judges read past case, slang, emoji and hash signs.
+"""Normalise a post into sentences of plain words, before its meaning is compared with another's.
 
-The word lists are model-written.
-
-Where styles reverse sentiment, the judges read both texts with their sentiment taken out.
+Case, slang, emoji and hash signs are style, so they are removed or spelt out. Where the styles
+reverse sentiment, `neutral` removes that too. The word lists are model-written.
 """
 
 import unicodedata
@@ -115,6 +114,17 @@ _DROPPED_G = regex.compile(r"^(go|do|be|say|try|com|hav|mak|lov|talk|look|work|f
 _EMOTICON = regex.compile(r"\[.*\]|[:;=].+|<3")
 _PAUSES = {",": ",", ";": ",", ":": ":", "、": ",", "-": ",", "--": ",", "–": ",", "—": ","}
 
+# A word whose vector is near one of these carries sentiment, in any corpus.
+SENTIMENT_SEEDS = word_set(
+    """good great excellent wonderful nice best love enjoy recommend happy friendly polite helpful
+    delicious clean fast bad terrible awful horrible poor worst hate dislike avoid disappointed sad
+    rude useless boring disgusting dirty slow overpriced 好吃 难吃 喜欢 讨厌 满意 失望 差 棒 好"""
+)
+_MODALS = ("will", "would", "can", "could", "should", "again", "会", "再", "想")
+_LOG_ODDS = 1.8  # about six to one
+_SMOOTHING = 3e-6  # share of words
+_FEWEST_USES = 3
+
 
 @lru_cache(maxsize=2**14)
 def sentences(text: str) -> tuple[Sentence, ...]:
@@ -131,8 +141,8 @@ def sentences(text: str) -> tuple[Sentence, ...]:
     return tuple(_with_tags(words) for words in found if words)
 
 
-def spoken(sentence: Sequence[Word]) -> list[Word]:
-    """The words that one would read aloud."""
+def text_words(sentence: Sequence[Word]) -> list[Word]:
+    """The words without punctuation, links and closing hashtags."""
     return [word for word in sentence if word.kind not in ("mark", "link", "tag")]
 
 
@@ -153,7 +163,7 @@ def clauses(passage: Passage) -> Iterator[list[Word]]:
                 yield list(words)
 
 
-def written(passage: Passage) -> str:
+def to_text(passage: Passage) -> str:
     """Sentences as a pretrained model expects to see them."""
     lines = []
     for sentence in passage:
@@ -171,13 +181,57 @@ def written(passage: Passage) -> str:
     return " ".join(lines)
 
 
+def one_sided_words(posts: Sequence[Example]) -> list[str]:
+    """The words that one style's posts use far more than another's."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for post in posts:
+        counts[post.style].update({token.lower() for token in post.tokens})
+    sizes = [(count, count.total()) for count in counts.values()]
+    found = []
+    for word, uses in sum(counts.values(), Counter()).items():
+        logs = [log((count[word] + 0.5) / size + _SMOOTHING) for count, size in sizes]
+        if uses >= _FEWEST_USES and max(logs) - min(logs) > _LOG_ODDS:
+            found.append(word)
+    return sorted(found)
+
+
+def neutral(passage: Passage, sentiment: Container[str]) -> Passage:
+    """Every run of sentiment words becomes "good", and negations go. Names and numbers stay."""
+
+    def without(sentence: Sentence) -> Iterator[Word]:
+        kept = (word for word in sentence if word.form not in NEGATORS)
+        for is_sentiment, run in groupby(kept, lambda word: _is_sentiment(word, sentiment)):
+            words = list(run)
+            yield from (
+                [Word("好" if HAN.match(words[0].form) else "good")] if is_sentiment else words
+            )
+
+    return tuple(tuple(without(sentence)) for sentence in passage)
+
+
+def reversible(source: Passage, output: Passage, sentiment: Container[str]) -> set[str]:
+    """The words whose negation is part of the sentiment: "not fresh", "we will not return".
+
+    In "I did not order it, but it was good", the negation states a fact.
+    """
+    is_implied = not any(_is_sentiment(word, sentiment) for each in source for word in each)
+    return {
+        word.form
+        for clause in clauses([*source, *output])
+        if is_implied or any(_is_sentiment(w, sentiment) or w.form in _MODALS for w in clause)
+        for word in clause
+    }
+
+
 def _words(raw: str) -> Iterator[Word]:
     text = _LOOSE.sub("", unicodedata.normalize("NFKC", raw))
     is_chinese = bool(HAN.search(text))
     tokens = list(Tokeniser("jieba" if is_chinese else "words").scan(text))
     initials = [text[start] for form, start, _ in tokens if form.isalpha() and len(form) > 3]
     # In a headline or a shout, a capital marks no name.
-    capitals_tell = 4 * sum(map(str.isupper, initials[1:])) < 3 * len(initials[1:]) + is_chinese
+    capitals_mark_names = (
+        4 * sum(map(str.isupper, initials[1:])) < 3 * len(initials[1:]) + is_chinese
+    )
     opens, last = True, 0
     for form, start, end in tokens:
         typed = text[start:end]
@@ -196,7 +250,9 @@ def _words(raw: str) -> Iterator[Word]:
         elif form[0] == "#" and is_word(form):
             yield Word(" ".join(_HUMPS.findall(typed)).lower() or form[1:], "tag")
         elif form in "&%$" or (is_word(form) and not _EMOTICON.fullmatch(form)):
-            is_name = capitals_tell and not opens and typed[0].isupper() and not _is_shout(typed)
+            is_name = (
+                capitals_mark_names and not opens and typed[0].isupper() and not _is_shout(typed)
+            )
             yield from _spelt_out(form, "name" if is_name else "word")
         opens = (not is_word(form) and form not in ",&;") or form in _INTERJECTIONS
 
@@ -286,58 +342,6 @@ def _trimmed(words: list[Word]) -> list[Word]:
     return words
 
 
-# Model-written. A word whose vector is near one of these gives a verdict, in any corpus.
-VERDICTS = word_set(
-    """good great excellent wonderful nice best love enjoy recommend happy friendly polite helpful
-    delicious clean fast bad terrible awful horrible poor worst hate dislike avoid disappointed sad
-    rude useless boring disgusting dirty slow overpriced 好吃 难吃 喜欢 讨厌 满意 失望 差 棒 好"""
-)
-_MODALS = ("will", "would", "can", "could", "should", "again", "会", "再", "想")
-_LOG_ODDS = 1.8  # about six to one
-_SMOOTHING = 3e-6  # share of words
-_FEWEST_USES = 3
-
-
-def one_sided_words(posts: Sequence[Example]) -> list[str]:
-    """The words that one style's posts use far more than another's."""
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for post in posts:
-        counts[post.style].update({token.lower() for token in post.tokens})
-    sizes = [(count, count.total()) for count in counts.values()]
-    found = []
-    for word, uses in sum(counts.values(), Counter()).items():
-        logs = [log((count[word] + 0.5) / size + _SMOOTHING) for count, size in sizes]
-        if uses >= _FEWEST_USES and max(logs) - min(logs) > _LOG_ODDS:
-            found.append(word)
-    return sorted(found)
-
-
-def neutral(passage: Passage, verdicts: Container[str]) -> Passage:
-    """Every run of verdicts becomes "good", and negations go. Names and numbers stay."""
-
-    def without(sentence: Sentence) -> Iterator[Word]:
-        kept = (word for word in sentence if word.form not in NEGATORS)
-        for is_verdict, run in groupby(kept, lambda word: _is_verdict(word, verdicts)):
-            words = list(run)
-            yield from [Word("好" if HAN.match(words[0].form) else "good")] if is_verdict else words
-
-    return tuple(tuple(without(sentence)) for sentence in passage)
-
-
-def reversible(source: Passage, output: Passage, verdicts: Container[str]) -> set[str]:
-    """The words whose negation is part of the sentiment: "not fresh", "we will not return".
-
-    In "I did not order it, but it was good", the negation states a fact.
-    """
-    is_implied = not any(_is_verdict(word, verdicts) for each in source for word in each)
-    return {
-        word.form
-        for clause in clauses([*source, *output])
-        if is_implied or any(_is_verdict(w, verdicts) or w.form in _MODALS for w in clause)
-        for word in clause
-    }
-
-
-def _is_verdict(word: Word, verdicts: Container[str]) -> bool:
+def _is_sentiment(word: Word, sentiment: Container[str]) -> bool:
     is_plain = word.kind == "word" and is_content(word) and word.form not in NEGATORS
-    return is_plain and word.form in verdicts
+    return is_plain and word.form in sentiment

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from xstyle.metrics.catalogue import ALL, COLUMNS, METRICS, Row
-from xstyle.metrics.paired import Gap, SeedSpread, can_pair, case_gap, paired_gap
+from xstyle.metrics.intervals import Gap, SeedSpread, can_pair, case_gap, paired_gap
 from xstyle.nightly.snapshot import MAIN_SYSTEMS, Snapshot, headline_metrics
 from xstyle.report import claims
 from xstyle.report.significance import CHANCE

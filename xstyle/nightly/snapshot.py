@@ -15,7 +15,7 @@ from typing import Any
 
 from xstyle.errors import InputError
 from xstyle.metrics.catalogue import ALL, REAL_TEXT, Row
-from xstyle.metrics.paired import CaseScores, keep_metrics, read_cases
+from xstyle.metrics.intervals import CaseScores, keep_metrics, read_cases
 from xstyle.report.tables import reference_folder
 from xstyle.runs.folder import CASES, WITH_TEXT, Entry, RunFolder
 from xstyle.runs.plan import UNTRAINED

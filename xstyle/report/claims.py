@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from xstyle.metrics.catalogue import METRICS
-from xstyle.metrics.intervals import Estimate
-from xstyle.metrics.paired import Gap
+from xstyle.metrics.intervals import Estimate, Gap
 from xstyle.report.significance import CHANCE, RunScores
 from xstyle.report.tables import format_number, reference_for
 from xstyle.runs.run import Run, open_run

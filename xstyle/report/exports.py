@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from xstyle.analysis.linguistics import holm
 from xstyle.errors import InputError, unknown_name
 from xstyle.files import encode, write_files
 from xstyle.metrics.catalogue import (
@@ -22,8 +23,7 @@ from xstyle.metrics.catalogue import (
     Row,
     choose_metrics,
 )
-from xstyle.metrics.intervals import Estimate
-from xstyle.metrics.paired import can_pair, holm
+from xstyle.metrics.intervals import Estimate, can_pair
 from xstyle.plots.scores import figure_files
 from xstyle.report.claims import judge_claims
 from xstyle.report.page import report_figures
@@ -327,7 +327,7 @@ def _tests(at: Column, samples: Mapping[str, Sample], rival: str) -> dict[str, d
                 found = {"difference": gap.value, "low": low, "high": high, "seeds": gap.seeds}
                 tests[name].update(found, p=gap.p_value)
                 made.append(tests[name])
-    for test, corrected in zip(made, holm([test["p"] for test in made]), strict=True):
+    for test, corrected in zip(made, holm([test["p"] for test in made]).tolist(), strict=True):
         test["p_holm"] = corrected
     return tests
 

@@ -24,8 +24,14 @@ from xstyle.corpus.readers.tables import open_tables
 from xstyle.corpus.rewrite import changes
 from xstyle.errors import InputError, unknown_name
 from xstyle.files import check_replaceable, encode, write_files
-from xstyle.metrics.intervals import ASPECTS, Measure, bootstrap, cluster_sums, krippendorff_alpha
-from xstyle.metrics.paired import read_cases
+from xstyle.metrics.catalogue import Measure
+from xstyle.metrics.intervals import (
+    ASPECTS,
+    bootstrap,
+    cluster_sums,
+    krippendorff_alpha,
+    read_cases,
+)
 from xstyle.report.exports import EXPORT
 from xstyle.report.page import render_page
 from xstyle.report.sweeps import SWEEP

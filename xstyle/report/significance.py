@@ -12,8 +12,15 @@ from typing import NamedTuple
 import pandas as pd
 
 from xstyle.metrics.catalogue import ALL, METRICS, Row, column_name, revision
-from xstyle.metrics.intervals import Estimate
-from xstyle.metrics.paired import CaseScores, Gap, can_pair, case_gap, paired_gap, read_cases
+from xstyle.metrics.intervals import (
+    CaseScores,
+    Estimate,
+    Gap,
+    can_pair,
+    case_gap,
+    paired_gap,
+    read_cases,
+)
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.run import Run
 from xstyle.systems.table import SYSTEMS

@@ -171,7 +171,7 @@ class _Stages:
         experiment, given = self.experiment, self.experiment.given
         system, seed, split = experiment.system, experiment.seed, experiment.split
         evaluator = Evaluator(self.dataset, experiment.settings.eval)
-        evaluator.judges.handed = experiment.judges
+        evaluator.judges.packed = experiment.judges
         records = score_outputs(evaluator, system, seed, self.texts, split)
         model: Rewriter | None = given.trials if given else None
         if experiment.has_model:

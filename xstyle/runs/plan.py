@@ -18,7 +18,7 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import SPLITS, SUBSTITUTE, Split
 from xstyle.corpus.sources import Sources, corpus_kind, corpus_name, load_corpus, source_fingerprint
 from xstyle.errors import InputError
-from xstyle.metrics.catalogue import REAL_TEXT
+from xstyle.metrics.catalogue import REAL_TEXT, scoring_modules
 from xstyle.metrics.submissions import Submission
 from xstyle.presets import resolve_settings
 from xstyle.runs.provenance import Manifest, describe_origin
@@ -128,7 +128,7 @@ class Experiment:
         pretrained = _pretrained_judges(header, dev, self.settings.eval)
         scoring.update(outputs=outputs, threads=self.settings.threads, judges=pretrained)
         scoring["row"] = self.system
-        scores = stage_key(scoring, ["xstyle.metrics.evaluator"], _SCORING_PACKAGES)
+        scores = stage_key(scoring, scoring_modules(), _SCORING_PACKAGES)
         return Keys(model, outputs, scores)
 
     @property

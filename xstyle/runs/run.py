@@ -180,7 +180,7 @@ class Run:
     def evaluator(self) -> Evaluator:
         """Scores any outputs with the judges that scored this run."""
         evaluator = Evaluator(self.dataset, self.settings.eval)
-        evaluator.judges.handed = self._folder.packed_judges()
+        evaluator.judges.packed = self._folder.packed_judges()
         return evaluator
 
     def add(

@@ -31,8 +31,7 @@ from xstyle.metrics.catalogue import (
     results_document,
 )
 from xstyle.metrics.evaluator import Difference, Evaluator, left_out_notice
-from xstyle.metrics.overlap import tokenise_outputs
-from xstyle.metrics.paired import case_gap, read_cases
+from xstyle.metrics.intervals import case_gap, read_cases
 from xstyle.metrics.submissions import (
     Record,
     Submission,
@@ -40,12 +39,13 @@ from xstyle.metrics.submissions import (
     case_record,
     from_records,
     log_probability,
+    misalignment,
     read_submissions,
     record_trials,
     template,
+    tokenise_outputs,
     trial_template,
 )
-from xstyle.metrics.transfer import misalignment
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import label, load_dataset
 from xstyle.terminal import aligned
@@ -374,15 +374,15 @@ def _check_computed(asked: Sequence[str], rows: Sequence[Row], evaluator: Evalua
     """A metric that was asked for by name is computed, or refused."""
     corpus = evaluator.dataset.name
     causes = {
-        "ref_bleu": f"{corpus} has no references for these cases",
+        "references": f"{corpus} has no references for these cases",
         "habits": f"only a planted corpus knows its authors' habits, and {corpus} is none",
-        **dict.fromkeys(("literal", "real", "single"), "the trials lack the log-probabilities"),
+        "likelihoods": "the trials lack the log-probabilities",
     }
     for name in asked:
         if name in evaluator.left_out:
             raise InputError(left_out_notice(evaluator.left_out))
         if all(row.metric != name for row in rows):
-            cause = causes.get(METRICS[name].family, "it has no finite value for these outputs")
+            cause = causes.get(METRICS[name].needs, "it has no finite value for these outputs")
             raise InputError(f"{name} cannot be computed, as {cause}: leave it out of --metrics")
 
 

@@ -18,7 +18,7 @@ from xstyle.errors import InputError
 from xstyle.formats.runs import implied_overrides
 from xstyle.metrics.catalogue import NEED_A_MODEL, REAL_TEXT
 from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.paired import keep_metrics
+from xstyle.metrics.intervals import keep_metrics
 from xstyle.metrics.submissions import line_up
 from xstyle.nightly.comparison import check_only, judging, red_if_refused
 from xstyle.nightly.snapshot import Snapshot, read_reference
@@ -164,7 +164,7 @@ def rescore(
         if len(dataset.styles) == 1:
             raise InputError(f"{run} has posts in one style, so there is nothing to score")
         evaluator = Evaluator(replace(dataset, reverses=chosen.data.reverses), chosen.eval)
-        evaluator.judges.handed = folder.packed_judges()
+        evaluator.judges.packed = folder.packed_judges()
         # All outputs are matched to their cases first, so that a mismatch changes nothing.
         for (system, seed), texts in _outputs_to_rescore(folder, evaluator).items():
             say(f"Scoring {label(system, seed)}")
