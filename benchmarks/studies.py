@@ -20,7 +20,7 @@ from xstyle.plots.papers import dial_over_published
 from xstyle.plots.scores import figure_bytes
 from xstyle.plots.theme import use_theme
 from xstyle.report.tables import STUDIES, STUDIES_FORMAT, reference_folder
-from xstyle.runs import Run
+from xstyle.runs.run import Run
 from xstyle.runs.scoring import scores_by_strength
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"

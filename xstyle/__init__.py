@@ -1,9 +1,9 @@
 """Text style transfer in an author's own voice."""
 
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from xstyle.errors import InputError
-from xstyle.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from xstyle.corpus.sources import read_history as read_history
@@ -43,4 +43,10 @@ _HOMES = {
     "train": "xstyle.workflows.pipeline",
 }
 __all__ = ["InputError", *_HOMES]
-__getattr__ = lazy_exports(__name__, _HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Import a function's module on first use, which keeps `import xstyle` quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'xstyle' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

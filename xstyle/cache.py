@@ -1,6 +1,9 @@
-"""The disposable store of finished stages, each under a key that names all it depends on.
+"""The cache of finished stages, such as a prepared corpus, a trained model or its scores.
 
-Seeing, freeing and ignoring the cache.
+An entry is a folder, named by a key that hashes all that the stage depends on: its inputs, the
+versions of its libraries, and the code of its modules with all that they import from xstyle.
+Comments, docstrings and layout do not count. A module that imports `importlib.resources` also
+depends on the data files beside it. Any entry may be deleted; a damaged one is built again.
 """
 
 import ast
@@ -21,7 +24,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from xstyle.files import read_folder, write_json
+from xstyle.files import file_digest, read_folder, write_json
 from xstyle.terminal import waiting
 
 FORMAT = 1
@@ -29,7 +32,11 @@ SCOPE_VARIABLE = "XSTYLE_CACHE_SCOPE"  # in the environment, so that workers and
 _USE_VARIABLE = "XSTYLE_CACHE_USE"  # the file that lists what this run uses; inherited likewise
 _CHECKSUMS = ".checksums.json"
 _PACKAGE = Path(__file__).parent
-_DECLARED: dict[str, str] = {}
+_DATA_SUFFIXES = (".txt", ".tsv", ".csv", ".json", ".toml", ".dic")
+_FRESH, _DOWNLOADS = "fresh-", "downloads"
+_DOWNLOAD = "*-" + "[0-9a-f]" * 40 + "*"  # a repository and its commit
+_SAME_NIGHT_HOURS = 12
+_DECLARED: dict[str, str] = {}  # the source of each module from outside xstyle
 
 
 def cache_root() -> Path:
@@ -39,7 +46,7 @@ def cache_root() -> Path:
 
 
 def stage_folder(stage: str) -> Path:
-    """Where a stage's entries lie. Within a scope, all earlier entries are out of sight."""
+    """Where a stage's entries lie. A scope, which `--fresh` makes, has its own entries."""
     return cache_root() / "stages" / os.environ.get(SCOPE_VARIABLE, "") / stage
 
 
@@ -53,9 +60,25 @@ def stage_key(
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
+def code_digest(tree: ast.AST) -> str:
+    """A checksum of code that ignores comments, docstrings, layout and Python's version.
+
+    Models of users' own methods store it, so it must not change.
+    """
+    return hashlib.sha256(repr(_plain(tree)).encode()).hexdigest()
+
+
 def declare_module(name: str, source: str) -> None:
     """Let keys cover a module from outside xstyle. Its name must change with its code."""
     _DECLARED[name] = source
+
+
+@cache
+def package_version(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def cached_folder(stage: str, key: str, build: Callable[[Path], None]) -> Path:
@@ -96,6 +119,44 @@ def find_folder(stage: str, key: str) -> Path | None:
     note_use(key)
     folder = stage_folder(stage) / key
     return folder if is_intact(folder) else None
+
+
+def is_intact(folder: Path) -> bool:
+    try:
+        return bool(json.loads((folder / _CHECKSUMS).read_bytes()) == _checksums(folder))
+    except (OSError, ValueError):
+        return False
+
+
+@contextmanager
+def fresh_cache(run_folder: Path, is_judged: bool = False) -> Iterator[None]:
+    """Work in an empty cache. It is kept only while the run is unfinished, so that it resumes.
+
+    A run that `is_judged` resumes only recent work: last night's must not pass as tonight's.
+    """
+    digest = hashlib.sha256(os.fsencode(run_folder.resolve())).hexdigest()[:12]
+    cutoff = time.time() - _SAME_NIGHT_HOURS * 3600 if is_judged else 0
+    # A cluster's workers keep their part of it, so the next run must not get the same name.
+    begun = (path.name for path in _scopes(_FRESH + digest) if _last_written(path) > cutoff)
+    with cache_scope(next(begun, f"{_FRESH}{digest}-{uuid.uuid4().hex[:8]}")):
+        yield
+        shutil.rmtree(stage_folder(""), ignore_errors=True)
+
+
+@contextmanager
+def cache_scope(scope: str) -> Iterator[None]:
+    """Enter the cache of a fresh run, and drop those of its folder's earlier ones."""
+    if scope.startswith(_FRESH):
+        for earlier in _scopes(scope.rpartition("-")[0]):
+            if earlier.name != scope:
+                shutil.rmtree(earlier, ignore_errors=True)
+        note_use(scope)
+    outer = os.environ.get(SCOPE_VARIABLE, "")
+    os.environ[SCOPE_VARIABLE] = scope
+    try:
+        yield
+    finally:
+        os.environ[SCOPE_VARIABLE] = outer
 
 
 @contextmanager
@@ -143,146 +204,6 @@ def is_locked(entry: Path) -> bool:
         return True
 
 
-def _forget(listing: Path) -> None:
-    for path in (listing, listing.with_suffix(".lock")):
-        with suppress(OSError):
-            path.unlink()
-
-
-@cache
-def package_version(name: str) -> str | None:
-    try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return None
-
-
-@contextmanager
-def _locked(folder: Path, timeout: float = -1) -> Iterator[None]:
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(f"{folder.name}.lock"), timeout=timeout):
-        yield
-
-
-def _checksums(folder: Path) -> dict[str, str]:
-    sums = {}
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and not path.name.startswith("."):
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            sums[path.relative_to(folder).as_posix()] = digest
-    return sums
-
-
-def is_intact(folder: Path) -> bool:
-    try:
-        return bool(json.loads((folder / _CHECKSUMS).read_bytes()) == _checksums(folder))
-    except (OSError, ValueError):
-        return False
-
-
-def _source_path(module: str) -> Path | None:
-    top, *parts = module.split(".")
-    if top != "xstyle":
-        return None
-    base = _PACKAGE.joinpath(*parts)
-    for path in (base / "__init__.py", base.with_suffix(".py")):
-        # Comparing names keeps a class `Model` apart from `model.py` where paths ignore case.
-        if path.is_file() and path.resolve().name == path.name:
-            return path
-    return None
-
-
-def _reachable(modules: Sequence[str]) -> set[str]:
-    found: set[str] = set()
-    unread = list(modules)
-    while unread:
-        name = unread.pop()
-        if name not in found:
-            found.add(name)
-            unread.extend(_read_module(name)[1])
-    return found
-
-
-@cache
-def _read_module(module: str) -> tuple[str, tuple[str, ...]]:
-    """A module's digest, blind to comments and layout, and the xstyle modules that it runs."""
-    if module in _DECLARED:
-        imported = _imports(ast.parse(_DECLARED[module]), "")
-        return module, tuple(name for name in imported if _source_path(name))
-    path = _source_path(module)
-    if path is None:
-        raise ModuleNotFoundError(f"{module} is not a module of xstyle")
-    tree = ast.parse(path.read_bytes())
-    digest = hashlib.sha256(ast.dump(tree).encode())
-    parent = module.rpartition(".")[0]
-    if path.name == "__init__.py" and parent:
-        for data in sorted(_data_files(path.parent)):
-            digest.update(data.name.encode() + data.read_bytes().replace(b"\r\n", b"\n"))
-    package = module if path.name == "__init__.py" else parent
-    names = {parent, *_imports(tree, package)}
-    return digest.hexdigest(), tuple(name for name in names if _source_path(name))
-
-
-def _data_files(folder: Path) -> Iterator[Path]:
-    """Word lists and other tables that a package keeps beside its code."""
-    for path in folder.glob("[!._]*"):
-        if path.is_dir() and not (path / "__init__.py").exists():
-            yield from _data_files(path)
-        elif path.suffix in (".txt", ".tsv", ".csv", ".json", ".toml", ".dic"):
-            yield path
-
-
-def _imports(node: ast.AST, package: str) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        anchor = package.rsplit(".", node.level - 1)[0] if node.level else None
-        base = ".".join(filter(None, (anchor, node.module)))
-        yield base
-        yield from (f"{base}.{alias.name}" for alias in node.names)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.expr):
-                yield from _imports(child, package)
-
-
-_FRESH, _DOWNLOADS = "fresh-", "downloads"
-_DOWNLOAD = "*-" + "[0-9a-f]" * 40 + "*"  # a repository and its commit
-_SAME_NIGHT_HOURS = 12
-
-
-@contextmanager
-def fresh_cache(run_folder: Path, is_judged: bool = False) -> Iterator[None]:
-    """Work in an empty cache. It is kept only while the run is unfinished, so that it resumes.
-
-    A run that `is_judged` resumes only recent work: last night's must not pass as tonight's.
-    """
-    digest = hashlib.sha256(os.fsencode(run_folder.resolve())).hexdigest()[:12]
-    cutoff = time.time() - _SAME_NIGHT_HOURS * 3600 if is_judged else 0
-    # A cluster's workers keep their part of it, so the next run must not get the same name.
-    begun = (path.name for path in _scopes(_FRESH + digest) if _last_written(path) > cutoff)
-    with cache_scope(next(begun, f"{_FRESH}{digest}-{uuid.uuid4().hex[:8]}")):
-        yield
-        shutil.rmtree(stage_folder(""), ignore_errors=True)
-
-
-@contextmanager
-def cache_scope(scope: str) -> Iterator[None]:
-    """Enter the cache of a fresh run, and drop those of its folder's earlier ones."""
-    if scope.startswith(_FRESH):
-        for earlier in _scopes(scope.rpartition("-")[0]):
-            if earlier.name != scope:
-                shutil.rmtree(earlier, ignore_errors=True)
-        note_use(scope)
-    outer = os.environ.get(SCOPE_VARIABLE, "")
-    os.environ[SCOPE_VARIABLE] = scope
-    try:
-        yield
-    finally:
-        os.environ[SCOPE_VARIABLE] = outer
-
-
 def cache_sizes() -> Counter[str]:
     """The bytes that each stage holds, and those of the downloaded corpora."""
     sizes: Counter[str] = Counter()
@@ -304,6 +225,105 @@ def free_cache(older_than_days: float = 0, downloads: bool = False) -> int:
                 else:
                     entry.unlink()
     return freed
+
+
+def _reachable(modules: Sequence[str]) -> set[str]:
+    found: set[str] = set()
+    unread = list(modules)
+    while unread:
+        name = unread.pop()
+        if name not in found:
+            found.add(name)
+            unread.extend(_read_module(name)[1])
+    return found
+
+
+@cache
+def _read_module(module: str) -> tuple[str, tuple[str, ...]]:
+    """The digest of a module's code and data files, and the xstyle modules that it imports."""
+    if module in _DECLARED:
+        imported = _imports(ast.parse(_DECLARED[module]), "")
+        return module, tuple(name for name in imported if _source_path(name))
+    path = _source_path(module)
+    if path is None:
+        raise ModuleNotFoundError(f"{module} is not a module of xstyle")
+    tree = ast.parse(path.read_bytes())
+    digest, parent = hashlib.sha256(code_digest(tree).encode()), module.rpartition(".")[0]
+    names = {parent, *_imports(tree, module if path.name == "__init__.py" else parent)}
+    if "importlib.resources" in names:
+        for data in sorted(_data_files(path.parent)):
+            digest.update(data.name.encode() + data.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest(), tuple(name for name in names if _source_path(name))
+
+
+def _source_path(module: str) -> Path | None:
+    top, *parts = module.split(".")
+    if top != "xstyle":
+        return None
+    base = _PACKAGE.joinpath(*parts)
+    for path in (base / "__init__.py", base.with_suffix(".py")):
+        # Comparing names keeps a class `Model` apart from `model.py` where paths ignore case.
+        if path.is_file() and path.resolve().name == path.name:
+            return path
+    return None
+
+
+def _imports(node: ast.AST, package: str) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        anchor = package.rsplit(".", node.level - 1)[0] if node.level else None
+        base = ".".join(filter(None, (anchor, node.module)))
+        yield base
+        yield from (f"{base}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")):
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.expr):
+                yield from _imports(child, package)
+
+
+def _data_files(folder: Path) -> Iterator[Path]:
+    """Word lists and other tables that a package keeps beside its code."""
+    for path in folder.glob("[!._]*"):
+        if path.is_dir() and not (path / "__init__.py").exists():
+            yield from _data_files(path)
+        elif path.suffix in _DATA_SUFFIXES:
+            yield path
+
+
+def _plain(node: object) -> object:
+    """A syntax tree without docstrings, or the empty fields that each version of Python adds."""
+    if isinstance(node, list):
+        return [_plain(each) for each in node if not _is_docstring(each)]
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    fields = sorted(ast.iter_fields(node))
+    plain = ((name, _plain(value)) for name, value in fields if value is not None)
+    return [type(node).__name__, *(field for field in plain if field[1] != [])]
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _forget(listing: Path) -> None:
+    for path in (listing, listing.with_suffix(".lock")):
+        with suppress(OSError):
+            path.unlink()
+
+
+@contextmanager
+def _locked(folder: Path, timeout: float = -1) -> Iterator[None]:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f"{folder.name}.lock"), timeout=timeout):
+        yield
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    paths = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): file_digest(path) for path in sorted(paths)}
 
 
 def _is_used(stage: str, entry: Path) -> bool:

@@ -1,9 +1,8 @@
-"""Writes that either happen whole or not at all.
+"""Writing files safely: atomically, and never over a file of the user's.
 
-Writing where the user says, without replacing a file of theirs.
-
-Each folder written to keeps a hidden list of checksums, in the format of `sha256sum`. A file may be
-replaced while it is as xstyle wrote it. Once edited, it is the user's.
+`write_files` is for places that the user chose. It lists each file's checksum in a hidden file in
+the same folder, in the format of `sha256sum`. A file may be replaced while it is as xstyle wrote
+it. Once it is edited, or the list is deleted, it counts as the user's.
 """
 
 import errno
@@ -12,13 +11,16 @@ import itertools
 import json
 import os
 import shutil
-import sys
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from xstyle.errors import InputError
+from xstyle.terminal import say
+
+WRITTEN = ".xstyle-written"
+EARLIER = "earlier"
 
 
 def write_atomically(path: Path | str, data: bytes) -> None:
@@ -74,18 +76,16 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", errors="backslashreplace")
 
 
-def _draft(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
-
-
-WRITTEN = ".xstyle-written"
-EARLIER = "earlier"
+def file_digest(path: Path) -> str:
+    """A file's SHA-256, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_files(files: Mapping[Path, bytes], *, force: bool = False) -> None:
     """Write them all, or none if one would replace a file of the user's."""
     for path, data in files.items():
-        if not (path.is_file() and _digest(path) == hashlib.sha256(data).hexdigest()):
+        if not (path.is_file() and file_digest(path) == hashlib.sha256(data).hexdigest()):
             check_replaceable(path, force=force)
     for path, data in files.items():
         try:
@@ -108,7 +108,7 @@ def check_replaceable(path: Path, *, force: bool = False) -> None:
 
 
 def is_as_written(path: Path) -> bool:
-    return _line(path, _digest(path)) in _listed(path.parent)
+    return _line(path, file_digest(path)) in _listed(path.parent)
 
 
 def set_aside(path: Path) -> Path:
@@ -116,7 +116,7 @@ def set_aside(path: Path) -> Path:
     names = (path.parent / EARLIER / f"{path.stem}-{n}{path.suffix}" for n in itertools.count(1))
     target = next(name for name in names if not name.exists())
     target.parent.mkdir(exist_ok=True)
-    print(f"{path} is not as xstyle wrote it, so it is kept as {target}", file=sys.stderr)
+    say(f"{path} is not as xstyle wrote it, so it is kept as {target}")
     return path.rename(target)
 
 
@@ -143,6 +143,5 @@ def _line(path: Path, digest: str) -> bytes:
     return f"{digest}  ".encode() + os.fsencode(path.name)
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")

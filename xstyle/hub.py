@@ -1,13 +1,14 @@
 """Finding a pretrained model on the Hugging Face hub or in a folder, and loading it safely."""
 
 import hashlib
-import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from xstyle.errors import InputError
+from xstyle.files import file_digest
+from xstyle.terminal import say
 
 _FILES = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.*", "merges.txt"]
 _FILES += ["special_tokens_map.json", "model-*.safetensors", "model.safetensors.index.json"]
@@ -20,6 +21,13 @@ class Source(NamedTuple):
     name: str
     revision: str | None = None
     megabytes: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Source":
+        """Read `NAME` or `NAME@REVISION`. An @ in the name of a folder is part of that name."""
+        name, _, revision = text.rpartition("@")
+        is_whole = not name or Path(text).expanduser().is_dir()
+        return cls(text) if is_whole else cls(name, revision or None)
 
 
 class Located(NamedTuple):
@@ -47,15 +55,14 @@ def locate(source: Source) -> Located:
 
 @cache
 def on_hand(source: Source) -> Located | None:
-    """The same, or None. A download that fails is tried once in a process."""
+    """`locate`, but None for a model that cannot be had. A download that fails is tried once."""
     from huggingface_hub import constants, snapshot_download
     from huggingface_hub.errors import HFValidationError
 
     if (local := Path(source.name).expanduser()).is_dir():
         digest = hashlib.sha256()
         for path in sorted(local.glob("*.safetensors")):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+            digest.update(bytes.fromhex(file_digest(path)))
         return Located(local, "folder", digest.hexdigest())
 
     def fetch(local_files_only: bool) -> Located | None:
@@ -80,7 +87,7 @@ def on_hand(source: Source) -> Located | None:
     if (found := fetch(local_files_only=True)) or constants.HF_HUB_OFFLINE:
         return found
     size = f"{source.megabytes} MB" if source.megabytes else "size unknown"
-    print(f"Downloading the model {source.name} ({size}), once.", file=sys.stderr, flush=True)
+    say(f"Downloading the model {source.name} ({size}), once.")
     return fetch(local_files_only=False)
 
 

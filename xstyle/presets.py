@@ -1,10 +1,8 @@
-"""The sizes and budgets of the two papers' systems, as differences from each preset.
+"""The presets: the sizes and the lengths of training that go with each name.
 
-The sizes and budgets of the `+` systems, as differences from each preset.
-
-The budgets of DGST, DIRR and BARTM at each preset.
-
-The presets, each stated as its differences from the default settings.
+Each table states only its differences from the default settings. `resolve_settings` applies them
+in order: the preset, its sizes for a family of systems, the system's variant, and the user's own.
+A preset changes sizes and steps, never the method.
 """
 
 from collections.abc import Mapping
@@ -18,175 +16,8 @@ from xstyle.systems.table import find_system
 
 Changes = dict[str, Any]
 
-# At `laptop`, both papers' models have these on each kind of corpus.
-_LAPTOP: dict[Kind, Changes] = {
-    "generated": {
-        "model.layers": 1,
-        "history.tokens": 32,
-        "aids.writable_words": 140,
-        "aids.author_run": 24,
-        "train.batch": 48,
-        "train.warm_steps": 360,
-        "train.warm_rate": 4e-3,
-        "train.critic_rate": 2e-3,
-        "train.rate": 1e-3,
-        "train.checks": 2,
-    },
-    "posts": {
-        "model.layers": 1,
-        "aids.writable_words": 600,
-        "aids.author_run": 24,
-        "aids.noise": 0.4,
-        "train.batch": 32,
-        "train.warm_steps": 1000,
-        "train.warm_rate": 4e-3,
-        "train.critic_rate": 2e-3,
-        "train.rate": 1e-3,
-        "train.checks": 2,
-    },
-    "sentences": {
-        "model.width": 96,
-        "model.heads": 3,
-        "model.feed_forward": 192,
-        "model.layers": 1,
-        "aids.writable_words": 1500,
-        "train.batch": 96,
-        "train.warm_steps": 2400,
-        "train.warm_rate": 4e-3,
-        "train.critic_rate": 3e-3,
-        "train.rate": 5e-4,
-        "train.checks": 2,
-        "train.dev_cases": 500,
-    },
-}
-# At the Style Transformer's 0.5, a short run is drawn back to copying.
-_CYCLE = {"train.cycle_weight": 0.1}
-_PERSONA: dict[str, Changes] = {
-    "smoke": {**_CYCLE, "aids.writable_words": 140},
-    "generated": {**_CYCLE, "train.critic_steps": 250, "train.steps": 24},
-    "posts": {**_CYCLE, "train.critic_steps": 800, "train.steps": 60},
-    "sentences": {**_CYCLE, "train.critic_steps": 2000, "train.steps": 150},
-    "full": _CYCLE,
-    "paper": {},
-}
-_ALGORITHM_1 = {"train.critic_updates": 1, "train.generator_updates": 5, "train.self_weight": 1}
-_MSSRNET: dict[str, Changes] = {
-    "smoke": {
-        "aids.writable_words": 140,
-        "mssrnet.teacher_steps": 10,
-        "mssrnet.reconstruction_updates": 1,
-        "train.generator_updates": 1,
-        "train.steps": 2,
-    },
-    "generated": {
-        "mssrnet.teacher_steps": 200,
-        "train.batch": 32,
-        "train.warm_steps": 200,
-        "train.critic_steps": 10,
-        "train.steps": 4,
-    },
-    "posts": {
-        "mssrnet.teacher_steps": 1000,
-        "train.warm_steps": 800,
-        "train.critic_steps": 40,
-        "train.steps": 10,
-    },
-    "sentences": {
-        "mssrnet.teacher_steps": 3000,
-        "train.critic_steps": 100,
-        "train.steps": 20,
-        "train.style_weight": 2,
-        "mssrnet.text_critic_weight": 0.12,
-    },
-    "full": {
-        "mssrnet.style_layers": 2,
-        "mssrnet.teacher_steps": 4000,
-        "train.critic_steps": 1000,
-        "train.steps": 600,
-    },
-    "paper": {
-        "model.layers": 6,  # Sec. 4.4
-        "model.feed_forward": 512,
-        "model.critic_layers": 1,
-        "model.dropout": 0.1,
-        "mssrnet.style_layers": 3,
-        "train.momentum": 0.5,
-        "train.batch": 96,
-        "train.steps": 14545,  # 160,000 batches, at 11 a round
-        "train.checks": 32,
-        # From here on the paper is silent: the first two are its released recipe's.
-        "model.beam": 5,
-        "train.warm_steps": 2000,
-        "mssrnet.imitation_weight": 1,
-        "mssrnet.text_critic_weight": 1,
-        "mssrnet.style_critic_weight": 1,
-        "mssrnet.teacher_steps": 10000,
-        "mssrnet.teacher_rate": 1e-4,
-    },
-}
-
-
-def _paper_budget(preset: str, family: str, kind: Kind) -> Changes:
-    """Every variant of a paper's model gets the same."""
-    shared, name = (_LAPTOP[kind], kind) if preset == "laptop" else ({}, preset)
-    return shared | (_ALGORITHM_1 | _MSSRNET[name] if family == "mssrnet" else _PERSONA[name])
-
-
-_TINY = {"plus.backbone": "random", "plus.precision": "float32", "plus.guard": "none"}
-_PERSONA_PLUS: Changes = {
-    "threads": 2,  # on one, it would pass its 45 minutes
-    "model.width": 128,  # of the history's path
-    "model.heads": 4,
-    "history.layers": 1,
-    "history.tokens": 32,
-    "train.batch": 24,
-    "train.steps": 600,
-    "train.adapt_steps": 100,
-    "train.rate": 1e-3,
-    "train.adapt_rate": 3e-4,
-    "train.checks": 3,
-    "train.dev_cases": 200,
-    "eval.personal_cases": 100,  # each costs ten rewrites and thirty likelihoods
-}
-_MSSRNET_PLUS: Changes = {
-    "model.width": 96,  # of the teacher
-    "model.heads": 3,
-    "model.feed_forward": 192,
-    "model.beam": 3,
-    "mssrnet.teacher_steps": 3000,
-    "aids.writable_words": 4000,
-    "aids.author_run": 1,
-    "train.batch": 48,
-    "train.steps": 600,
-    "train.rate": 1e-3,
-    "train.checks": 1,
-    "train.dev_cases": 100,
-}
-
-
-def _plus_budget(preset: str, family: str) -> Changes:
-    """No paper gives their sizes, so `paper` is `full`."""
-    if preset == "smoke":
-        return _TINY | {"plus.rank": 4, "train.rate": 3e-3, "mssrnet.teacher_steps": 10}
-    laptop = _PERSONA_PLUS if family == "persona+" else _MSSRNET_PLUS
-    if preset == "laptop":
-        return laptop
-    longer = {"train.steps": 20 * laptop["train.steps"], "train.rate": 5e-4, "train.checks": 8}
-    return laptop | longer | {"aids.rate_decay": True, "eval.personal_cases": 2000}
-
-
-# The sizes of DGST, DIRR and BARTM. "planted" is preset laptop on a planted corpus.
-_RIVALS: dict[str, Changes] = {
-    "smoke": {"rival.dgst_state": 48, "rival.dirr_model": "random", "rival.bartm_model": "random"},
-    "planted": {"rival.dgst_state": 128},
-    "laptop": {},
-    "full": {"rival.dgst_state": 384, "rival.words": 4000},
-    "paper": {"rival.dgst_state": 512, "rival.words": 0, "rival.bartm_shared": False},
-}
-
-UNAIDED = {f"aids.{aid.name}": 0 for aid in fields(AidSettings)}
-UNAIDED |= {"aids.author_run": 1}
-PRESETS: dict[str, dict[str, Any]] = {
+UNAIDED = {f"aids.{aid.name}": 0 for aid in fields(AidSettings)} | {"aids.author_run": 1}
+PRESETS: dict[str, Changes] = {
     "smoke": {
         "data.planted_authors": 12,
         "data.planted_posts": 800,
@@ -260,6 +91,152 @@ _ON_GENERATED = {
     "train.dev_cases": 100,
     "eval.personal_cases": 200,
 }
+# The sizes of DGST, DIRR and BARTM. "planted" is preset laptop on a planted corpus.
+_RIVALS: dict[str, Changes] = {
+    "smoke": {"rival.dgst_state": 48, "rival.dirr_model": "random", "rival.bartm_model": "random"},
+    "planted": {"rival.dgst_state": 128},
+    "laptop": {},
+    "full": {"rival.dgst_state": 384, "rival.words": 4000},
+    "paper": {"rival.dgst_state": 512, "rival.words": 0, "rival.bartm_shared": False},
+}
+
+# At `laptop`, both papers' models have these on each kind of corpus.
+_LAPTOP: dict[Kind, Changes] = {
+    "generated": {
+        "model.layers": 1,
+        "history.tokens": 32,
+        "aids.writable_words": 140,
+        "aids.author_run": 24,
+        "train.batch": 48,
+        "train.warm_steps": 360,
+        "train.warm_rate": 4e-3,
+        "train.critic_rate": 2e-3,
+        "train.rate": 1e-3,
+        "train.checks": 2,
+    },
+    "posts": {
+        "model.layers": 1,
+        "aids.writable_words": 600,
+        "aids.author_run": 24,
+        "aids.noise": 0.4,
+        "train.batch": 32,
+        "train.warm_steps": 1000,
+        "train.warm_rate": 4e-3,
+        "train.critic_rate": 2e-3,
+        "train.rate": 1e-3,
+        "train.checks": 2,
+    },
+    "sentences": {
+        "model.width": 96,
+        "model.heads": 3,
+        "model.feed_forward": 192,
+        "model.layers": 1,
+        "aids.writable_words": 1500,
+        "train.batch": 96,
+        "train.warm_steps": 2400,
+        "train.warm_rate": 4e-3,
+        "train.critic_rate": 3e-3,
+        "train.rate": 5e-4,
+        "train.checks": 2,
+        "train.dev_cases": 500,
+    },
+}
+# At the Style Transformer's 0.5, a short run learns to copy its input.
+_CYCLE = {"train.cycle_weight": 0.1}
+_PERSONA: dict[str, Changes] = {
+    "smoke": {**_CYCLE, "aids.writable_words": 140},
+    "generated": {**_CYCLE, "train.critic_steps": 250, "train.steps": 24},
+    "posts": {**_CYCLE, "train.critic_steps": 800, "train.steps": 60},
+    "sentences": {**_CYCLE, "train.critic_steps": 2000, "train.steps": 150},
+    "full": _CYCLE,
+    "paper": {},
+}
+_ALGORITHM_1 = {"train.critic_updates": 1, "train.generator_updates": 5, "train.self_weight": 1}
+_MSSRNET: dict[str, Changes] = {
+    "smoke": {
+        "aids.writable_words": 140,
+        "mssrnet.teacher_steps": 10,
+        "mssrnet.reconstruction_updates": 1,
+        "train.generator_updates": 1,
+        "train.steps": 2,
+    },
+    "generated": {
+        "mssrnet.teacher_steps": 200,
+        "train.batch": 32,
+        "train.warm_steps": 200,
+        "train.critic_steps": 10,
+        "train.steps": 4,
+    },
+    "posts": {
+        "mssrnet.teacher_steps": 1000,
+        "train.warm_steps": 800,
+        "train.critic_steps": 40,
+        "train.steps": 10,
+    },
+    "sentences": {
+        "mssrnet.teacher_steps": 3000,
+        "train.critic_steps": 100,
+        "train.steps": 20,
+        "train.style_weight": 2,
+        "mssrnet.text_critic_weight": 0.12,
+    },
+    "full": {
+        "mssrnet.style_layers": 2,
+        "mssrnet.teacher_steps": 4000,
+        "train.critic_steps": 1000,
+        "train.steps": 600,
+    },
+    "paper": {
+        "model.layers": 6,  # Sec. 4.4
+        "model.feed_forward": 512,
+        "model.critic_layers": 1,
+        "model.dropout": 0.1,
+        "mssrnet.style_layers": 3,
+        "train.momentum": 0.5,
+        "train.batch": 96,
+        "train.steps": 14545,  # 160,000 batches, at 11 a round
+        "train.checks": 32,
+        # From here on the paper is silent: the first two are its released recipe's.
+        "model.beam": 5,
+        "train.warm_steps": 2000,
+        "mssrnet.imitation_weight": 1,
+        "mssrnet.text_critic_weight": 1,
+        "mssrnet.style_critic_weight": 1,
+        "mssrnet.teacher_steps": 10000,
+        "mssrnet.teacher_rate": 1e-4,
+    },
+}
+
+_TINY = {"plus.backbone": "random", "plus.precision": "float32", "plus.guard": "none"}
+_PERSONA_PLUS: Changes = {
+    "threads": 2,  # on one, it would take over 45 minutes
+    "model.width": 128,  # of the layers that read the history
+    "model.heads": 4,
+    "history.layers": 1,
+    "history.tokens": 32,
+    "train.batch": 24,
+    "train.steps": 600,
+    "train.adapt_steps": 100,
+    "train.rate": 1e-3,
+    "train.adapt_rate": 3e-4,
+    "train.checks": 3,
+    "train.dev_cases": 200,
+    "eval.personal_cases": 100,  # each costs ten rewrites and thirty likelihoods
+}
+_MSSRNET_PLUS: Changes = {
+    "model.width": 96,  # of the teacher
+    "model.heads": 3,
+    "model.feed_forward": 192,
+    "model.beam": 3,
+    "mssrnet.teacher_steps": 3000,
+    "aids.writable_words": 4000,
+    "aids.author_run": 1,
+    "train.batch": 48,
+    "train.steps": 600,
+    "train.rate": 1e-3,
+    "train.checks": 1,
+    "train.dev_cases": 100,
+}
 
 
 def resolve_settings(
@@ -277,16 +254,34 @@ def resolve_settings(
     return check_limits(Settings().updated({**changes, **(overrides or {})}))
 
 
-def _budget(preset: str, family: str, kind: Kind) -> dict[str, Any]:
+def _budget(preset: str, family: str, kind: Kind) -> Changes:
     """A preset as it stands for one family of systems on one kind of corpus."""
     is_class = preset == "laptop" and kind == "generated"
     schedule = "planted" if is_class else preset
-    layers = [
-        (True, PRESETS[preset]),
-        (True, {"rival.schedule": schedule, **_RIVALS[schedule]}),
-        (preset == "laptop" and kind == "sentences", {"eval.read_cases": 1000}),
-        (is_class, _ON_GENERATED),
-        (family in ("persona", "mssrnet"), _paper_budget(preset, family, kind)),
-        (family.endswith("+"), _plus_budget(preset, family)),
-    ]
-    return {name: value for applies, layer in layers if applies for name, value in layer.items()}
+    changes = PRESETS[preset] | _RIVALS[schedule] | {"rival.schedule": schedule}
+    if is_class:
+        changes |= _ON_GENERATED
+    if preset == "laptop" and kind == "sentences":
+        changes["eval.read_cases"] = 1000
+    if family in ("persona", "mssrnet"):
+        changes |= _paper_budget(preset, family, kind)
+    if family.endswith("+"):
+        changes |= _plus_budget(preset, family)
+    return changes
+
+
+def _paper_budget(preset: str, family: str, kind: Kind) -> Changes:
+    """Every variant of a paper's model gets the same."""
+    shared, name = (_LAPTOP[kind], kind) if preset == "laptop" else ({}, preset)
+    return shared | (_ALGORITHM_1 | _MSSRNET[name] if family == "mssrnet" else _PERSONA[name])
+
+
+def _plus_budget(preset: str, family: str) -> Changes:
+    """No paper gives their sizes, so `paper` is `full`."""
+    if preset == "smoke":
+        return _TINY | {"plus.rank": 4, "train.rate": 3e-3, "mssrnet.teacher_steps": 10}
+    laptop = _PERSONA_PLUS if family == "persona+" else _MSSRNET_PLUS
+    if preset == "laptop":
+        return laptop
+    longer = {"train.steps": 20 * laptop["train.steps"], "train.rate": 5e-4, "train.checks": 8}
+    return laptop | longer | {"aids.rate_decay": True, "eval.personal_cases": 2000}

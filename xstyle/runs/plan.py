@@ -113,13 +113,13 @@ class Experiment:
         elif self.system in UNTRAINED:
             modules = ["xstyle.systems.controls"]
         else:
-            modules = ["xstyle.systems.model", find_system(self.method).method.partition(":")[0]]
-            inputs.update(settings, seed=self.seed, device=device)
+            row = find_system(self.method)
+            modules = ["xstyle.systems.model", row.method.partition(":")[0]]
+            inputs.update({name: settings[name] for name in filter(row.reads, settings)})
+            inputs.update(seed=self.seed, device=device)
             inputs["start_from"] = self.start_from and _digest(self.start_from)
         if self.is_external:
             inputs["weights"] = _folder_checksum(self.settings.prompted)
-        else:
-            inputs = {k: value for k, value in inputs.items() if not k.startswith("prompted.")}
         model = stage_key(inputs, modules, _TRAINING_PACKAGES)
         decoders = ["xstyle.corpus.dataset", *[GUARD_MODULE] * self.is_guarded]
         outputs = stage_key({"model": model, "split": self.split}, decoders)

@@ -24,7 +24,6 @@ from xstyle.settings import ADDRESS, Settings
 from xstyle.systems.table import (
     GUARD_MODULE,
     OWN,
-    PROMPTED,
     SYSTEMS,
     code_checksum,
     find_system,
@@ -248,7 +247,9 @@ class Model:
         return restore(source, tokens, profile.tokeniser, profile.casing)
 
     def to_files(self) -> dict[str, bytes]:
-        settings = {k: v for k, v in self.settings.flat().items() if _is_of(self.system, k)}
+        reads, flat = find_system(self.system).reads, self.settings.flat()
+        # Reading options can name files and accounts.
+        settings = {k: flat[k] for k in flat if reads(k) and not k.startswith("data.")}
         header = {"format": FORMAT, "system": self.system, "settings": settings}
         header |= {"code": self._code} if self._code else {}
         weights = {name: value.cpu() for name, value in self.generator.state_dict().items()}
@@ -386,8 +387,3 @@ def _text(post: object) -> str:
     if not isinstance(post, str):
         raise InputError(f"a post must be text, not {post!r}: drop empty cells, or convert them")
     return post
-
-
-def _is_of(system: str, setting: str) -> bool:
-    """Reading options can name files and accounts, and scoring ones say nothing of the model."""
-    return not setting.startswith(("data.", "eval.", *["prompted."] * (system != PROMPTED)))

@@ -99,7 +99,7 @@ class Asker(TextGenerator):
         if own.address:
             return Server(own)
         default = _CHINESE if self.profile.segmentation == "jieba" else _ENGLISH
-        return local_model(named_source(own.model) if own.model else default, self.device.type)
+        return local_model(Source.parse(own.model) if own.model else default, self.device.type)
 
     def rewrite(self, requests: Sequence[Request], shorten: bool) -> list[Answer]:
         """Only `log_likelihood` gives probabilities, as they double the cost."""
@@ -231,12 +231,6 @@ class AnyStyle(Model):
             model = Model(PROMPTED, _asker(some, self.settings))
             found.update(zip(some, ask(model, some), strict=True))
         return [found[request] for request in requests]
-
-
-def named_source(name: str) -> Source:
-    """A folder, or a hub name that may end in @REVISION."""
-    pinned = re.fullmatch(r"([\w.-]+/[\w.-]+)@([\w.-]+)", name)
-    return Source(pinned[1], pinned[2]) if pinned else Source(name)
 
 
 def _asker(requests: Sequence[Request], settings: Settings) -> Asker:

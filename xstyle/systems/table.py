@@ -1,7 +1,6 @@
 """The table of systems. A new method is one module and one row here."""
 
 import ast
-import hashlib
 import linecache
 import re
 import sys
@@ -12,7 +11,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
-from xstyle.cache import declare_module
+from xstyle.cache import code_digest, declare_module
 from xstyle.errors import InputError, unknown_name
 
 HUMAN = "human"  # the references, scored as if a system had written them
@@ -24,6 +23,22 @@ CONTROLS = ("copy", "resize", "retrieve", HUMAN, *CHEATS)
 GUARD_MODULE = "xstyle.systems.transfer"
 # Which of a preset's sizes a system takes. "own" reads a section of the settings that is its own.
 Family = Literal["persona", "mssrnet", "persona+", "mssrnet+", "own"]
+
+# The sections of the settings that a method's class never reads. Any other may read them all.
+_UNREAD_SECTIONS = {
+    "Persona": "mssrnet plus baseline rival",
+    "MSSRNet": "history plus baseline rival",
+    "PersonaPlus": "mssrnet baseline rival",
+    "MSSRNetPlus": "history baseline rival",
+    "CrossAlignment": "history mssrnet plus rival",
+    "MultiDecoder": "history mssrnet plus rival",
+    "DeleteOnly": "history mssrnet plus rival",
+    "DeleteAndRetrieve": "history mssrnet plus rival",
+    "DGST": "history mssrnet plus",
+    "DIRR": "history mssrnet baseline",
+    "BARTM": "history mssrnet baseline",
+    "Prompted": "history mssrnet plus baseline rival",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +61,14 @@ class System:
     source: str | None = field(default=None, repr=False)  # of a user's own file
     # Of a row that a user named: the system that it is a variant of, or its kind in OUTSIDE.
     base: str | None = None
+
+    def reads(self, setting: str) -> bool:
+        """Whether a setting can affect this system's model. A model stores no other."""
+        section = setting.partition(".")[0]
+        if section == "prompted":
+            return self.is_external
+        unread = _UNREAD_SECTIONS.get(self.method.partition(":")[2], "").split()
+        return setting == "plus.guard" or section not in ("eval", *unread)
 
 
 def _persona(suffix: str, summary: str, **history: Any) -> System:
@@ -276,24 +299,7 @@ def code_checksum(system: str) -> str | None:
     source = OWN[system].source if system in OWN else None
     if source is None:
         return None
-    return hashlib.sha256(repr(_plain(ast.parse(source))).encode()).hexdigest()[:16]
-
-
-def _plain(node: object) -> object:
-    """A syntax tree without its empty fields, which each version of Python adds to."""
-    if isinstance(node, list):
-        return [_plain(each) for each in node if not _is_remark(each)]
-    if not isinstance(node, ast.AST):
-        return ascii(node)
-    if isinstance(node, ast.Constant):
-        return ascii(node.value)
-    fields = sorted(ast.iter_fields(node))
-    plain = ((name, _plain(value)) for name, value in fields if value is not None)
-    return [type(node).__name__, *(field for field in plain if field[1] != [])]
-
-
-def _is_remark(node: object) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return code_digest(ast.parse(source))[:16]
 
 
 def _read(path: Path) -> System:
@@ -315,7 +321,7 @@ def _read(path: Path) -> System:
     return System(
         name,
         (ast.get_docstring(tree) or "your own method").splitlines()[0],
-        f"xstyle_own_{hashlib.sha256(ast.dump(tree).encode()).hexdigest()[:16]}",
+        f"xstyle_own_{code_digest(tree)[:16]}",
         family=_family(tree),
         source=source,
     )

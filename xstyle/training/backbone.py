@@ -1,7 +1,6 @@
 """A pretrained model that stays as it came, and the small changes to it that are trained."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -153,10 +152,8 @@ class LoRARewriter(Rewriter):
 
 def _source(setting: str, named: str, default: Source) -> Source:
     """The model that a setting names, at the revision that is on hand."""
-    name, _, revision = named.rpartition("@")
-    if not name or Path(named).is_dir():
-        name, revision = named, ""
-    source = Source(name, revision or None)
+    source = Source.parse(named)
+    name, revision = source.name, source.revision or ""
     if not named or (name == default.name and revision in ("", default.revision)):
         source = default
     if not (found := on_hand(source)):
