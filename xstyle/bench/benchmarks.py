@@ -1,15 +1,7 @@
-"""Timing pieces of work against each other, and the ratio that comes of it.
+"""The speed benchmarks. Each times some work of ours beside a rival that does the same work.
 
-The backbone of a trained `persona+`, as other libraries run it.
-
-They cannot read a history, so they would write something else. Each is therefore held to a given
-number of steps.
-
-How fast trained models rewrite: in batches, one post at a time, and under ten histories.
-
-How fast a training step is: against plain PyTorch, and against the processor's limit.
-
-How long MSSRNet trains before it is good enough, with our aids and without them.
+At the presets' width of 64, calling an operation costs about as much as its arithmetic, so the
+training ratios are higher at the papers' width of 256.
 """
 
 import tempfile
@@ -47,6 +39,39 @@ from xstyle.training.profile import evenly_spaced
 
 _ROUNDS, _FEWEST_ROUNDS, _ENOUGH_SECONDS = 7, 3, 4.0
 
+# Given posts and a number of steps, the subwords that it writes for each.
+Rival = Callable[[Sequence[Ids], int], list[list[int]]]
+
+_BATCH, _POSTS, _SINGLE_POSTS = 64, 1000, 8
+GENERATE = "transformers' generate, float32"
+
+_STEPS = 3  # batches in a round of timing
+_SQUARE = 1024  # the side of the matrices that find the peak
+_PASSES = 3  # a backward pass multiplies twice as much as the forward one
+
+_ACCURACY, _SELF_BLEU, _TARGET = 0.85, 55, 10
+# The preset's schedule aims at the best model, and this one at the soonest to reach the goal.
+_AIDED_SCHEDULE = {
+    "model.beam": 1,
+    "mssrnet.teacher_steps": 120,
+    "train.warm_steps": 70,
+    "train.critic_steps": 5,
+    "train.generator_updates": 1,
+    "train.rate": 2e-3,
+}
+# Without aids, teacher and decoder start from nothing, and the rates never decay.
+_UNAIDED_SCHEDULE = {
+    "mssrnet.teacher_steps": 600,
+    "train.warm_steps": 1200,
+    "train.warm_rate": 2e-3,
+    "train.rate": 5e-4,
+}
+# The unaided schedule is not tuned, and may pass the goal between two checks. So it counts as
+# having got there at this share of the goal: a near miss must not become a large lower bound.
+_NEAR = 0.9
+_SAMPLE = 400  # dev cases in a first check
+_FIRST_CHECK, _CHECK_GROWTH = 5.0, 1.12  # seconds; then whenever the time has grown by this factor
+
 
 class Ratio(NamedTuple):
     """One line of the table. It has a target if it is the benchmark's own figure."""
@@ -68,8 +93,8 @@ class Ratio(NamedTuple):
         return cls(work, against, 1000 * ours, 1000 * theirs, "ms", theirs / ours, target)
 
 
-def side_by_side(*works: Callable[[], object], fewest: int = _FEWEST_ROUNDS) -> list[float]:
-    """Each work's median CPU seconds. They take turns, so that a busy spell slows all alike."""
+def _side_by_side(*works: Callable[[], object], fewest: int = _FEWEST_ROUNDS) -> list[float]:
+    """Each work's median CPU seconds. They take turns, so that other load slows all alike."""
     times: list[list[float]] = [[] for _ in works]
     started = time.process_time()
     for done in range(_ROUNDS):
@@ -80,41 +105,28 @@ def side_by_side(*works: Callable[[], object], fewest: int = _FEWEST_ROUNDS) -> 
     return [median(taken) for taken in times]
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    """Repeat what is too brief for the clock, which on Windows ticks every 16 ms."""
-    started, repeats = time.process_time(), 0
-    while (taken := time.process_time() - started) < 0.05:
-        work()
-        repeats += 1
-    return taken / max(repeats, 1)
-
-
-# Given posts and a number of steps, the subwords that it writes for each.
-Rival = Callable[[Sequence[Ids], int], list[list[int]]]
-
-
 @torch.no_grad()
-def plain_backbone(writer: BartRewriter) -> Any:
+def plain_backbone(rewriter: BartRewriter) -> Any:
     """transformers' own BART in float32, with the trained changes added to its weights."""
     weights = {
         name.replace(".fixed.", ".").replace(".learnt.", "."): value.float()
-        for name, value in writer.backbone.state_dict().items()
+        for name, value in rewriter.backbone.state_dict().items()
         if not name.endswith((".up", ".down"))
     }
-    for name, module in writer.backbone.named_modules():
+    for name, module in rewriter.backbone.named_modules():
         if isinstance(module, LoRALinear):
             weights[f"{name}.weight"] = weights[f"{name}.weight"] + module.up @ module.down
-    config = writer.backbone.config
-    network: nn.Module = type(writer.backbone)(type(config).from_dict(config.to_dict()))
+    config = rewriter.backbone.config
+    network: nn.Module = type(rewriter.backbone)(type(config).from_dict(config.to_dict()))
     network.load_state_dict(weights)
     return network.eval()
 
 
-def transformers_rival(writer: BartRewriter) -> Rival:
-    """Greedy `generate` with its cache. With no end mark to look for, it filters no scores."""
+def transformers_rival(rewriter: BartRewriter) -> Rival:
+    """Greedy `generate` with its cache. With no end mark to evaluate for, it filters no scores."""
     from transformers import GenerationConfig
 
-    network = plain_backbone(writer)
+    network = plain_backbone(rewriter)
     network.generation_config = GenerationConfig(
         decoder_start_token_id=network.config.decoder_start_token_id,
         pad_token_id=network.config.pad_token_id,
@@ -122,19 +134,19 @@ def transformers_rival(writer: BartRewriter) -> Rival:
 
     @torch.inference_mode()
     def write(posts: Sequence[Ids], steps: int) -> list[list[int]]:
-        ids, mask = padded(posts, writer.device), length_mask(posts, writer.device)
+        ids, mask = padded(posts, rewriter.device), length_mask(posts, rewriter.device)
         written = network.generate(ids, attention_mask=mask, max_new_tokens=steps)
         return list(written[:, 1:].tolist())
 
     return write
 
 
-def ctranslate2_rival(writer: BartRewriter) -> Rival:
+def ctranslate2_rival(rewriter: BartRewriter) -> Rival:
     """A float32 `Translator` with a beam of one."""
     import ctranslate2
 
     with tempfile.TemporaryDirectory() as folder:
-        for part in (plain_backbone(writer), writer.subwords):
+        for part in (plain_backbone(rewriter), rewriter.subwords):
             part.save_pretrained(folder)
         converted = str(Path(folder, "converted"))
         ctranslate2.converters.TransformersConverter(folder).convert(converted)
@@ -142,33 +154,32 @@ def ctranslate2_rival(writer: BartRewriter) -> Rival:
 
     def write(posts: Sequence[Ids], steps: int) -> list[list[int]]:
         results = translator.translate_batch(
-            [writer.subwords.convert_ids_to_tokens(list(post)) for post in posts],
+            [rewriter.subwords.convert_ids_to_tokens(list(post)) for post in posts],
             beam_size=1,
             min_decoding_length=steps,
             max_decoding_length=steps,
         )
-        return [writer.subwords.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+        return [rewriter.subwords.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
 
     return write
 
 
-_BATCH, _POSTS, _SINGLE_POSTS = 64, 1000, 8
-GENERATE = "transformers' generate, float32"
-
-
-def batches(writer: BartRewriter, cases: Sequence[Case], rival: Rival) -> list[Ratio]:
-    """Both sides get the same batches, sorted by length. So long a piece of work is timed once."""
-    requests = sorted(_requests(cases, _POSTS), key=lambda each: writer.length(each.text))
+def batches(rewriter: BartRewriter, cases: Sequence[Case], rival: Rival) -> list[Ratio]:
+    """Rewrite many posts, unguarded, in the same length-sorted batches. It is timed only once."""
+    requests = sorted(_requests(cases, _POSTS), key=lambda each: rewriter.length(each.text))
     groups = [requests[first : first + _BATCH] for first in range(0, len(requests), _BATCH)]
-    ours, theirs = _against(writer, groups, [rival], rounds=1)
+    ours, theirs = _against(rewriter, groups, [rival], rounds=1)
     return [Ratio.of_times(f"{len(requests):,} posts", GENERATE, ours, theirs, target=2)]
 
 
-def latency(writer: BartRewriter, cases: Sequence[Case], rivals: dict[str, Rival]) -> list[Ratio]:
+def latency(rewriter: BartRewriter, cases: Sequence[Case], rivals: dict[str, Rival]) -> list[Ratio]:
+    """Rewrite a few posts one by one, unguarded."""
     groups = [[request] for request in _requests(cases, _SINGLE_POSTS)]
     for group in groups:
-        writer.rewrite(group, shorten=False)  # it keeps what it has read of a history
-    ours, *others = (taken / len(groups) for taken in _against(writer, groups, [*rivals.values()]))
+        rewriter.rewrite(group, shorten=False)  # it keeps what it has read of a history
+    ours, *others = (
+        taken / len(groups) for taken in _against(rewriter, groups, [*rivals.values()])
+    )
     work = "One post, history already read"
     return [
         Ratio.of_times(work, name, ours, theirs, target=3 if name == GENERATE else None)
@@ -177,42 +188,22 @@ def latency(writer: BartRewriter, cases: Sequence[Case], rivals: dict[str, Rival
 
 
 def uma(model: Model, trials: Sequence[Trial]) -> list[Ratio]:
-    """Rewrite each trial's post under its ten histories. A separate pass takes one of each's."""
+    """Rewrite each trial's post under its ten histories. The rival makes one call a history."""
     by_trial = [[model.item(request) for request in trial.requests] for trial in trials]
     passes = [list(items) for items in zip(*by_trial, strict=True)]
     together, generate = [item for items in by_trial for item in items], model.on_tokens.generate
-    seconds = side_by_side(lambda: generate(together), lambda: [*map(generate, passes)])
+    seconds = _side_by_side(lambda: generate(together), lambda: [*map(generate, passes)])
     ours, theirs = (taken / len(trials) for taken in seconds)
     work = f"UMA over {CANDIDATES} histories"
     return [Ratio.of_times(work, "ten separate passes", ours, theirs, target=3)]
 
 
-def _against(
-    writer: BartRewriter, groups: list[list[Request]], rivals: Sequence[Rival], rounds: int = 3
-) -> list[float]:
-    """A rival takes as many steps as each group's longest rewrite has subwords."""
-    steps: list[int] = []
-
-    def ours() -> None:
-        answers = (writer.rewrite(group, shorten=False) for group in groups)
-        steps[:] = [max(writer.length(each.text) for each in some) for some in answers]
-
-    posts = [[writer.ids(request.text) for request in group] for group in groups]
-    theirs = (lambda write=write: [*map(write, posts, steps)] for write in rivals)
-    return side_by_side(ours, *theirs, fewest=rounds)
-
-
-def _requests(cases: Sequence[Case], count: int) -> list[Request]:
-    return [case.request for case in evenly_spaced(cases, count)]
-
-
-_STEPS = 3  # batches in a round of timing
-_SQUARE = 1024  # the side of the matrices that find the peak
-_PASSES = 3  # a backward pass multiplies twice as much as the forward one
-
-
 def adversarial_step(dataset: Dataset, settings: Settings) -> Ratio:
-    """MSSRNet's step without aids, whose cost no weight changes."""
+    """MSSRNet's adversarial step without aids: forward, backward and update.
+
+    The rival has the same layers, but pads batches of any lengths, and runs the decoder over the
+    whole prefix at each step.
+    """
     methods: list[Any] = [build("mssrnet", dataset, settings.updated(UNAIDED))[1] for _ in range(2)]
     plain = methods[1]
     plain.generator.decoder.soft_decode = partial(soft_without_cache, plain.generator.decoder)
@@ -221,14 +212,13 @@ def adversarial_step(dataset: Dataset, settings: Settings) -> Ratio:
     def steps(method: Any) -> Callable[[], object]:
         return lambda: [method.adversarial_step(Step(Random(n), 0.0)) for n in range(_STEPS)]
 
-    ours, theirs = (taken / _STEPS for taken in side_by_side(*map(steps, methods)))
+    ours, theirs = (taken / _STEPS for taken in _side_by_side(*map(steps, methods)))
     work = f"One adversarial step, width {settings.model.width}"
     return Ratio.of_times(work, "padded batches, no cache", ours, theirs, target=3)
 
 
 def soft_without_cache(decoder: TextDecoder, memory: Memory, source: Texts) -> Texts:
-    """`soft_decode` as it is written over `nn.TransformerDecoder`, which keeps no keys or
-    values and has no pointer. Even so, each word is embedded once, and one state is scored."""
+    """`soft_decode` as with `nn.TransformerDecoder`: no cached keys or values, and no pointer."""
     state, stack = decoder.init_state(memory, source, 1), decoder.decoder
     bias = decoder.bias.index_fill(0, torch.arange(END), -torch.inf)  # no padding or start mark
     inputs, choices = [state.start], []
@@ -245,7 +235,10 @@ def soft_without_cache(decoder: TextDecoder, memory: Memory, source: Texts) -> T
 
 
 def teacher_forcing(system: str, dataset: Dataset, settings: Settings) -> Ratio:
-    """Steps of reconstruction, from tokens to updated weights."""
+    """The useful FLOPs a second in steps of reconstruction, from tokens to updated weights.
+
+    The peak is the faster of torch and NumPy at multiplying two large float32 matrices.
+    """
     model, method = build(system, dataset, settings.updated({"aids.count_embeddings": False}))
     generator, data, rng = model.generator, method.training_set, Random(0)
     assert isinstance(generator, TransformerGenerator)
@@ -262,7 +255,7 @@ def teacher_forcing(system: str, dataset: Dataset, settings: Settings) -> Ratio:
 
     square = torch.randn(_SQUARE, _SQUARE)
     array = square.numpy()
-    seconds, *products = side_by_side(train, lambda: square @ square, lambda: array @ array)
+    seconds, *products = _side_by_side(train, lambda: square @ square, lambda: array @ array)
     ours, peak = useful / seconds / 1e9, 2 * _SQUARE**3 / min(products) / 1e9
     work = f"Teacher-forced training, width {settings.model.width}"
     return Ratio(work, "matrix multiply peak", ours, peak, "GFLOP/s", ours / peak, target=0.4)
@@ -272,11 +265,11 @@ def tuning(dataset: Dataset, settings: Settings) -> Ratio:
     """Steps of `persona+`, against the usual way to tune its backbone: every weight in float32,
     one padded batch, and the whole vocabulary. Only our side also reads the histories."""
     method: Any = build("persona+", dataset, settings)[1]
-    writer, rng = method.generator.train(), Random(0)
+    rewriter, rng = method.generator.train(), Random(0)
     pairs = [method.examples.draw(rng) for _ in range(settings.train.batch)]
-    sources = [writer.ids(pair.request.text) for pair in pairs]
-    targets = [writer.ids(pair.target) for pair in pairs]
-    plain = plain_backbone(writer)
+    sources = [rewriter.ids(pair.request.text) for pair in pairs]
+    targets = [rewriter.ids(pair.target) for pair in pairs]
+    plain = plain_backbone(rewriter)
     optimiser = torch.optim.AdamW(plain.parameters(), lr=1e-5)
 
     def ours() -> None:
@@ -285,14 +278,14 @@ def tuning(dataset: Dataset, settings: Settings) -> Ratio:
         method.optimiser.step(1e-5, 0.5)
 
     def theirs() -> None:
-        device = writer.device
+        device = rewriter.device
         labels = padded(targets, device).masked_fill(~length_mask(targets, device), -100)
         plain(padded(sources, device), length_mask(sources, device), labels=labels).loss.backward()
         optimiser.step()
         optimiser.zero_grad()
 
     tokens = sum(map(len, sources + targets))
-    own, usual = (tokens / taken for taken in side_by_side(ours, theirs))
+    own, usual = (tokens / taken for taken in _side_by_side(ours, theirs))
     against = "the plain float32 loop, padded"
     return Ratio("Training persona+", against, own, usual, "tokens/s", own / usual, target=2)
 
@@ -324,31 +317,7 @@ def forward_flops(generator: TransformerGenerator, items: Sequence[Item]) -> int
     return 2 * sum(products)
 
 
-ACCURACY, SELF_BLEU, TARGET = 0.85, 55, 10
-# The preset's schedule aims at the best model, and this one at the soonest that will do.
-SHORT = {
-    "model.beam": 1,
-    "mssrnet.teacher_steps": 120,
-    "train.warm_steps": 70,
-    "train.critic_steps": 5,
-    "train.generator_updates": 1,
-    "train.rate": 2e-3,
-}
-# Without aids, teacher and decoder start from nothing, and the rates never decay.
-PATIENT = {
-    "mssrnet.teacher_steps": 600,
-    "train.warm_steps": 1200,
-    "train.warm_rate": 2e-3,
-    "train.rate": 5e-4,
-}
-# The unaided schedule is not tuned, and may pass the goal between two looks. So it counts as
-# having got there at this share of the goal: a near miss must not become a large lower bound.
-_NEAR = 0.9
-_SAMPLE = 400  # dev cases in a first look
-_FIRST_LOOK, _LOOK_AGAIN = 5.0, 1.12  # seconds; then whenever the time has grown by this factor
-
-
-class Standing(NamedTuple):
+class DevScores(NamedTuple):
     """A model's dev scores, after so many CPU seconds of training."""
 
     seconds: float
@@ -358,7 +327,7 @@ class Standing(NamedTuple):
     @property
     def share(self) -> float:
         """Of the goal: 1 or more once both its parts are met."""
-        return min(self.accuracy / ACCURACY, self.self_bleu / SELF_BLEU)
+        return min(self.accuracy / _ACCURACY, self.self_bleu / _SELF_BLEU)
 
     def __str__(self) -> str:
         scores = f"accuracy {self.accuracy:.3f} at self-BLEU {self.self_bleu:.1f}"
@@ -366,63 +335,100 @@ class Standing(NamedTuple):
 
 
 def time_to_goal(dataset: Dataset, settings: Settings, patience: float) -> Ratio:
-    """Each side may train for `patience` CPU seconds."""
+    """The CPU time that MSSRNet takes to reach fixed dev scores, with our aids and without.
+
+    Each side has one seed, decodes greedily, and may train for `patience` CPU seconds. It is scored
+    on a sample of dev whenever its time has grown by 12%, and on all of dev near the goal.
+    """
     evaluator, cases = Evaluator(dataset, settings.eval), dataset.cases("dev")
     sample = Random(0).sample(cases, min(_SAMPLE, len(cases)))
 
-    def look(model: Model, seconds: float) -> Standing:
-        standing = Standing(seconds, *_scores(evaluator, sample, model))
-        if standing.share >= 0.99:
-            standing = Standing(seconds, *_scores(evaluator, cases, model))
-        say(f"  {standing}")
-        return standing
+    def evaluate(model: Model, seconds: float) -> DevScores:
+        scores = DevScores(seconds, *_scores(evaluator, sample, model))
+        if scores.share >= 0.99:
+            scores = DevScores(seconds, *_scores(evaluator, cases, model))
+        say(f"  {scores}")
+        return scores
 
-    aided = settings.updated(SHORT)
-    ours = train_until(look, dataset, aided, patience, enough=1)
-    theirs = train_until(look, dataset, aided.updated(UNAIDED | PATIENT), patience, enough=_NEAR)
-    return verdict(ours, theirs, patience)
+    aided = settings.updated(_AIDED_SCHEDULE)
+    ours = train_until(evaluate, dataset, aided, patience, enough=1)
+    theirs = train_until(
+        evaluate, dataset, aided.updated(UNAIDED | _UNAIDED_SCHEDULE), patience, enough=_NEAR
+    )
+    return goal_ratio(ours, theirs, patience)
 
 
-def verdict(ours: Standing, theirs: Standing, patience: float) -> Ratio:
+def goal_ratio(ours: DevScores, theirs: DevScores, patience: float) -> Ratio:
     own_time = ours.seconds if ours.share >= 1 else None
     their_time = theirs.seconds if theirs.share >= _NEAR else patience
     return Ratio(
-        f"Time to accuracy {ACCURACY} at self-BLEU {SELF_BLEU}",
+        f"Time to accuracy {_ACCURACY} at self-BLEU {_SELF_BLEU}",
         "the same model without aids",
         own_time,
         their_time,
         "s",
         own_time and their_time / own_time,
-        TARGET,
+        _TARGET,
         is_lower_bound=theirs.share < _NEAR,
         note=f"Counted: with aids, {ours}; without, {theirs}.",
     )
 
 
 def train_until(
-    look: Callable[[Model, float], Standing],
+    evaluate: Callable[[Model, float], DevScores],
     dataset: Dataset,
     settings: Settings,
     patience: float,
     enough: float,
-) -> Standing:
-    """The first standing with `enough` of the goal, or else the nearest.
+) -> DevScores:
+    """The first dev scores that reach `enough` of the goal, or else the nearest.
 
-    Building the model counts as training. Looking does not, and changes nothing of it.
+    Building the model counts as training. Evaluating does not, and does not affect it.
     """
     torch.manual_seed(0)
-    started, due, seen = time.process_time(), _FIRST_LOOK, []
+    started, due, seen = time.process_time(), _FIRST_CHECK, []
     model, method = build("mssrnet", dataset, settings)
     for number, (phase, progress) in enumerate(_schedule(method.phases())):
         take_step(phase, model.generator, Random(number), progress)
         seconds = time.process_time() - started
         if seconds >= patience or (seconds >= due and phase.validates):
             model.generator.eval()
-            seen.append(look(model, seconds))
+            seen.append(evaluate(model, seconds))
             if seconds >= patience or seen[-1].share >= enough:
                 break
-            started, due = time.process_time() - seconds, seconds * _LOOK_AGAIN
-    return max(seen, key=lambda standing: standing.share)
+            started, due = time.process_time() - seconds, seconds * _CHECK_GROWTH
+    return max(seen, key=lambda scores: scores.share)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    """Repeat what is too brief for the clock, which on Windows ticks every 16 ms."""
+    started, repeats = time.process_time(), 0
+    while (taken := time.process_time() - started) < 0.05:
+        work()
+        repeats += 1
+    return taken / max(repeats, 1)
+
+
+def _against(
+    rewriter: BartRewriter, groups: list[list[Request]], rivals: Sequence[Rival], rounds: int = 3
+) -> list[float]:
+    """The rivals run the tuned backbone without the history, so they would write something else.
+
+    Each therefore takes as many steps as our longest rewrite in the group has subwords.
+    """
+    steps: list[int] = []
+
+    def ours() -> None:
+        answers = (rewriter.rewrite(group, shorten=False) for group in groups)
+        steps[:] = [max(rewriter.length(each.text) for each in some) for some in answers]
+
+    posts = [[rewriter.ids(request.text) for request in group] for group in groups]
+    theirs = (lambda write=write: [*map(write, posts, steps)] for write in rivals)
+    return _side_by_side(ours, *theirs, fewest=rounds)
+
+
+def _requests(cases: Sequence[Case], count: int) -> list[Request]:
+    return [case.request for case in evenly_spaced(cases, count)]
 
 
 def _schedule(phases: Sequence[Phase]) -> Iterator[tuple[Phase, float]]:

@@ -1,7 +1,4 @@
-"""The benchmarks' results, as a table or as JSON.
-
-Which benchmarks there are, and what each needs.
-"""
+"""`xstyle bench`: what each benchmark needs, running them, and the table of results."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -29,6 +26,10 @@ from xstyle.terminal import aligned, say
 from xstyle.training.loop import train
 
 FORMAT = 1
+BENCHMARKS = ("goal", "adversarial", "training", "uma", "latency", "decoding", "tuning")
+_OF_PERSONA_PLUS = BENCHMARKS[-3:]
+_WIDE = {"model.width": 256, "model.heads": 4, "model.feed_forward": 512}  # MSSRNet, Sec. 4.4
+_CONDITIONS = {"device": "cpu", "threads": 1}
 
 
 @dataclass(frozen=True)
@@ -65,36 +66,6 @@ class Results:
         return "\n".join([title, *lines, *(r.note for r in ratios if r.note), *skips])
 
 
-def _cells(ratio: Ratio) -> tuple[str, ...]:
-    def share(value: float) -> str:
-        return f"{value:.0%}" if ratio.unit == "GFLOP/s" else f"{value:.3g}x"
-
-    bound, target = ">" * ratio.is_lower_bound, ""
-    if ratio.target is not None:
-        shortfall = "not shown" if ratio.is_lower_bound and ratio.ratio else "missed"
-        target = (
-            f"{share(ratio.target)}, {'met' if (ratio.ratio or 0) >= ratio.target else shortfall}"
-        )
-    return (
-        ratio.work,
-        ratio.against,
-        "never" if ratio.ours is None else f"{_figure(ratio.ours)} {ratio.unit}",
-        f"{bound}{_figure(ratio.theirs)} {ratio.unit}",
-        "-" if ratio.ratio is None else bound + share(ratio.ratio),
-        target,
-    )
-
-
-def _figure(value: float) -> str:
-    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
-
-
-BENCHMARKS = ("goal", "adversarial", "training", "uma", "latency", "decoding", "tuning")
-_OF_PERSONA_PLUS = BENCHMARKS[-3:]
-_WIDE = {"model.width": 256, "model.heads": 4, "model.feed_forward": 512}  # MSSRNet, Sec. 4.4
-_CONDITIONS = {"device": "cpu", "threads": 1}
-
-
 def bench(
     corpus: Sources = "planted-en",
     preset: str = "laptop",
@@ -114,7 +85,7 @@ def bench(
         with threadpool_limits(1):
             torch.set_num_threads(1)
             for name in names:
-                if why := suite.obstacle(name):
+                if why := suite.reason_to_skip(name):
                     skipped[name] = why
                 else:
                     say(f"Measuring {name}")
@@ -138,8 +109,8 @@ class _Suite:
         if len(self.dataset.styles) < 2:
             raise InputError(f"{self.dataset.name} has one style: bench needs a corpus with two")
 
-    def obstacle(self, name: str) -> str | None:
-        if name in _OF_PERSONA_PLUS and not self._writer:
+    def reason_to_skip(self, name: str) -> str | None:
+        if name in _OF_PERSONA_PLUS and not self._rewriter:
             return "it times an English persona+; train that on this corpus first"
         if name == "goal" and not self._has_sentences:
             return (
@@ -162,18 +133,18 @@ class _Suite:
         return self._at_two_widths(system, partial(benchmarks.teacher_forcing, system))
 
     def decoding(self) -> list[Ratio]:
-        assert self._writer
-        rival = benchmarks.transformers_rival(self._writer)
-        return benchmarks.batches(self._writer, self.dataset.cases("dev"), rival)
+        assert self._rewriter
+        rival = benchmarks.transformers_rival(self._rewriter)
+        return benchmarks.batches(self._rewriter, self.dataset.cases("dev"), rival)
 
     def latency(self) -> list[Ratio]:
-        assert self._writer
-        others = {benchmarks.GENERATE: benchmarks.transformers_rival(self._writer)}
+        assert self._rewriter
+        others = {benchmarks.GENERATE: benchmarks.transformers_rival(self._rewriter)}
         if find_spec("ctranslate2"):
-            others["CTranslate2, float32"] = benchmarks.ctranslate2_rival(self._writer)
+            others["CTranslate2, float32"] = benchmarks.ctranslate2_rival(self._rewriter)
         else:
             say(str(needs_extra("Timing CTranslate2", "ctranslate2", "bench")))
-        return benchmarks.latency(self._writer, self.dataset.cases("dev"), others)
+        return benchmarks.latency(self._rewriter, self.dataset.cases("dev"), others)
 
     def tuning(self) -> list[Ratio]:
         return [benchmarks.tuning(self.dataset, self._plan.settings("persona+"))]
@@ -197,8 +168,8 @@ class _Suite:
         return ratios
 
     @cached_property
-    def _writer(self) -> BartRewriter | None:
-        """Above `smoke`, it takes too long to be trained in passing."""
+    def _rewriter(self) -> BartRewriter | None:
+        """Above `smoke`, it takes too long to be trained here."""
         if not self.dataset.has_authors or not (
             self._plan.preset == "smoke" or find_folder("model", self._key("persona+"))
         ):
@@ -226,3 +197,27 @@ class _Suite:
             return train(model, method, self.dataset, 0).model.to_files()
 
         return Model.from_files(cached_files("bench-model", key, make))
+
+
+def _cells(ratio: Ratio) -> tuple[str, ...]:
+    def share(value: float) -> str:
+        return f"{value:.0%}" if ratio.unit == "GFLOP/s" else f"{value:.3g}x"
+
+    bound, target = ">" * ratio.is_lower_bound, ""
+    if ratio.target is not None:
+        shortfall = "not shown" if ratio.is_lower_bound and ratio.ratio else "missed"
+        target = (
+            f"{share(ratio.target)}, {'met' if (ratio.ratio or 0) >= ratio.target else shortfall}"
+        )
+    return (
+        ratio.work,
+        ratio.against,
+        "never" if ratio.ours is None else f"{_figure(ratio.ours)} {ratio.unit}",
+        f"{bound}{_figure(ratio.theirs)} {ratio.unit}",
+        "-" if ratio.ratio is None else bound + share(ratio.ratio),
+        target,
+    )
+
+
+def _figure(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
