@@ -1,4 +1,4 @@
-import errno
+import ast
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -65,8 +65,10 @@ def test_an_interrupted_build_is_never_served():
     [
         ("train.py", "from xstyle.layers import attention  # a comment\n", False),
         ("plots.py", "colour = 2\n", False),
+        ("layers/attention.py", '"""A."""\ndef f():\n  "B."\n  from .deep import x\n', False),
+        ("words.txt", "b\n", False),  # no module beside it loads data
         ("layers/attention.py", "def f():\n    from .deep import x\n    return 2\n", True),
-        ("layers/deep.py", "x = 2\n", True),
+        ("layers/deep.py", "from importlib.resources import files\nx = 2\n", True),
         ("layers/words.txt", "b\n", True),
     ],
 )
@@ -78,7 +80,7 @@ def test_a_key_follows_what_a_stage_imports(tmp_path, monkeypatch, name, text, c
         "plots.py": "colour = 1\n",
         "layers/__init__.py": "",
         "layers/attention.py": "def f():\n    from .deep import x\n",
-        "layers/deep.py": "x = 1\n",
+        "layers/deep.py": "from importlib.resources import files\nx = 1\n",
         "layers/words.txt": "a\n",
     }
     monkeypatch.setattr(cache, "_PACKAGE", package)
@@ -89,26 +91,29 @@ def test_a_key_follows_what_a_stage_imports(tmp_path, monkeypatch, name, text, c
     assert (cache.stage_key({}, ["xstyle.train"]) != before) == changes
 
 
+def test_every_data_file_lies_beside_a_module_that_keys_know_to_load_data():
+    sources = {path: path.read_text(encoding="utf-8") for path in cache._PACKAGE.rglob("*.py")}
+    loaders = {
+        path.parent for path, text in sources.items() if "importlib.resources import" in text
+    }
+    covered = {path for folder in loaders for path in cache._data_files(folder)}
+    data = {path for path in cache._PACKAGE.rglob("*") if path.suffix in cache._DATA_SUFFIXES}
+    assert data and data == covered
+
+
+def test_the_digest_of_code_is_the_one_that_stored_models_hold():
+    assert (
+        cache.code_digest(ast.parse('def f(x=1):\n    "Doc."\n    return x'))[:16]
+        == "0ad6d7016f3a775b"
+    )
+
+
 def test_a_key_follows_inputs_and_versions_but_not_their_order(monkeypatch):
     key = cache.stage_key({"a": 1, "b": 2}, [], ["numpy"])
     assert cache.stage_key({"b": 2, "a": 1}, [], ["numpy"]) == key
     assert cache.stage_key({"a": 1, "b": 3}, [], ["numpy"]) != key
     monkeypatch.setattr(cache, "package_version", lambda name: "0.0")
     assert cache.stage_key({"a": 1, "b": 2}, [], ["numpy"]) != key
-
-
-def test_a_full_disk_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
-    def full(_):
-        raise OSError(errno.ENOSPC, "full")
-
-    write_folder(tmp_path / "run", {"results": b"old"})
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="full"):
-        write_atomically(tmp_path / "run" / "results", b"new")
-    with pytest.raises(OSError, match="full"):
-        write_folder(tmp_path / "run", {"results": b"new"})
-    assert [path.name for path in tmp_path.rglob("*")] == ["run", "results"]
-    assert (tmp_path / "run" / "results").read_bytes() == b"old"
 
 
 def test_fresh_ignores_the_cache_but_resumes_its_own_unfinished_work(tmp_path):

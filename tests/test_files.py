@@ -1,3 +1,5 @@
+import errno
+import os
 import tempfile
 from pathlib import Path
 
@@ -6,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xstyle import InputError
-from xstyle.files import write_files
+from xstyle.files import write_atomically, write_files, write_folder
 
 ACTS = st.tuples(st.sampled_from(["user", "xstyle", "force"]), st.sampled_from(["a.csv", "表 b"]))
 
 
+@pytest.mark.slow
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.lists(ACTS, max_size=8))
 def test_only_force_replaces_what_the_user_wrote_last(acts):
@@ -51,3 +54,17 @@ def test_not_even_force_replaces_a_folder_or_writes_below_a_file(tmp_path):
     for path in (tmp_path, tmp_path / "file" / "inner"):
         with pytest.raises(InputError, match="--out"):
             write_files({path: b"1"}, force=True)
+
+
+def test_a_full_disk_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "full")
+
+    write_folder(tmp_path / "run", {"results": b"old"})
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="full"):
+        write_atomically(tmp_path / "run" / "results", b"new")
+    with pytest.raises(OSError, match="full"):
+        write_folder(tmp_path / "run", {"results": b"new"})
+    assert [path.name for path in tmp_path.rglob("*")] == ["run", "results"]
+    assert (tmp_path / "run" / "results").read_bytes() == b"old"

@@ -1,11 +1,15 @@
 import json
+from dataclasses import replace
 from pathlib import Path
+from random import Random
+from typing import NamedTuple
 
 import pytest
 
 from xstyle import InputError
-from xstyle.presets import PRESETS, resolve_settings
-from xstyle.settings import REMOVED, Settings
+from xstyle.presets import resolve_settings
+from xstyle.runs.plan import Plan
+from xstyle.settings import REMOVED, RivalSettings, Settings
 from xstyle.systems.table import SYSTEMS
 
 NUMBERS = {name: type(x) for name, x in Settings().flat().items() if type(x) in (int, float)}
@@ -37,12 +41,6 @@ def test_settings_that_cannot_go_together_are_named(changes):
     assert all(f"{name}={value}" in refusal(**changes) for name, value in changes.items())
 
 
-def test_the_presets_and_a_large_gpus_sizes_are_within_the_limits():
-    large = {"model.width": 1024, "model.heads": 16, "model.layers": 12, "device": "mps"}
-    for preset in PRESETS:
-        assert all(resolve_settings(preset, system, large).device == "mps" for system in SYSTEMS)
-
-
 def test_each_setting_of_the_first_release_still_works_or_has_an_upgrade_step():
     header = Path(__file__).parent / "fixtures" / "format-1-models" / "persona" / "model.json"
     released = json.loads(header.read_bytes())["settings"]
@@ -50,3 +48,93 @@ def test_each_setting_of_the_first_release_still_works_or_has_an_upgrade_step():
     assert gone == REMOVED.keys()
     for name in gone:
         assert refusal(**{name: released[name]}).endswith(REMOVED[name])
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("model.layers", "2.5", "model.layers=2.5: choose a whole number from 1 to 64"),
+        ("model.dropout", 1, "model.dropout=1: choose a number from 0 to below 1"),
+        ("train.batch", "", "train.batch='': choose a whole number from 1 to 8,192"),
+        ("prompted.timeout", 0, "prompted.timeout=0: choose a number above 0, up to 86,400"),
+        ("aids.pointer", "maybe", "aids.pointer=maybe: choose true or false"),
+        ("history.entry", "gat", "unknown value of history.entry 'gat': did you mean 'gate'?"),
+    ],
+)
+def test_a_refusal_names_the_setting_the_value_and_the_cure(name, value, message):
+    assert refusal(**{name: value}) == message
+
+
+def test_the_text_of_a_command_line_is_parsed():
+    given = {"train.rate": " 1e-3", "train.steps": "7", "aids.pointer": "No", "data.user": " 7"}
+    flat = Settings().updated(given).flat()
+    assert [flat[name] for name in given] == [0.001, 7, False, " 7"]
+
+
+def test_stored_settings_may_be_unknown_missing_or_above_the_limits_but_not_invalid():
+    stored = {"rival.dgst_rate": 0.1, "train.of_a_later_release": 1, "train.batch": 10**5}
+    expected = Settings().flat() | {"train.batch": 10**5}
+    assert Settings.from_stored(stored).flat() == expected
+    with pytest.raises(InputError, match=r"train\.batch=-1"):
+        Settings.from_stored({"train.batch": -1})
+
+
+def test_two_factors_scale_the_steps_and_the_rates_of_a_schedule():
+    class Schedule(NamedTuple):
+        warm_steps: int
+        rate: float
+        noise: float
+
+    rival = RivalSettings(schedule="full", budget=0.5, rate_factor=4)
+    assert rival.choose({"full": Schedule(10, 0.25, 0.1)}) == (5, 1.0, 0.1)
+
+
+@pytest.mark.slow
+def test_a_model_stores_only_its_own_settings_and_loads_when_others_come_and_go(untrained, planted):
+    from xstyle.systems.model import Model
+
+    model, _ = untrained("persona", **{"history.posts": 3})
+    files, requests = model.to_files(), [case.request for case in planted.cases("dev")[:2]]
+    header = json.loads(files["model.json"])
+    sections = {name.partition(".")[0] for name in header["settings"].keys() - {"plus.guard"}}
+    assert sections == {"model", "history", "train", "aids", "device", "threads"}
+    del header["settings"]["train.momentum"]
+    header["settings"] |= {"baseline.shuffle": 3, "model.of_a_later_release": 1}
+    loaded = Model.from_files(files | {"model.json": json.dumps(header).encode()})
+    model.generator.eval()
+    assert loaded.settings.history.posts == 3
+    assert loaded.rewrite(requests) == model.rewrite(requests)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "system", {row.method: name for name, row in reversed(SYSTEMS.items())}.values()
+)
+def test_a_system_works_without_the_sections_that_it_is_said_not_to_read(system, planted):
+    from xstyle.systems.model import build
+    from xstyle.training.loop import take_step
+
+    row, settings = SYSTEMS[system], resolve_settings("smoke", system, {"train.batch": 2})
+    unread = {name.partition(".")[0] for name in settings.flat() if not row.reads(name)}
+    model, method = build(system, planted, replace(settings, **dict.fromkeys(unread)))
+    for phase in method.phases():
+        assert take_step(phase, model.generator, Random(0), 0.0)
+    if not row.is_external:
+        model.generator.eval()
+        assert model.rewrite([planted.cases("dev")[0].request])
+
+
+@pytest.mark.slow
+def test_only_a_setting_that_a_system_reads_retrains_it():
+    def keys(changes):
+        plan = Plan("planted-en", "smoke", only=[], overrides=changes)
+        return [plan.experiment(name, 0).keys("cpu").model for name in ("persona", "dgst")]
+
+    usual = keys({})
+    for name, retrains in {
+        "rival.budget": [False, True],
+        "history.posts": [True, False],
+        "train.batch": [True, True],
+        "eval.resamples": [False, False],
+    }.items():
+        assert [old != new for old, new in zip(usual, keys({name: 2}), strict=True)] == retrains

@@ -4,9 +4,12 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
 import xstyle
+from xstyle.cli import app
 from xstyle.errors import RunError, Stopped, TrainingError
+from xstyle.settings import Settings
 
 
 @pytest.mark.parametrize(
@@ -30,6 +33,8 @@ from xstyle.errors import RunError, Stopped, TrainingError
         ("run --out .", "holds notebooks"),
         ("train persona --corpus planted --from nowhere", "nowhere"),
         ("transfer nowhere --to chat hello", "nowhere"),
+        ("settings trian.steps", "'train.steps'"),
+        ("settings --system presona", "'persona'"),
         ("pack notebooks", "not a run"),
     ],
 )
@@ -68,6 +73,7 @@ def test_each_failure_has_its_status(command, monkeypatch, error, status, has_tr
     assert ("Traceback" in result.stderr) == has_traceback
 
 
+@pytest.mark.slow
 def test_transfer_answers_line_for_line(finished, posts, command):
     folder = finished.path / "models" / "persona"
     flags = ["transfer", folder, "--to", "chat", "--history", posts]
@@ -79,6 +85,7 @@ def test_transfer_answers_line_for_line(finished, posts, command):
     assert str(folder) in command("transfer", finished.path, "--to", "chat", "hi").stderr
 
 
+@pytest.mark.slow
 def test_help_is_light_and_an_ascii_console_does_not_crash():
     def start(*words):
         environment = {**os.environ, "PYTHONIOENCODING": "ascii:strict"}
@@ -87,11 +94,32 @@ def test_help_is_light_and_an_ascii_console_does_not_crash():
 
     helped = start("--help")
     assert b"transfer" in helped.stdout
-    assert not [name for name in (b"numpy", b"torch", b"pandas") if name in helped.stderr]
+    assert not [
+        name for name in (b"numpy", b"torch", b"pandas", b"pydantic") if name in helped.stderr
+    ]
     cleaned = start("run", "--preset", "天气")
     assert cleaned.returncode == 2
     assert b"\\u5929" in cleaned.stderr
 
 
+@pytest.mark.slow
 def test_every_public_name_is_there():
     assert all(callable(getattr(xstyle, name)) for name in xstyle.__all__)
+
+
+def test_help_explains_every_flag():
+    commands = typer.main.get_command(app).commands
+    flags = [(name, flag) for name in commands for flag in commands[name].params]
+    assert [(name, flag.name) for name, flag in flags if not flag.help] == []
+
+
+def test_settings_lists_every_setting_with_its_value_range_and_meaning(command):
+    lines = command("settings").stdout.splitlines()
+    assert [line.split()[0] for line in lines if line[0] != " "] == list(Settings().flat())
+    assert command(
+        "settings", "model.layers", "--preset", "paper", "--system", "mssrnet"
+    ).stdout == (
+        "model.layers = 6  (a whole number from 1 to 64)\n    The layers of the encoder.\n"
+    )
+    listed = command("settings", "--system", "dgst").stdout
+    assert "\nrival.budget =" in listed and "\nmssrnet." not in listed

@@ -18,10 +18,10 @@ def run(*arguments):
 @pytest.fixture
 def mine(tmp_path):
     """One person's 300 posts, and five records that are odd. Four in five tweets have a link."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     rows = ["platform,time,visibility,text"]
     for number in range(300):
-        text = " ".join("".join(chance.choices("bcdfg", k=6)) for _ in range(8))
+        text = " ".join("".join(rng.choices("bcdfg", k=6)) for _ in range(8))
         link = " https://example.com/a" if number % 2 and number % 10 != 1 else ""
         platform = "twitter" if number % 2 else "facebook"
         rows.append(f"{platform},{1686727800 + number},public,{text}{link}")
