@@ -21,7 +21,7 @@ from scipy.stats import wilcoxon
 import xstyle
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.personalisation import TrialAnswers, draw_trials, rank_credit, steer
-from xstyle.plus.examples import strangers
+from xstyle.plus.pairs import held_out_authors
 from xstyle.runs.experiments import GuardedModel
 from xstyle.runs.plan import load_dataset
 from xstyle.settings import Settings
@@ -72,7 +72,7 @@ def contrast(model: Model, language: str, style: str, sheet: Path) -> None:
 
 def unseen_authors(model: Model, corpus: str, split: str, count: int) -> None:
     dataset = load_dataset(corpus, Settings().data)
-    unseen = strangers(dataset.train, model.settings.plus.strangers)
+    unseen = held_out_authors(dataset.train, model.settings.plus.strangers)
     trials = [
         t for t in draw_trials(dataset, split, 10**9) if t.case.voice in unseen and t.has_gold
     ]

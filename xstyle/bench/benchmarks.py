@@ -25,8 +25,8 @@ from xstyle.layers.tensors import SoftWords, Texts, length_mask, padded, until_e
 from xstyle.layers.transformer import MultiHeadAttention
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.personalisation import CANDIDATES, Trial
-from xstyle.plus.bart import BartRewriter
 from xstyle.plus.history import Ids
+from xstyle.plus.persona import BartRewriter
 from xstyle.presets import UNAIDED
 from xstyle.settings import Settings
 from xstyle.systems.model import Model, build

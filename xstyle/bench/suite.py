@@ -17,7 +17,7 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.sources import Sources, corpus_kind
 from xstyle.errors import InputError, needs_extra, unknown_name
 from xstyle.metrics.personalisation import Trial, draw_trials
-from xstyle.plus.bart import BartRewriter
+from xstyle.plus.persona import BartRewriter
 from xstyle.runs.plan import Names, Plan, parse_names
 from xstyle.runs.provenance import provenance
 from xstyle.settings import Settings

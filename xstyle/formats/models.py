@@ -33,9 +33,9 @@ from xstyle.layers.tensors import Texts, map_buckets
 from xstyle.layers.transformer import Encoder, Sequences
 from xstyle.papers.mssrnet import Fusion, MSSRNetGenerator, PooledTransformer, StyleGenerator
 from xstyle.papers.persona import PersonaGenerator
-from xstyle.plus.bart import BartRewriter
 from xstyle.plus.chinese import PunctuationEditor
 from xstyle.plus.mssrnet import SpanFiller
+from xstyle.plus.persona import BartRewriter
 from xstyle.settings import Settings
 from xstyle.training.generator import (
     DEFAULT_STRENGTH,

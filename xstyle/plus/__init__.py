@@ -1,1 +1,1 @@
-"""Our own systems: the two papers' ideas on a pretrained model."""
+"""Our own two systems, `persona+` and `mssrnet+`: the papers' ideas on pretrained models."""

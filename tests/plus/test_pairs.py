@@ -1,4 +1,4 @@
-"""What `persona+` is taught, and what it is never taught."""
+"""The training pairs of `persona+`."""
 
 from random import Random
 
@@ -8,8 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xstyle.corpus.examples import Example
-from xstyle.plus.examples import _supported, find_cross_posts, strangers
-from xstyle.plus.voices import LINK, Voice, entries, plain
+from xstyle.plus.pairs import (
+    LINK,
+    Voice,
+    _supported_part,
+    find_cross_posts,
+    held_out_authors,
+    strip_voice,
+    word_list,
+)
 from xstyle.text.tokens import Tokeniser
 
 DAY = 24 * 3600
@@ -34,7 +41,7 @@ def post(text, style, user="ann", day=0):
     ],
 )
 def test_stripping_a_voice_worked_by_hand(text, stripped):
-    assert plain(text) == stripped
+    assert strip_voice(text) == stripped
 
 
 @given(seeds)
@@ -51,7 +58,7 @@ def test_no_generated_voice_cheers_at_bad_news(seed):
     rng = Random(seed)
     written = Voice(rng)("My uncle died on Sunday. We are all with him in spirit.", rng)
     assert not regex.search(
-        r"!|lol|haha|\L<glad>", written, glad=entries("english", "cheerful_emoji")
+        r"!|lol|haha|\L<glad>", written, glad=word_list("english", "cheerful_emoji")
     )
 
 
@@ -75,7 +82,7 @@ def test_no_generated_voice_cheers_at_bad_news(seed):
 )
 def test_a_cross_posts_target_says_nothing_new(tweet, taught):
     history = ["Morning all #annsays", "Lunch #annsays", "Rain"]
-    assert _supported(tweet, POST, history) == (tweet if taught == "same" else taught)
+    assert _supported_part(tweet, POST, history) == (tweet if taught == "same" else taught)
 
 
 def test_cross_posts_are_one_authors_and_days_apart_at_most():
@@ -85,10 +92,10 @@ def test_cross_posts_are_one_authors_and_days_apart_at_most():
     assert find_cross_posts([posts[0], post(tweet, "chat", day=3), post(tweet, "chat", "bo")]) == []
 
 
-def test_strangers_reach_no_training_example(untrained, planted, monkeypatch):
-    assert strangers(planted.train, 0.5) == frozenset()  # too few authors to spare any
-    monkeypatch.setattr("xstyle.plus.examples._FEWEST_AUTHORS", 2)
-    unseen = strangers(planted.train, 0.5)
+def test_held_out_authors_reach_no_training_example(untrained, planted, monkeypatch):
+    assert held_out_authors(planted.train, 0.5) == frozenset()  # too few authors to spare any
+    monkeypatch.setattr("xstyle.plus.pairs._FEWEST_AUTHORS", 2)
+    unseen = held_out_authors(planted.train, 0.5)
     settings = {"plus.strangers": 0.5, "plus.generated_voices": 0}
     examples = untrained("persona+", **settings)[1].examples
     theirs = {each.text for each in planted.train if each.user in unseen}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.trained import train_model
 from xstyle.corpus.examples import Request
-from xstyle.plus.chinese import LAST, MarkVoice, parse, usage
+from xstyle.plus.chinese import LAST, PunctuationVoice, gap_statistics, parse
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import load_dataset
 from xstyle.systems.model import Model
@@ -50,7 +50,9 @@ def test_gaps_worked_by_hand():
 
 
 def test_a_historys_sign_off_is_told_from_its_last_mark():
-    known = usage(tuple(f"{post}{'……' if n % 4 else '。'}／老周记" for n, post in enumerate(POSTS)))
+    known = gap_statistics(
+        tuple(f"{post}{'……' if n % 4 else '。'}／老周记" for n, post in enumerate(POSTS))
+    )
     assert (known.opening, known.closing) == ("", "／老周记")
     assert known.shares[LAST, False] == {"……": 0.75, "。": 0.25}
 
@@ -58,7 +60,7 @@ def test_a_historys_sign_off_is_told_from_its_last_mark():
 @given(st.integers(0, 10**6))
 def test_a_generated_voice_keeps_questions_and_cheers_at_no_bad_news(seed):
     rng = Random(seed)
-    written = MarkVoice(rng)(parse("爷爷去世了，怎么办？我很想他。"), rng).text
+    written = PunctuationVoice(rng)(parse("爷爷去世了，怎么办？我很想他。"), rng).text
     assert written.count("？") == 1
     assert not {*"！!哈嘻🎉"} & {*written}
 

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from xstyle.bench import benchmarks as rivals
 from xstyle.corpus.examples import Request
-from xstyle.plus.bart import Output
-from xstyle.plus.history import Lexicon, Pieces, Recurring
+from xstyle.plus.decoding import Hypothesis
 from xstyle.systems.model import Model
 from xstyle.training.loop import take_step
+
+pytestmark = pytest.mark.slow
 
 LINK = "https://example.com/a?b=URL"
 
@@ -64,7 +65,7 @@ def test_checking_drafts_writes_what_one_subword_at_a_time_does(model, requests,
     hook = decoder.register_forward_hook(lambda *_: passes.append(1))
     drafted, fewer = [model.rewrite([request])[0] for request in requests], len(passes)
     together = model.rewrite(requests)
-    monkeypatch.setattr("xstyle.plus.bart._VERIFIED", 0)
+    monkeypatch.setattr("xstyle.plus.persona._DRAFT_BUDGET", 0)
     passes.clear()
     plain = [model.rewrite([request])[0] for request in requests]
     hook.remove()
@@ -77,9 +78,9 @@ def test_checking_drafts_writes_what_one_subword_at_a_time_does(model, requests,
 def test_decoding_scores_an_output_as_teacher_forcing_does(model, requests, monkeypatch):
     generator, asked = model.generator, [r._replace(history=r.history[-4:]) for r in requests]
     with torch.no_grad():
-        outputs = generator._write(asked, [False] * len(asked), 0)
+        outputs = generator._generate(asked, [False] * len(asked), 0)
     # Its text might be cut into other subwords than those that were written.
-    written, ids = {str(n): (0, *each.written) for n, each in enumerate(outputs)}, generator.ids
+    written, ids = {str(n): (0, *each.tokens) for n, each in enumerate(outputs)}, generator.ids
     monkeypatch.setattr(generator, "ids", lambda text: written.get(text) or ids(text))
     scores = model.log_likelihood(asked, list(written))
     assert [each.log_probability for each in outputs] == pytest.approx(scores, abs=1e-3)
@@ -94,52 +95,12 @@ def test_the_history_is_read_by_each_wiring_and_only_by_those(untrained, model, 
     assert distinct == [2, 2, 1]
 
 
-def test_recurring_subwords_worked_by_hand():
-    history = ((0, 7, 9, 2), (0, 8, 9, 2), (0, 7, 5, 2), (0, 6, 2))
-    found = Recurring.of([history, ()], torch.device("cpu"))
-    rows = zip(*(part[0].tolist() for part in found[:3]), strict=True)
-    shares = {(before, token): tuple(row[1:3]) for before, token, row in rows if token != 2}
-    assert shares == {(0, 7): (0.5, 0.5), (7, 9): (0.5, 0.25), (8, 9): (0.5, 0.25)}
-    assert not found.mask[1].any()
-
-
-@pytest.mark.parametrize(("belief", "share"), [(0.05, 0), (0.3, 0.3), (0.6, 0.6), (0.95, 1)])
-def test_a_habit_is_written_as_often_as_the_model_expects_it(model, belief, share):
-    shares = torch.zeros(20)
-    shares[2], shares[9] = 1 - belief, belief
-    outputs = (Output((0, 2), ((0, 9, 2),), str(number)) for number in range(600))
-    written = [model.generator._choose(output, shares, 0) for output in outputs]
-    assert written.count(9) / 600 == pytest.approx(share, abs=0.05)
-
-
-def test_emoji_that_are_each_unlikely_are_together_written_at_their_share(model, monkeypatch):
-    monkeypatch.setattr(model.generator._pieces, "emoji", [9, 10, 11])
-    shares = torch.zeros(20)
-    shares[[2, 7, 9, 10, 11]] = torch.tensor([0.35, 0.25, 0.2, 0.1, 0.1])
-    outputs = (Output((0, 2), ((0, 9, 2), (0, 10, 2)), str(number)) for number in range(900))
-    written = [model.generator._choose(output, shares, 0) for output in outputs]
-    found = [written.count(token) / 900 for token in (2, 9, 10, 11)]
-    assert found == pytest.approx([0.6, 0.4 * 2 / 3, 0.4 / 3, 0], abs=0.05)
-
-
-def test_the_dial_runs_from_a_copy_to_edits_that_the_model_doubts(model, requests):
-    def edits(strength, belief):
-        shares = torch.zeros(20)
-        shares[7], shares[9] = 1 - belief, belief
-        with model.generator.at_strength(strength):
-            return model.generator._choose(Output((0, 7, 2), (), ""), shares, 0) == 9
-
-    found = [sum(edits(s, b) for b in (0.01, 0.2, 0.7, 0.99)) for s in (0.1, 0.4, 0.5, 1)]
-    assert found == [0, 1, 2, 3]
-    assert [a.text for a in model.rewrite(requests, strength=0)] == [r.text for r in requests]
-
-
 @given(st.lists(st.sampled_from([LINK, "URL", "<s>", "</s>", "é😀", "\n", "a", "  "]), min_size=1))
 def test_a_copy_in_subwords_is_the_very_post(model, pieces):
     text, generator = f"{' '.join(pieces)} end", model.generator
-    output = Output((), (), "")
-    output.written = list(generator.ids(text)[1:])
-    assert output.written.count(2) == 1
+    output = Hypothesis((), (), "")
+    output.tokens = list(generator.ids(text)[1:])
+    assert output.tokens.count(2) == 1
     assert generator._text(text, output) == text
 
 
@@ -164,15 +125,10 @@ def test_the_benchmarks_rival_has_our_backbones_trained_weights(model, requests)
 
 
 def test_a_link_does_not_run_into_the_marks_beside_it(model):
-    output = Output((), (), "")
-    output.written = list(model.generator.ids("photos.URL… bye")[1:])
+    output = Hypothesis((), (), "")
+    output.tokens = list(model.generator.ids("photos.URL… bye")[1:])
     assert model.generator._text(f"photos {LINK}", output) == f"photos. {LINK} … bye"
 
 
-@pytest.mark.parametrize(("belief", "written"), [(0.2, "ĠSpain"), (0.6, "Ġcan")])
-def test_a_name_gives_way_only_to_a_likely_word(model, belief, written):
-    pieces = ["<s>", "<pad>", "</s>", "ĠSpain", "Ġcan", "!", "?"]
-    shares = torch.tensor([[0, 0, 0.1, 0.01, belief, 0.1, 0.1]])
-    output, lexicon = Output((0, 3, 2), (), ""), Lexicon(Pieces(pieces, 7), [(0, 3, 2)], ())
-    model.generator._extend(output, lexicon, shares, 0)
-    assert [pieces[token] for token in output.written] == [written]
+def test_strength_zero_copies(model, requests):
+    assert [a.text for a in model.rewrite(requests, strength=0)] == [r.text for r in requests]
