@@ -1,4 +1,4 @@
-"""Whether a rewrite spoilt anything."""
+"""Check a rewrite for placeholders, and for links, mentions and numbers that it has damaged."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -24,12 +24,12 @@ _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
 
 
 def blemishes(source: str, output: str, platform: Platform | str | None = None) -> list[str]:
-    """List what makes a rewrite unfit to publish: placeholders, and spoilt or invented facts.
+    """List what makes a rewrite unfit to publish: placeholders, damaged links, new numbers.
 
-    On `platform`, a text over its length limit is unfit too.
+    With a `platform`, a text over its length limit is reported too.
     """
     if isinstance(platform, str):
-        platform = _known(platform)
+        platform = _platform_named(platform)
     links_in, prose_in = _links_and_prose(source)
     links_out, prose_out = _links_and_prose(output, links_in)
     new_sites = {site.lower() for site in BARE_SITE.findall(prose_out)}
@@ -46,7 +46,7 @@ def blemishes(source: str, output: str, platform: Platform | str | None = None) 
     return [f"{kind}: {text}" for kind, texts in found.items() for text in sorted(texts)]
 
 
-def _known(style: str) -> Platform:
+def _platform_named(style: str) -> Platform:
     platform = find_platform(style)
     if platform is None:
         raise unknown_name("platform", style, list(PLATFORMS))
@@ -54,7 +54,10 @@ def _known(style: str) -> Platform:
 
 
 def _links_and_prose(text: str, known: Collection[str] = ()) -> tuple[set[str], str]:
-    """Where a link's Chinese ends depends on the prose, so one that is `known` is read whole."""
+    """A text's links, and the rest of it.
+
+    Where a link with Chinese in it ends depends on the prose, so a `known` link is matched whole.
+    """
     chinese = sorted(filter(UNSPACED.search, known), key=len)
     spans: list[Span] = []
     for start, end in find_links(text):

@@ -1,7 +1,4 @@
-"""A prepared corpus: tokenised splits, and the cases that systems are asked to rewrite.
-
-Which of a corpus's words are names of people, places and bodies.
-"""
+"""A prepared corpus: tokenised splits, and the cases that systems are asked to rewrite."""
 
 import json
 import random
@@ -16,15 +13,28 @@ from xstyle.files import read_folder
 from xstyle.settings import LONGEST_HISTORY, Reversal, reverses_sentiment
 from xstyle.text.tokens import Segmentation, Tokeniser
 
-FORMAT = 1
+_FORMAT = 1
+_HEADER_FIELDS = (
+    "name",
+    "fingerprint",
+    "segmentation",
+    "styles",
+    "has_authors",
+    "pairs",
+    "generated",
+    "habits",
+    "dropped",
+    "notices",
+    "reverses",
+)
 
 
 class Case(NamedTuple):
-    """One held-out post, one style to rewrite it in, and the voice to use."""
+    """One held-out post, one style to rewrite it in, and the history to imitate."""
 
     example: Example
     target: str
-    voice: str | None  # the post's author, or a borrowed one where authors are not linked
+    voice: str | None  # whose history: the post's author, or another if they have none in `target`
     history: tuple[Example, ...]
 
     @property
@@ -48,7 +58,9 @@ class Dataset:
     dev: list[Example]
     test: list[Example]
     load_train: Callable[[], list[Example]] = field(repr=False)
-    pairs: list[tuple[int, int]] = field(default_factory=list)  # cross-posts, as places in `train`
+    pairs: list[tuple[int, int]] = field(
+        default_factory=list
+    )  # cross-posts, as indices into `train`
     generated: bool = False
     habits: Habits | None = None  # the planted truth; only metrics may read it
     dropped: Mapping[str, int] = field(default_factory=dict)  # reason -> posts
@@ -93,7 +105,7 @@ class Dataset:
     def to_files(self) -> dict[str, bytes]:
         """Serialise as JSON, for the cache and for workers that share no disk."""
         header = {name: getattr(self, name) for name in _HEADER_FIELDS}
-        files = {"dataset.json": json.dumps({"format": FORMAT, **header}).encode()}
+        files = {"dataset.json": json.dumps({"format": _FORMAT, **header}).encode()}
         for split in SPLITS:
             lines = (json.dumps(example.to_record()) + "\n" for example in getattr(self, split))
             files[f"{split}.jsonl"] = "".join(lines).encode()
@@ -116,21 +128,6 @@ class Dataset:
     def load(cls, folder: Path) -> "Dataset":
         """Open a folder that holds what `to_files` gave."""
         return cls.from_files(read_folder(folder))
-
-
-_HEADER_FIELDS = (
-    "name",
-    "fingerprint",
-    "segmentation",
-    "styles",
-    "has_authors",
-    "pairs",
-    "generated",
-    "habits",
-    "dropped",
-    "notices",
-    "reverses",
-)
 
 
 def _parse(lines: bytes) -> list[Example]:

@@ -1,10 +1,7 @@
-"""Posts as their authors wrote them, before any cleaning.
+"""The values that a corpus is made of, from a post as written to the ids that a model reads.
 
-A tokenised post, and what is asked of a system and given back.
-
-Each author's training posts, in the order they were written.
-
-Tokens to numbers and back.
+A `Corpus` holds `Post`s. A tokenised post is an `Example`, which `Histories` finds by author and
+time and a `Vocabulary` encodes. A system is given a `Request`, and returns an `Answer`.
 """
 
 import bisect
@@ -16,11 +13,20 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
 Split = Literal["train", "dev", "test"]
-SPLITS: tuple[Split, ...] = get_args(Split)
+Tokens = Sequence[str]
 # Keyed by the style that the references are written in.
 References = Mapping[str, tuple[str, ...]]
 # user -> style -> slot -> the word that this author puts in this slot
 Habits = Mapping[str, Mapping[str, Mapping[str, str]]]
+
+SPLITS: tuple[Split, ...] = get_args(Split)
+PAD, START, END, UNKNOWN, UNKNOWN_HASHTAG, UNKNOWN_NUMBER = range(6)
+SPECIALS = ("<pad>", "<s>", "</s>", "<unk>", "<unk-hashtag>", "<unk-number>")
+# The notice on a benchmark that lacks its official training file.
+SUBSTITUTE = (
+    "Training uses substitute_train.*, which is not the official training split, "
+    "so results cannot be compared with published ones."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +62,9 @@ class Corpus:
     notices: tuple[str, ...] = ()
 
 
-Tokens = Sequence[str]
-
-
 @dataclass(frozen=True, slots=True)
 class Example:
-    """A prepared post. It was written between `start` and `end`, on its author's own clock."""
+    """A prepared post. It was written between `start` and `end`, which order its author's posts."""
 
     id: str
     text: str
@@ -94,16 +97,10 @@ class Request(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A readable rewrite, and its log-probability summed over tokens and the end mark."""
+    """A readable rewrite, and its log-probability summed over tokens and the end token."""
 
     text: str
     log_probability: float
-
-
-SUBSTITUTE = (
-    "Training uses substitute_train.*, which is not the official training split, "
-    "so results cannot be compared with published ones."
-)
 
 
 class Histories:
@@ -129,18 +126,17 @@ class Histories:
     def of(
         self, user: str, style: str, limit: int, before: float = math.inf
     ) -> tuple[Example, ...]:
-        """The latest `limit` posts known to be strictly earlier than `before`, oldest first."""
+        """The latest `limit` posts known to be strictly earlier than `before`, oldest first.
+
+        A post with a date but no time counts as written at the end of its day.
+        """
         timeline = self._timelines.get((user, style), [])
         stop = bisect.bisect_left(timeline, before, key=lambda example: example.end)
         return tuple(timeline[max(0, stop - limit) : stop])
 
 
-PAD, START, END, UNKNOWN, UNKNOWN_HASHTAG, UNKNOWN_NUMBER = range(6)
-SPECIALS = ("<pad>", "<s>", "</s>", "<unk>", "<unk-hashtag>", "<unk-number>")
-
-
 class Vocabulary:
-    """The special marks, then words from most to least frequent."""
+    """The special tokens, then words from most to least frequent."""
 
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
@@ -150,7 +146,7 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, posts: Iterable[Sequence[str]], size: int) -> "Vocabulary":
-        """Keep the `size` commonest words. Words seen once stay out, to teach the unknown marks."""
+        """Keep the `size` commonest words, but none seen once, so that training meets `<unk>`."""
         counts = Counter(token for post in posts for token in post)
         ranked = sorted(counts, key=lambda word: (-counts[word], word))
         return cls([word for word in ranked[:size] if counts[word] > 1 and word not in SPECIALS])

@@ -1,8 +1,7 @@
-"""From a corpus to a dataset: tokenise, date and filter its posts, then have them split.
+"""From a corpus to a dataset: tokenise and date its posts, filter them by length, and split them.
 
-Training, dev and test posts, with no held-out post among the first.
-
-Find the training posts that would give a held-out post away.
+The cleaning and the sizes are the persona paper's. We add two things: cross-posts are held out
+first, so that a test post has a reference, and near-copies of held-out posts leave training.
 """
 
 import hashlib
@@ -23,17 +22,31 @@ from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import SPLITS, Corpus, Example, Post
 from xstyle.errors import InputError
 from xstyle.settings import DataSettings
-from xstyle.text.tokens import Tokeniser, choose_segmentation, count_words, is_word, remembering
+from xstyle.text.tokens import (
+    Tokeniser,
+    cached_tokeniser,
+    choose_segmentation,
+    count_words,
+    is_word,
+)
 
-_DAY = 86400 - 1
+_REST_OF_DAY = 86400 - 1  # seconds after midnight
 _FEWEST_POSTS = 10  # per style: fewer cannot fill three splits
+_COPY, _NEAR_COPY = "copy of a dev or test post", "near-copy of a dev or test post"
 
+_REWORDED_COSINE = 0.7
+_EXCERPT_SHARE = 0.7
+_EXCERPT_TRIGRAMS = 4  # fewer is a stock phrase
+_CHUNK = 250  # posts compared at once: nearly every pair shares a word, so products are dense
+_BLOCK = 50_000  # posts whose trigrams are held at once
+_FEATURES = 2**22  # words and trigrams are hashed into this many columns
 
-Splits = dict[str, list[Example]]
+_Splits = dict[str, list[Example]]
+_Words = Sequence[str]
 
 
 def prepare(corpus: Corpus, settings: DataSettings, *, adapting: bool = False) -> Dataset:
-    """Clean and split a corpus, keeping any splits that its source fixes.
+    """Tokenise and split a corpus, keeping any splits that its source fixes.
 
     For `adapting` a trained model, which knows the other styles already, one style is enough.
     """
@@ -56,11 +69,11 @@ def prepare(corpus: Corpus, settings: DataSettings, *, adapting: bool = False) -
     examples = _examples(corpus.posts, tokeniser)
     dropped: Counter[str] = Counter()
     if is_split:
-        splits = given_splits(corpus.posts, examples, dropped)
+        splits = _given_splits(corpus.posts, examples, dropped)
     else:
         examples = _within_length(examples, settings, dropped)
         _require_enough(corpus.name, examples, styles, settings)
-        splits = drawn_splits(corpus, examples, styles, settings, dropped)
+        splits = _drawn_splits(corpus, examples, styles, settings, dropped)
     _require_every_style(corpus.name, splits, styles)
     return Dataset(
         name=corpus.name,
@@ -71,7 +84,7 @@ def prepare(corpus: Corpus, settings: DataSettings, *, adapting: bool = False) -
         dev=splits["dev"],
         test=splits["test"],
         load_train=partial(list, splits["train"]),
-        pairs=reworded_pairs(corpus, splits["train"]),
+        pairs=_reworded_pairs(corpus, splits["train"]),
         generated=corpus.generated,
         habits=corpus.habits,
         dropped={reason: count for reason, count in dropped.items() if count},
@@ -81,6 +94,7 @@ def prepare(corpus: Corpus, settings: DataSettings, *, adapting: bool = False) -
 
 
 def choose_tokeniser(posts: Sequence[Post]) -> Tokeniser:
+    """Split at spaces for a tokenised benchmark, with jieba for Chinese, and else into words."""
     sample = [post.text for post in posts[:: max(1, len(posts) // 2000)]]
     ends = [text.split()[-1] for text in sample if text.strip()]
     # Benchmarks come tokenised, which shows as a final mark that stands alone.
@@ -90,8 +104,26 @@ def choose_tokeniser(posts: Sequence[Post]) -> Tokeniser:
     return Tokeniser(choose_segmentation(sample))
 
 
+def near_copies(posts: Sequence[_Words], held_out: Sequence[_Words]) -> NDArray[np.bool_]:
+    """Mark each post that equals, rewords or shares an excerpt with a held-out post.
+
+    Rewording is a TF-IDF cosine over words. An excerpt is a share of the shorter
+    post's word trigrams, which catches a tweet cut from a much longer post.
+    """
+    if not posts or not held_out:
+        return np.zeros(len(posts), dtype=bool)
+    exact = {tuple(words) for words in held_out}
+    is_equal = np.array([tuple(words) in exact for words in posts])
+    blocks = (posts[start : start + _BLOCK] for start in range(0, len(posts), _BLOCK))
+    is_excerpted = np.concatenate([_excerpted(block, held_out) for block in blocks])
+    return is_equal | _reworded(posts, held_out) | is_excerpted
+
+
+# Tokenising and filtering.
+
+
 def _examples(posts: Sequence[Post], tokeniser: Tokeniser) -> list[Example]:
-    cut = {style: remembering(tokeniser, style) for style in {post.style for post in posts}}
+    cut = {style: cached_tokeniser(tokeniser, style) for style in {post.style for post in posts}}
     return [
         Example(
             f"{post.style}-{number}",
@@ -121,7 +153,7 @@ def _periods(posts: Sequence[Post]) -> Iterator[tuple[float, float]]:
     seen: Counter[tuple[str | None, str]] = Counter()
     for post in posts:
         if post.time is not None:
-            yield post.time, post.time + _DAY * post.whole_day
+            yield post.time, post.time + _REST_OF_DAY * post.whole_day
             continue
         timeline = post.user, post.style
         first, last = spans.get(post.user, (0.0, 1.0))
@@ -157,32 +189,13 @@ def _require_enough(
             )
 
 
-def _require_every_style(name: str, splits: Splits, styles: Sequence[str]) -> None:
-    for split, examples in splits.items():
-        if split == "test" and len(styles) == 1:  # there is nothing to score
-            continue
-        for style in sorted(set(styles) - {example.style for example in examples}):
-            raise InputError(
-                f"{name} leaves no {style!r} post for the {split} split: add distinct posts, "
-                f"or in a folder of split files add {split}.{style}"
-            )
+# Splitting.
 
 
-def _fingerprint(splits: Splits) -> str:
-    digest = hashlib.sha256()
-    for split in SPLITS:
-        for example in splits[split]:
-            digest.update(json.dumps([split, *example.to_record()]).encode())
-    return digest.hexdigest()[:16]
-
-
-_COPY, _NEAR_COPY = "copy of a dev or test post", "near-copy of a dev or test post"
-
-
-def given_splits(posts: Sequence[Post], examples: list[Example], dropped: Counter[str]) -> Splits:
+def _given_splits(posts: Sequence[Post], examples: list[Example], dropped: Counter[str]) -> _Splits:
     """Keep a benchmark's splits. Its short sentences resemble each other by chance, so only
     training lines with a held-out line's very words are dropped, unless posts have authors."""
-    splits: Splits = {split: [] for split in SPLITS}
+    splits: _Splits = {split: [] for split in SPLITS}
     for post, example in zip(posts, examples, strict=True):
         splits[str(post.split)].append(example)
     held_out = [_words(example) for example in splits["dev"] + splits["test"]]
@@ -196,20 +209,24 @@ def given_splits(posts: Sequence[Post], examples: list[Example], dropped: Counte
     return {**splits, "train": train}
 
 
-def drawn_splits(
+def _drawn_splits(
     corpus: Corpus,
     examples: list[Example],
     styles: Sequence[str],
     settings: DataSettings,
     dropped: Counter[str],
-) -> Splits:
-    """Draw test and dev posts, as many of each style, and train on what does not give them away."""
-    chance = random.Random(settings.seed)
+) -> _Splits:
+    """Draw test and dev posts, and train on the rest, less their cross-posts and near-copies.
+
+    Each gets `held_out` posts or a twentieth of the corpus, whichever is less, shared evenly among
+    the styles, and at most a fifth of any style.
+    """
+    rng = random.Random(settings.seed)
     per_style = max(1, min(settings.held_out, len(examples) // 20) // len(styles))
     sizes = Counter(example.style for example in examples)
     room = {style: max(1, min(per_style, sizes[style] // 5)) for style in styles}
-    units = _held_out_candidates(corpus, examples, chance)
-    splits: Splits = {"test": [], "dev": []}
+    units = _held_out_candidates(corpus, examples, rng)
+    splits: _Splits = {"test": [], "dev": []}
     taken: set[str] = set()
     for split in splits.values() if len(styles) > 1 else [splits["dev"]]:
         left = dict(room)
@@ -241,8 +258,27 @@ def drawn_splits(
     return splits
 
 
-def reworded_pairs(corpus: Corpus, examples: list[Example]) -> list[tuple[int, int]]:
-    """The places of the cross-posts whose two versions differ in their words."""
+def _held_out_candidates(
+    corpus: Corpus, examples: list[Example], rng: random.Random
+) -> list[tuple[Example, ...]]:
+    """Reworded cross-posts first, as they have references, then single posts."""
+    pairs: list[tuple[Example, ...]] = [
+        (
+            _with_reference(examples[one], examples[other]),
+            _with_reference(examples[other], examples[one]),
+        )
+        for one, other in _reworded_pairs(corpus, examples)
+    ]
+    singles = [(example,) for example in examples]
+    rng.shuffle(pairs)
+    rng.shuffle(singles)
+    if corpus.generated:  # a quotation has no true rewrite
+        singles.sort(key=lambda unit: not unit[0].references)
+    return [*pairs, *singles]
+
+
+def _reworded_pairs(corpus: Corpus, examples: list[Example]) -> list[tuple[int, int]]:
+    """The indices of the cross-posts whose two versions differ in their words."""
     texts = {text for pair in corpus.cross_posts for text in pair.texts.values()}
     places = {
         (example.user, example.style, example.text): place
@@ -258,23 +294,7 @@ def reworded_pairs(corpus: Corpus, examples: list[Example]) -> list[tuple[int, i
     return pairs
 
 
-def _held_out_candidates(
-    corpus: Corpus, examples: list[Example], chance: random.Random
-) -> list[tuple[Example, ...]]:
-    """Reworded cross-posts first, as they have references, then single posts."""
-    pairs: list[tuple[Example, ...]] = [
-        (_referring(examples[one], examples[other]), _referring(examples[other], examples[one]))
-        for one, other in reworded_pairs(corpus, examples)
-    ]
-    singles = [(example,) for example in examples]
-    chance.shuffle(pairs)
-    chance.shuffle(singles)
-    if corpus.generated:  # a quotation has no true rewrite
-        singles.sort(key=lambda unit: not unit[0].references)
-    return [*pairs, *singles]
-
-
-def _referring(example: Example, reference: Example) -> Example:
+def _with_reference(example: Example, reference: Example) -> Example:
     return replace(example, references={reference.style: (reference.text,)})
 
 
@@ -282,55 +302,54 @@ def _words(example: Example) -> tuple[str, ...]:
     return tuple([token.lstrip("#") for token in filter(is_word, example.tokens)])
 
 
-REWORDED_COSINE = 0.7
-EXCERPT_SHARE = 0.7
-_EXCERPT_TRIGRAMS = 4  # fewer is a stock phrase
-_CHUNK = 250  # posts compared at once: nearly every pair shares a word, so products are dense
-_BLOCK = 50_000  # posts whose trigrams are held at once
-_FEATURES = 2**22
-
-Words = Sequence[str]
-
-
-def near_copies(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np.bool_]:
-    """Mark each post that equals, rewords or shares an excerpt with a held-out post.
-
-    Rewording is a TF-IDF cosine over words. An excerpt is a share of the shorter
-    post's word trigrams, which catches a tweet cut from a much longer post.
-    """
-    if not posts or not held_out:
-        return np.zeros(len(posts), dtype=bool)
-    exact = {tuple(words) for words in held_out}
-    is_equal = np.array([tuple(words) in exact for words in posts])
-    blocks = (posts[start : start + _BLOCK] for start in range(0, len(posts), _BLOCK))
-    is_excerpted = np.concatenate([_excerpted(block, held_out) for block in blocks])
-    return is_equal | _reworded(posts, held_out) | is_excerpted
+def _require_every_style(name: str, splits: _Splits, styles: Sequence[str]) -> None:
+    for split, examples in splits.items():
+        if split == "test" and len(styles) == 1:  # there is nothing to score
+            continue
+        for style in sorted(set(styles) - {example.style for example in examples}):
+            raise InputError(
+                f"{name} leaves no {style!r} post for the {split} split: add distinct posts, "
+                f"or in a folder of split files add {split}.{style}"
+            )
 
 
-def _reworded(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np.bool_]:
-    ours, theirs = _present(posts, set), _present(held_out, set)
+def _fingerprint(splits: _Splits) -> str:
+    digest = hashlib.sha256()
+    for split in SPLITS:
+        for example in splits[split]:
+            digest.update(json.dumps([split, *example.to_record()]).encode())
+    return digest.hexdigest()[:16]
+
+
+# Finding near-copies.
+
+
+def _reworded(posts: Sequence[_Words], held_out: Sequence[_Words]) -> NDArray[np.bool_]:
+    ours, theirs = _binary_matrix(posts, set), _binary_matrix(held_out, set)
     frequency = np.bincount(ours.indices, minlength=_FEATURES)
     weight = np.log((len(posts) + 1) / (frequency + 0.5)).astype(np.float32)
     ours.data, theirs.data = weight[ours.indices], weight[theirs.indices]
-    return _any_pair(normalize(ours, copy=False), normalize(theirs, copy=False), REWORDED_COSINE)
+    return _any_pair(normalize(ours, copy=False), normalize(theirs, copy=False), _REWORDED_COSINE)
 
 
-def _excerpted(posts: Sequence[Words], held_out: Sequence[Words]) -> NDArray[np.bool_]:
-    ours, theirs = _present(posts, _trigrams), _present(held_out, _trigrams)
+def _excerpted(posts: Sequence[_Words], held_out: Sequence[_Words]) -> NDArray[np.bool_]:
+    ours, theirs = _binary_matrix(posts, _trigrams), _binary_matrix(held_out, _trigrams)
     our_sizes, their_sizes = np.diff(ours.indptr), np.diff(theirs.indptr)
 
     def is_excerpt(shared: NDArray, rows: NDArray, columns: NDArray) -> NDArray:
         shorter = np.minimum(our_sizes[rows], their_sizes[columns])
-        return shared >= EXCERPT_SHARE * shorter
+        return shared >= _EXCERPT_SHARE * shorter
 
     return _any_pair(ours, theirs, _EXCERPT_TRIGRAMS, is_excerpt)
 
 
-def _trigrams(words: Words) -> set[str]:
+def _trigrams(words: _Words) -> set[str]:
     return {" ".join(trigram) for trigram in zip(words, words[1:], words[2:], strict=False)}
 
 
-def _present(posts: Sequence[Words], features: Callable[[Words], set[str]]) -> sparse.csr_matrix:
+def _binary_matrix(
+    posts: Sequence[_Words], features: Callable[[_Words], set[str]]
+) -> sparse.csr_matrix:
     hasher = FeatureHasher(_FEATURES, input_type="string", dtype=np.float32, alternate_sign=False)
     return hasher.transform(features(words) for words in posts)
 

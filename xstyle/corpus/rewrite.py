@@ -41,34 +41,34 @@ class Rewrite(str):
         return rewrite
 
     def _repr_html_(self) -> str:
-        notices = (f"<br><small>{_text(notice)}</small>" for notice in self.notices)
+        notices = (f"<br><small>{_escaped(notice)}</small>" for notice in self.notices)
         return highlight_difference(self.source, self) + "".join(notices)
 
 
 class Change(NamedTuple):
-    """A stretch of a source, and what stands there in its rewrite. The two may be equal."""
+    """A span of a source's tokens, and the same span in its rewrite. The two may be equal."""
 
     old: list[str]
     new: list[str]
 
 
 def changes(source: str, output: str, key: Callable[[str], str] = str) -> list[Change]:
-    """Both texts whole, in stretches of tokens that are by turns equal and different by `key`."""
-    return list(_stretches(source, output, None, key))
+    """Cut both texts into spans that are alternately equal and different, compared by `key`."""
+    return list(_diff(source, output, None, key))
 
 
 def highlight_difference(source: str, output: str, tokeniser: Tokeniser | None = None) -> str:
     """HTML for one text with the removed words struck out and the added words underlined."""
     html = []
-    for old, new in _stretches(source, output, tokeniser, str.strip):
+    for old, new in _diff(source, output, tokeniser, str.strip):
         removed, added = "".join(old), "".join(new)
         is_equal = list(map(str.strip, old)) == list(map(str.strip, new))
-        html.append(_text(added) if is_equal else _mark("del", removed) + _mark("ins", added))
+        html.append(_escaped(added) if is_equal else _mark("del", removed) + _mark("ins", added))
     classes = "tex2jax_ignore mathjax_ignore"
     return f'<span class="{classes}" style="white-space:pre-wrap">{"".join(html)}</span>'
 
 
-def _stretches(
+def _diff(
     source: str, output: str, tokeniser: Tokeniser | None, key: Callable[[str], str]
 ) -> Iterator[Change]:
     tokeniser = tokeniser or Tokeniser("jieba" if HAN.search(source + output) else "words")
@@ -80,7 +80,7 @@ def _stretches(
 
 
 def _words(text: str, tokeniser: Tokeniser) -> list[str]:
-    """Each token or link with the blank before it."""
+    """Each token or link with the whitespace before it."""
     ends = [token.end for token in tokeniser.scan(text)][:-1]
     return [text[start:end] for start, end in pairwise([0, *ends, len(text)]) if start < end]
 
@@ -88,9 +88,9 @@ def _words(text: str, tokeniser: Tokeniser) -> list[str]:
 def _mark(tag: str, text: str) -> str:
     words = text.lstrip()
     blank = text[: len(text) - len(words)]
-    return words and f'{blank}<{tag} style="{_STYLES[tag]}">{_text(words)}</{tag}>'
+    return words and f'{blank}<{tag} style="{_STYLES[tag]}">{_escaped(words)}</{tag}>'
 
 
-def _text(text: str) -> str:
-    # Notebooks typeset what stands between two dollar signs, unless an element parts them.
+def _escaped(text: str) -> str:
+    # Notebooks typeset text between two dollar signs, unless an HTML element separates them.
     return escape(text).replace("$", "<span>$</span>")

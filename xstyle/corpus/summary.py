@@ -1,8 +1,7 @@
-"""Surface marks that give a post's platform away, whatever its wording.
+"""The report of `xstyle data`: what a corpus holds, and what became of each record.
 
-What a corpus holds, what became of each record, and whether there is enough to learn from.
-
-A corpus summary laid out for a terminal.
+It warns where there is too little to learn from, and where a surface cue, such as a link or the
+length, tells a post's platform whatever its wording.
 """
 
 import json
@@ -20,14 +19,23 @@ from xstyle.corpus.dataset import Case, Dataset
 from xstyle.corpus.examples import SPLITS, Corpus, Post
 from xstyle.corpus.preparation import choose_tokeniser, prepare
 from xstyle.corpus.readers.cells import format_time
-from xstyle.corpus.readers.records import Ledger
+from xstyle.corpus.readers.collector import ReadResult
 from xstyle.corpus.sources import Sources, read_corpus
 from xstyle.errors import InputError
 from xstyle.settings import DataSettings
 from xstyle.terminal import aligned
 from xstyle.text.platforms import find_platform
-from xstyle.text.tokens import count_words, remembering
+from xstyle.text.tokens import cached_tokeniser, count_words
 
+_FORMAT = 1
+_SAMPLE = 5000  # posts of each style, for lengths and cues
+_ENOUGH_TRAINING = 1000  # posts of each style
+_ENOUGH_TEST = 200  # a share then has a 95% interval of about 7 points either way
+_ENOUGH_AUTHORS = 10  # UMA and MRR rank an author among ten
+_STRONG_CUE = 0.5  # of the way from chance to certainty
+# What accents, quotation marks and emoji turn into when UTF-8 is taken for Windows-1252.
+_GARBLED = regex.compile(r"â[€\x80]|ð[Ÿ\x9f]|Ã[\xa1-\xbf]")
+_OTHERS_WORDS = regex.compile(r"^RT @|//@")
 _MARKS = {
     "a link": r"https?://|www\.",
     "a mention": r"(?<![A-Za-z0-9])@\w",
@@ -44,6 +52,27 @@ _MARKS = {
     "a capital letter": r"\p{Lu}",
 }
 
+_LISTED = 12  # rows of a long list; --json has them all
+_CUES_SHOWN = 5
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+_Facts = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The report of `xstyle data`."""
+
+    corpus: Corpus
+    read: ReadResult
+    facts: dict[str, Any]  # what `to_json` gives
+
+    def to_json(self) -> str:
+        return json.dumps(self.facts, indent=1, allow_nan=False)
+
+    def to_text(self) -> str:
+        return _render(self.facts)
+
 
 class Cue(NamedTuple):
     """The share of each style's posts with a mark, and how well the mark alone tells the style."""
@@ -53,59 +82,10 @@ class Cue(NamedTuple):
     accuracy: float  # balanced, so that chance is one over the number of styles
 
 
-def surface_cues(
-    texts: Mapping[str, Sequence[str]], lengths: Mapping[str, Sequence[int]]
-) -> list[Cue]:
-    """Every mark and the most telling length, the strongest first. Both are keyed by style."""
-    cues = []
-    for name, pattern in _MARKS.items():
-        search = regex.compile(pattern).search
-        found = {style: [bool(search(text)) for text in texts[style]] for style in texts}
-        cues.append(_cue(name, {style: float(np.mean(found[style])) for style in found}))
-    sizes = {style: np.array(lengths[style]) for style in lengths}
-    cuts = (
-        _cue(f"over {cut} words", {style: float(np.mean(sizes[style] > cut)) for style in sizes})
-        for cut in np.unique(np.concatenate(list(sizes.values())))
-    )
-    cues.append(max(cuts, key=lambda cue: cue.accuracy))
-    return sorted(cues, key=lambda cue: -cue.accuracy)
-
-
-def _cue(name: str, shares: dict[str, float]) -> Cue:
-    # The best rule guesses the style where the mark is commonest, and without it, rarest.
-    return Cue(name, shares, (max(shares.values()) + 1 - min(shares.values())) / len(shares))
-
-
-FORMAT = 1
-_SAMPLE = 5000  # posts of each style, for lengths and cues
-_ENOUGH_TRAINING = 1000  # posts of each style
-_ENOUGH_TEST = 200  # a share then has a 95% interval of about 7 points either way
-_ENOUGH_AUTHORS = 10  # UMA and MRR rank an author among ten
-_TELLING_CUE = 0.5  # of the way from chance to certainty
-# What accents, quotation marks and emoji turn into when UTF-8 is taken for Windows-1252.
-_GARBLED = regex.compile(r"â[€\x80]|ð[Ÿ\x9f]|Ã[\xa1-\xbf]")
-_OTHERS_WORDS = regex.compile(r"^RT @|//@")
-
-
-@dataclass(frozen=True)
-class Summary:
-    """The report of `xstyle data`."""
-
-    corpus: Corpus
-    read: Ledger
-    facts: dict[str, Any]  # what `to_json` gives
-
-    def to_json(self) -> str:
-        return json.dumps(self.facts, indent=1, allow_nan=False)
-
-    def to_text(self) -> str:
-        return render(self.facts)
-
-
 def describe(sources: Sources, settings: DataSettings | None = None) -> Summary:
     """Read and prepare a corpus. One that cannot be trained on is still described."""
     settings = settings or DataSettings()
-    corpus, ledger = read_corpus(sources, settings)
+    corpus, result = read_corpus(sources, settings)
     warnings, dataset = [], None
     try:
         dataset = prepare(corpus, settings)
@@ -117,8 +97,8 @@ def describe(sources: Sources, settings: DataSettings | None = None) -> Summary:
     platforms_of = Counter(user for user, _ in {(post.user, post.style) for post in corpus.posts})
     del platforms_of[None]
     linked = sum(count > 1 for count in platforms_of.values())
-    warnings += _oddities(ledger, cues)
-    if ledger.private and settings.keeps_private:
+    warnings += _quality_warnings(result, cues)
+    if result.private and settings.keeps_private:
         warnings.append("Private posts are kept, and a model can repeat what it was trained on.")
     if platforms_of and not linked and len(platforms) > 1:
         warnings.append(
@@ -126,28 +106,28 @@ def describe(sources: Sources, settings: DataSettings | None = None) -> Summary:
             "If accounts belong to one person, link them with --user or --accounts."
         )
     facts = {
-        "format": FORMAT,
+        "format": _FORMAT,
         "name": corpus.name,
         "generated": corpus.generated,
-        "records": sum(file.records for file in ledger.files),
+        "records": sum(file.records for file in result.files),
         "posts": len(corpus.posts),
-        "commented_reposts": sum(file.commented_reposts for file in ledger.files),
-        "private": ledger.private,
-        "dropped": dict(sum((file.dropped for file in ledger.files), Counter()).most_common()),
-        "files": [vars(file) for file in ledger.files],
-        "skipped": dict(sorted(ledger.skipped.items())),
-        "broken": ledger.broken,
+        "commented_reposts": sum(file.commented_reposts for file in result.files),
+        "private": result.private,
+        "dropped": dict(sum((file.dropped for file in result.files), Counter()).most_common()),
+        "files": [vars(file) for file in result.files],
+        "skipped": dict(sorted(result.skipped.items())),
+        "broken": result.broken,
         "authors": len(platforms_of),
         "linked_authors": linked,
         "cross_posts": len(corpus.cross_posts),
         "platforms": platforms,
         "cues": [cue._asdict() for cue in cues],
-        "prepared": _prepared(dataset) if dataset else None,
+        "prepared": _dataset_facts(dataset) if dataset else None,
         "settings": asdict(settings),
         "notices": list((dataset or corpus).notices),
         "warnings": warnings,
     }
-    return Summary(corpus, ledger, facts)
+    return Summary(corpus, result, facts)
 
 
 def size_warnings(dataset: Dataset, *, adapting: bool = False) -> list[str]:
@@ -174,6 +154,29 @@ def size_warnings(dataset: Dataset, *, adapting: bool = False) -> list[str]:
     return found
 
 
+def surface_cues(
+    texts: Mapping[str, Sequence[str]], lengths: Mapping[str, Sequence[int]]
+) -> list[Cue]:
+    """Every mark and the best threshold of length, the strongest first. Both are keyed by style."""
+    cues = []
+    for name, pattern in _MARKS.items():
+        search = regex.compile(pattern).search
+        found = {style: [bool(search(text)) for text in texts[style]] for style in texts}
+        cues.append(_cue(name, {style: float(np.mean(found[style])) for style in found}))
+    sizes = {style: np.array(lengths[style]) for style in lengths}
+    cuts = (
+        _cue(f"over {cut} words", {style: float(np.mean(sizes[style] > cut)) for style in sizes})
+        for cut in np.unique(np.concatenate(list(sizes.values())))
+    )
+    cues.append(max(cuts, key=lambda cue: cue.accuracy))
+    return sorted(cues, key=lambda cue: -cue.accuracy)
+
+
+def _cue(name: str, shares: dict[str, float]) -> Cue:
+    # The best rule guesses the style where the mark is commonest, and without it, rarest.
+    return Cue(name, shares, (max(shares.values()) + 1 - min(shares.values())) / len(shares))
+
+
 def _platforms(posts: Sequence[Post]) -> tuple[dict[str, Any], list[Cue]]:
     by_style: dict[str, list[Post]] = defaultdict(list)
     for post in posts:
@@ -183,13 +186,13 @@ def _platforms(posts: Sequence[Post]) -> tuple[dict[str, Any], list[Cue]]:
     for style, own in sorted(by_style.items()):
         places = np.linspace(0, len(own) - 1, min(len(own), _SAMPLE)).astype(int)
         texts[style] = [own[place].text for place in places]
-        cut = remembering(tokeniser, style)
+        cut = cached_tokeniser(tokeniser, style)
         lengths[style] = [count_words(cut(text)) for text in texts[style]]
-        platforms[style] = _platform(own, lengths[style])
+        platforms[style] = _platform_facts(own, lengths[style])
     return platforms, surface_cues(texts, lengths) if len(platforms) > 1 else []
 
 
-def _platform(posts: Sequence[Post], lengths: Sequence[int]) -> dict[str, Any]:
+def _platform_facts(posts: Sequence[Post], lengths: Sequence[int]) -> dict[str, Any]:
     authors = Counter(post.user for post in posts if post.user is not None)
     dated = [post for post in posts if post.time is not None]
     ends = [pick(dated, key=lambda post: post.time or 0) for pick in (min, max) if dated]
@@ -211,7 +214,7 @@ def _platform(posts: Sequence[Post], lengths: Sequence[int]) -> dict[str, Any]:
     }
 
 
-def _prepared(dataset: Dataset) -> dict[str, Any]:
+def _dataset_facts(dataset: Dataset) -> dict[str, Any]:
     cases = dataset.cases("test")
     return {
         "train": len(dataset.train),
@@ -221,11 +224,11 @@ def _prepared(dataset: Dataset) -> dict[str, Any]:
         "segmentation": dataset.segmentation,
         "test_cases": len(cases),
         "with_reference": sum(bool(case.references) for case in cases),
-        "history": _coverage(cases) if dataset.has_authors else None,
+        "history": _history_coverage(cases) if dataset.has_authors else None,
     }
 
 
-def _coverage(cases: Sequence[Case]) -> Mapping[str, int]:
+def _history_coverage(cases: Sequence[Case]) -> Mapping[str, int]:
     """How many test cases have a history in the target style, and whose it is."""
     own = [len(case.history) for case in cases if case.history and case.voice == case.example.user]
     none = sum(not case.history for case in cases)
@@ -237,8 +240,8 @@ def _coverage(cases: Sequence[Case]) -> Mapping[str, int]:
     }
 
 
-def _oddities(ledger: Ledger, cues: Sequence[Cue]) -> Iterator[str]:
-    posts = ledger.posts
+def _quality_warnings(result: ReadResult, cues: Sequence[Cue]) -> Iterator[str]:
+    posts = result.posts
     if garbled := sum(bool(_GARBLED.search(post.text)) for post in posts):
         yield (
             f"Posts with garbled characters, such as `â€™` ({garbled:,}): their file was saved or "
@@ -249,7 +252,7 @@ def _oddities(ledger: Ledger, cues: Sequence[Cue]) -> Iterator[str]:
             f"Posts without an author ({nameless:,}) get no history and are in none. "
             "If they are one person's, pass --user NAME."
         )
-    if undated := ledger.undated:
+    if undated := result.undated:
         yield f"Undated posts ({undated:,}) must stand oldest first, or histories will look ahead."
     if reposts := sum(bool(_OTHERS_WORDS.search(post.text)) for post in posts if "@" in post.text):
         yield (
@@ -257,33 +260,29 @@ def _oddities(ledger: Ledger, cues: Sequence[Cue]) -> Iterator[str]:
             "export has them cut out; a plain table is taken as it stands."
         )
     for cue in cues[:1]:
-        chance = 1 / len(cue.shares)
-        if cue.accuracy >= chance + _TELLING_CUE * (1 - chance):
+        baseline = 1 / len(cue.shares)
+        if cue.accuracy >= baseline + _STRONG_CUE * (1 - baseline):
             yield (
                 f"Having {cue.name} is enough to tell the platform {cue.accuracy:.0%} of the time, "
                 "so a rewrite can score a high accuracy without any other change."
             )
 
 
-_LISTED = 12  # rows of a long list; --json has them all
-_CUES_SHOWN = 5
-_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-Facts = Mapping[str, Any]
+# The report as text.
 
 
-def render(facts: Facts) -> str:
-    parts = (_records, _platform_lines, _prepared_lines, _cues, _remarks)
+def _render(facts: _Facts) -> str:
+    parts = (_record_lines, _platform_lines, _prepared_lines, _cue_lines, _notice_lines)
     sections = ["\n".join(part(facts)) for part in parts]
-    # Names come from users' files, and must not be able to steer the terminal.
+    # Names come from users' files, and must not send control codes to the terminal.
     return _UNPRINTABLE.sub("?", "\n\n".join(filter(None, sections)))
 
 
-def _records(facts: Facts) -> Iterator[str]:
+def _record_lines(facts: _Facts) -> Iterator[str]:
     origin = " (generated, not real posts)" if facts["generated"] else ""
     yield f"{facts['name']}{origin}: {facts['posts']:,} posts from {facts['records']:,} records\n"
     files = [[f["path"], f["format"], f["records"], f["posts"]] for f in facts["files"]]
-    yield from _cut(_aligned([["File", "Read as", "Records", "Posts"], *files]), _LISTED + 1)
+    yield from _truncated(_aligned([["File", "Read as", "Records", "Posts"], *files]), _LISTED + 1)
     counts = [["Kept", facts["posts"]]]
     if facts["commented_reposts"]:
         counts.append(["  of these, comments on a repost", facts["commented_reposts"]])
@@ -292,11 +291,13 @@ def _records(facts: Facts) -> Iterator[str]:
         counts.append(["Private posts, kept or dropped", facts["private"]])
     yield ""
     yield from _aligned(counts)
-    yield from _cut([f"Broken: {problem}" for problem in facts["broken"]])
-    yield from _cut([f"Not read: {path} {reason}" for path, reason in facts["skipped"].items()])
+    yield from _truncated([f"Broken: {problem}" for problem in facts["broken"]])
+    yield from _truncated(
+        [f"Not read: {path} {reason}" for path, reason in facts["skipped"].items()]
+    )
 
 
-def _platform_lines(facts: Facts) -> Iterator[str]:
+def _platform_lines(facts: _Facts) -> Iterator[str]:
     if not facts["platforms"]:
         return
     rows = [["Platform", "Posts", "Authors", "Words: 5%", "median", "95%", "Undated", "Dates"]]
@@ -304,7 +305,7 @@ def _platform_lines(facts: Facts) -> Iterator[str]:
         dates = f"{own['first_day']} to {own['last_day']}" if own["first_day"] else "-"
         sizes = own["posts"], own["authors"], *own["words"].values(), own["undated"]
         rows.append([style, *sizes, dates])
-    yield from _cut(_aligned(rows), _LISTED + 1)
+    yield from _truncated(_aligned(rows), _LISTED + 1)
     for style, own in facts["platforms"].items():
         if own["over_limit"]:
             yield (
@@ -317,7 +318,7 @@ def _platform_lines(facts: Facts) -> Iterator[str]:
     )
 
 
-def _prepared_lines(facts: Facts) -> Iterator[str]:
+def _prepared_lines(facts: _Facts) -> Iterator[str]:
     if not (prepared := facts["prepared"]):
         return
     rows = [[f"  {split}", prepared[split]] for split in SPLITS]
@@ -336,7 +337,7 @@ def _prepared_lines(facts: Facts) -> Iterator[str]:
         yield "No authors, so no histories."
 
 
-def _cues(facts: Facts) -> Iterator[str]:
+def _cue_lines(facts: _Facts) -> Iterator[str]:
     if not facts["cues"]:
         return
     styles = list(facts["platforms"])[:_LISTED]
@@ -351,12 +352,12 @@ def _cues(facts: Facts) -> Iterator[str]:
     )
 
 
-def _remarks(facts: Facts) -> Iterator[str]:
-    yield from _cut([f"Note: {notice}" for notice in facts["notices"]])
+def _notice_lines(facts: _Facts) -> Iterator[str]:
+    yield from _truncated([f"Note: {notice}" for notice in facts["notices"]])
     yield from (f"Warning: {warning}" for warning in facts["warnings"])
 
 
-def _cut(lines: Sequence[str], most: int = _LISTED) -> Sequence[str]:
+def _truncated(lines: Sequence[str], most: int = _LISTED) -> Sequence[str]:
     if len(lines) <= most + 1:
         return lines
     return [*lines[:most], f"... and {len(lines) - most:,} more, which --json lists"]

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from xstyle.cache import cached_files, stage_key
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import SPLITS, SUBSTITUTE, Split
+from xstyle.corpus.readers.exports import READER_MODULES
 from xstyle.corpus.sources import Sources, corpus_kind, corpus_name, load_corpus, source_fingerprint
 from xstyle.errors import InputError
 from xstyle.metrics.catalogue import REAL_TEXT, scoring_modules
@@ -279,7 +280,7 @@ def dataset_key(
         "settings": asdict(replace(settings, accounts="")),
         "adapting": adapting,
     }
-    modules = ["xstyle.corpus.sources", "xstyle.corpus.preparation"]
+    modules = ["xstyle.corpus.sources", "xstyle.corpus.preparation", *READER_MODULES]
     return stage_key(inputs, modules, [*_READING_PACKAGES, *_PREPARING_PACKAGES])
 
 

@@ -1,5 +1,8 @@
 """Each platform's rules: what a link, mention or hashtag is, and how long a post may be.
 
+A style needs no row in `PLATFORMS`. Without one it has no length limit, and its mentions and
+hashtags are found by their look. `＠` and `＃` count as `@` and `#`.
+
 Patterns are for `regex.V1`. A repeat that can fail is bounded, so that no text takes more than
 linear time.
 """
@@ -12,8 +15,7 @@ import regex
 
 Span = tuple[int, int]
 
-# Links, which platforms read alike.
-
+# Links, which all platforms read alike.
 UNSPACED = regex.compile(  # a letter of a script whose prose may follow a link without a space
     r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}]&&\p{L}--\p{Latin}]", regex.V1
 )
@@ -22,13 +24,14 @@ _GENERIC = (
     r"(?:com|org|net|gov|edu|mil|int|info|biz|social|app|dev|xyz|blog|wiki|tech|online|museum"
     r"|cn|io|COM|ORG|GOV)"
 )
-# "bbc.co.uk" and "lemonde.fr" are sites, but "done.we" lacks a space.
+# "bbc.co.uk" and "lemonde.fr" are sites, but "done.we" lacks a space. So "moss.it" is missed.
 _COUNTRY = (
     r"(?:(?<=\.(?:com?|org|net|gov|edu|ac)\.)"
     r"|(?<=[A-Za-z0-9]{2}\.)(?!a[hmnst]|b[ey]|[dgnst]o|h[aei]|i[dfmnst]|m[ey]|o[fhknr]|u[ps]|we))"
     r"[a-z]{2}"
 )
 SITE = rf"{_LABELS}(?:{_GENERIC}|{_COUNTRY})(?![\p{{Latin}}0-9])"
+BARE_SITE = regex.compile(rf"(?<![A-Za-z0-9@＠#＃._-])(?=[A-Za-z0-9])(?>{SITE})(?!@)", regex.V1)
 MAILBOX = rf"[A-Za-z0-9._+-]{{1,64}}+@{_LABELS}[A-Za-z]{{2,}}"
 _IN_LINK = r'[[!-~\p{L}\p{M}]--["<>()\[\]]]'
 
@@ -50,27 +53,7 @@ _LINK_IN_CHINESE = _link(  # Chinese is part of it only as a page's name or a qu
 )
 _LETTER = regex.compile(r"\p{L}")
 
-
-def find_links(text: str) -> list[Span]:
-    """Where a text's links stand. A site's bare name is not among them."""
-    if "/" not in text and "www." not in text.lower():  # most posts, and the patterns are slow
-        return []
-    links = [link.span() for link in _LINK_TO_SPACE.finditer(text)]
-    if links and not text.isascii() and UNSPACED.search(text):
-        prose = replace_spans(text, links, " ")
-        if UNSPACED.search(prose) or not _LETTER.search(prose):
-            return [link.span() for link in _LINK_IN_CHINESE.finditer(text)]
-    return links
-
-
-def replace_spans(text: str, spans: Iterable[Span], filler: str) -> str:
-    """The text with `filler` in place of each span."""
-    edges = [0, *(edge for span in spans for edge in span), len(text)]
-    return filler.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-
-
 # Names after an @, and hashtags.
-
 _ASCII_NAME = r"[A-Za-z0-9_]++(?!\p{Latin})"
 _DOTTED_NAME = rf"{_ASCII_NAME}(?:\.{_ASCII_NAME})*"
 _DOMAIN_NAME = rf"(?:{_LABELS}[A-Za-z][A-Za-z0-9-]{{0,62}}(?<!-)|{_ASCII_NAME})"
@@ -103,9 +86,7 @@ _HASHTAG = rf"(?<![A-Za-z])[#＃]\w+|{_LATIN_HASHTAG}"  # "C#很难" has none
 _TOPIC = r"[#＃][^#＃\n]{1,60}(?:(?<!\s)[#＃]|[#＃](?!\w))"
 _WEIBO_HASHTAG = rf"{_TOPIC}|{_LATIN_HASHTAG}"
 
-
-# Ways to count a post's length.
-
+# A post's length.
 _SHORT_LINK = "x" * 23  # what any link counts as on Twitter and Mastodon
 _WEIBO_SHORT_LINK = "x" * 20
 _GRAPHEME = regex.compile(r"\X")
@@ -115,8 +96,66 @@ _EMOJI = regex.compile(
 )
 _HEAVY = regex.compile(r"[^\x00-\u10ff\u2000-\u200d\u2010-\u201f\u2032-\u2037]")
 _FULL_WIDTH = regex.compile(r"[^\x00-\xff]")
-BARE_SITE = regex.compile(rf"(?<![A-Za-z0-9@＠#＃._-])(?=[A-Za-z0-9])(?>{SITE})(?!@)", regex.V1)
 _REMOTE_MENTION = regex.compile(rf"(?<![\w/])(@[\w.-]{{1,64}}+){_SERVER}")
+
+_SEPARATORS = regex.compile(r"[\s_.\-\ufeff]+")
+
+
+@dataclass(frozen=True)
+class Platform:
+    """A row of `PLATFORMS`. A Mastodon server or a paid account may allow longer posts."""
+
+    name: str
+    limit: int | None  # of an ordinary post from a free account, as `length` counts
+    length: Callable[[str], int] = len
+    mention: str = _PERSON_NAME  # the name after the @
+    hashtag: str = _HASHTAG
+    aliases: tuple[str, ...] = ()
+
+
+def find_platform(style: str) -> Platform | None:
+    """The platform that a style names, in any letter case or by another of its names."""
+    return _BY_ALIAS.get(_SEPARATORS.sub("", unicodedata.normalize("NFKC", style)).casefold())
+
+
+def find_links(text: str) -> list[Span]:
+    """Where a text's links stand. A site's bare name is not among them.
+
+    A link runs to the next space. In Chinese, Japanese, Korean or Thai, prose may follow it with no
+    space, so those scripts belong to it only as a page's name (`/wiki/青苔`) or after `=` or `_`.
+    """
+    if "/" not in text and "www." not in text.lower():  # most posts, and the patterns are slow
+        return []
+    links = [link.span() for link in _LINK_TO_SPACE.finditer(text)]
+    if links and not text.isascii() and UNSPACED.search(text):
+        prose = replace_spans(text, links, " ")
+        if UNSPACED.search(prose) or not _LETTER.search(prose):
+            return [link.span() for link in _LINK_IN_CHINESE.finditer(text)]
+    return links
+
+
+def replace_spans(text: str, spans: Iterable[Span], filler: str) -> str:
+    """The text with `filler` in place of each span."""
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    return filler.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def mention_pattern(styles: Iterable[str] = (), *, chinese: bool = False) -> str:
+    """A mention in a post of one of `styles`: by their rule if they share one, else by its look."""
+    name = _shared(styles, lambda platform: platform.mention)
+    name = name or f"(?:{_CLOSED_WEIBO_NAME}|{_CHINESE_NAME if chinese else _PERSON_NAME})"
+    return f"{_AT}{name}{_HANDLE_END}|{_REDDIT_USER}"
+
+
+def hashtag_pattern(styles: Iterable[str] = (), *, chinese: bool = False) -> str:
+    """A hashtag or subreddit, likewise. Only Chinese has `#topics with spaces#`."""
+    hashtag = _shared(styles, lambda platform: platform.hashtag) or f"{_TOPIC}|{_HASHTAG}"
+    return f"{hashtag if chinese else _HASHTAG}|{_SUBREDDIT}"
+
+
+def _shared(styles: Iterable[str], rule: Callable[[Platform], str]) -> str | None:
+    rules = {rule(platform) if platform else None for platform in map(find_platform, styles)}
+    return rules.pop() if len(rules) == 1 else None
 
 
 def _graphemes(text: str) -> int:
@@ -138,7 +177,7 @@ def _mastodon_length(text: str) -> int:
 
 
 def _weibo_length(text: str) -> int:
-    """Two half-width characters count as one."""
+    """Two half-width characters count as one, and a link as 10."""
     text = replace_spans(text, find_links(text), _WEIBO_SHORT_LINK)
     return (len(text) + len(_FULL_WIDTH.findall(text)) + 1) // 2
 
@@ -146,16 +185,6 @@ def _weibo_length(text: str) -> int:
 def _threads_length(text: str) -> int:
     """An emoji counts as its bytes in UTF-8."""
     return len(_EMOJI.sub(lambda emoji: "x" * len(emoji[0].encode()), text))
-
-
-@dataclass(frozen=True)
-class Platform:
-    name: str
-    limit: int | None  # of an ordinary post from a free account, as `length` counts
-    length: Callable[[str], int] = len
-    mention: str = _PERSON_NAME  # the name after the @
-    hashtag: str = _HASHTAG
-    aliases: tuple[str, ...] = ()
 
 
 PLATFORMS = {
@@ -188,27 +217,3 @@ PLATFORMS = {
     )
 }
 _BY_ALIAS = {alias: row for row in PLATFORMS.values() for alias in (row.name, *row.aliases)}
-_SEPARATORS = regex.compile(r"[\s_.\-\ufeff]+")
-
-
-def find_platform(style: str) -> Platform | None:
-    """The platform that a style names, in any letter case or by another of its names."""
-    return _BY_ALIAS.get(_SEPARATORS.sub("", unicodedata.normalize("NFKC", style)).casefold())
-
-
-def mention_pattern(styles: Iterable[str] = (), *, chinese: bool = False) -> str:
-    """A mention in a post of one of `styles`: by their rule if they share one, else by its look."""
-    name = _shared(styles, lambda platform: platform.mention)
-    name = name or f"(?:{_CLOSED_WEIBO_NAME}|{_CHINESE_NAME if chinese else _PERSON_NAME})"
-    return f"{_AT}{name}{_HANDLE_END}|{_REDDIT_USER}"
-
-
-def hashtag_pattern(styles: Iterable[str] = (), *, chinese: bool = False) -> str:
-    """A hashtag or subreddit, likewise. Only Chinese has `#topics with spaces#`."""
-    hashtag = _shared(styles, lambda platform: platform.hashtag) or f"{_TOPIC}|{_HASHTAG}"
-    return f"{hashtag if chinese else _HASHTAG}|{_SUBREDDIT}"
-
-
-def _shared(styles: Iterable[str], rule: Callable[[Platform], str]) -> str | None:
-    rules = {rule(platform) if platform else None for platform in map(find_platform, styles)}
-    return rules.pop() if len(rules) == 1 else None

@@ -1,10 +1,10 @@
-"""Where quotes and brackets pair up, and where spaces go.
+"""Use a post's punctuation: pair its quotes and brackets, space its tokens, and cut it into parts.
 
-Cut a long post into parts that a model can take, or that a platform allows.
+A rewrite keeps the source's whitespace between tokens that stay together. Chinese gains a space
+only where a mention, link, number or Latin word would run into its neighbour.
 """
 
-import bisect
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
@@ -26,9 +26,13 @@ from xstyle.text.tokens import (
 _CLOSER = dict(zip("([{（【《「『〈", ")]}）】》」』〉", strict=True))
 _QUOTES = {'"': "“”", "'": "‘’", "``": "“”", "''": "“”"}
 _KIND = _CLOSER | {mark: mark for mark in _CLOSER.values()} | _QUOTES
-_CLINGS_LEFT = regex.compile(r"[.,;:!?…，。！？、；：]+")
+_NO_SPACE_BEFORE = regex.compile(r"[.,;:!?…，。！？、；：]+")
 _TIGHT = frozenset({"-", "/", "—", "–", "--"})  # spaced in some posts and not in others
-_REPAIRS = 4
+_REPAIRS = 4  # rounds of adding spaces between tokens that would merge
+
+_CLAUSE_ENDS = frozenset({",", ";", ":", "—", "–", "--", "，", "；", "：", "、"})
+# The score of a place to cut a post, from best to worst.
+_SENTENCE, _CLAUSE, _WORD, _ANYWHERE, _INSIDE = 3, 2, 1, 0, -1
 
 
 def mark_pairs(source: Sequence[Piece]) -> None:
@@ -49,7 +53,7 @@ def mark_pairs(source: Sequence[Piece]) -> None:
         piece.had_partner = place in paired
 
 
-def balance(pieces: Sequence[Piece], curly: bool) -> list[Piece]:
+def balance_pairs(pieces: Sequence[Piece], curly: bool) -> list[Piece]:
     """Drop each quote or bracket that lost its partner or all it held, and spell the new quotes."""
     kept: set[int] = set()
     for first, last in _pairs(pieces):
@@ -69,25 +73,94 @@ def balance(pieces: Sequence[Piece], curly: bool) -> list[Piece]:
     ]
 
 
-def choose_blanks(pieces: Sequence[Piece], chinese: bool) -> list[str]:
-    """The blank to put before each piece."""
-    return ["", *(_blank(left, right, chinese) for left, right in pairwise(pieces))]
+def choose_spaces(pieces: Sequence[Piece], chinese: bool) -> list[str]:
+    """The whitespace to put before each piece."""
+    return ["", *(_space_between(left, right, chinese) for left, right in pairwise(pieces))]
 
 
-def join(pieces: Sequence[Piece], blanks: list[str], tokeniser: Tokeniser, chinese: bool) -> str:
-    """Write the pieces out, parting any that would fuse into a new number, link or mention."""
+def join_pieces(
+    pieces: Sequence[Piece], spaces: list[str], tokeniser: Tokeniser, chinese: bool
+) -> str:
+    """Write the pieces out. A space separates any that would merge into a new number or link."""
     is_one_run = all(right.follows(left) for left, right in pairwise(pieces))
     for _ in range(0 if is_one_run else _REPAIRS):
-        seams = _fused_seams(pieces, blanks, tokeniser, chinese)
-        if not seams:
+        merged = _merged_pieces(pieces, spaces, tokeniser, chinese)
+        if not merged:
             break
-        for seam in seams:
-            blanks[seam] = " "
-    return _spell(pieces, blanks)
+        for place in merged:
+            spaces[place] = " "
+    return _spell(pieces, spaces)
 
 
-def _spell(pieces: Sequence[Piece], blanks: Sequence[str]) -> str:
-    return "".join(blank + piece.text for piece, blank in zip(pieces, blanks, strict=True))
+def join_parts(parts: Iterable[str], tokeniser: Tokeniser) -> str:
+    """Put rewritten parts end to end, without running a mention, link or number into the next."""
+    pieces = [Piece(part, part) for part in parts if part]
+    return join_pieces(pieces, [""] * len(pieces), tokeniser, tokeniser.segmentation == "jieba")
+
+
+def split_long(text: str, tokeniser: Tokeniser, max_tokens: int) -> list[str]:
+    """Cut at sentence ends, else clause ends, else between tokens. The parts add up to `text`."""
+    if max_tokens < 1:
+        raise ValueError(f"max_tokens={max_tokens}: allow at least one token")
+    pieces = read_pieces(text, tokeniser)
+    mark_pairs(pieces)
+    lengths = (len(piece.before) + len(piece.text) for piece in pieces)
+    starts = [
+        end - len(piece.text)
+        for piece, end in zip(pieces, accumulate(lengths), strict=True)
+        if piece.form != LINK
+    ]
+    if len(starts) <= max_tokens:
+        return [text]
+    scores = _cut_scores([piece for piece in pieces if piece.form != LINK])
+    cuts = [0]
+    while len(starts) - cuts[-1] > max_tokens:
+        reach = range(cuts[-1] + max_tokens, cuts[-1], -1)
+        cuts.append(max(reach, key=scores.__getitem__))
+    edges = [0, *(starts[cut] for cut in cuts[1:]), len(text)]
+    # Out of its context a part can read as more tokens, so each is measured again.
+    return [
+        part
+        for start, end in pairwise(edges)
+        for part in split_long(text[start:end], tokeniser, max_tokens)
+    ]
+
+
+def split_thread(text: str, tokeniser: Tokeniser, fits: Callable[[str], bool]) -> list[str]:
+    """Cut as `split_long` does, into parts that each `fits`, and drop the spaces between them.
+
+    A word too long for one part is cut between graphemes. A link or mention is never cut.
+    """
+    pieces = read_pieces(text, tokeniser)
+    mark_pairs(pieces)
+    scores, end = {}, 0  # by the place of the cut
+    for piece, score in zip(pieces, _cut_scores(pieces), strict=True):
+        start = end + len(piece.before)
+        end = start + len(piece.text)
+        if piece.form not in (LINK, MENTION):
+            scores.update(dict.fromkeys(range(start, end), _INSIDE))
+        # A link stays with the words that lead to it.
+        scores[start] = _ANYWHERE if piece.form == LINK else score
+    places = [each.start() for each in regex.finditer(r"\X", text) if each.start() in scores]
+    places = [0, *places[1:], len(text)]
+    scores[len(text)] = _SENTENCE + 1
+
+    def part(first: int, last: int) -> str:
+        return text[places[first] : places[last]].strip()
+
+    parts, first = [], 0
+    while first < len(places) - 1:
+        size = 64
+        while first + size < len(places) and fits(part(first, first + size)):
+            size *= 2
+        ahead = range(first + 1, min(first + size + 1, len(places)))
+        reach = ahead[: bisect_left(ahead, True, key=lambda last: not fits(part(first, last)))]
+        # A site's name counts as a link only once it is whole, so a shorter part can be too long.
+        ranked = sorted(reach, key=lambda last: (scores[places[last]], last), reverse=True)
+        cut = next((last for last in ranked if fits(part(first, last))), first + 1)
+        parts.append(part(first, cut))
+        first = cut
+    return [each for each in parts if each] or [""]
 
 
 def _pairs(pieces: Sequence[Piece]) -> list[tuple[int, int]]:
@@ -109,10 +182,10 @@ def _pairs(pieces: Sequence[Piece]) -> list[tuple[int, int]]:
     return pairs
 
 
-def _blank(left: Piece, right: Piece, chinese: bool) -> str:
+def _space_between(left: Piece, right: Piece, chinese: bool) -> str:
     if right.follows(left):
         return right.before
-    clings = right.side == "closes" or bool(_CLINGS_LEFT.fullmatch(right.form))
+    attaches_left = right.side == "closes" or bool(_NO_SPACE_BEFORE.fullmatch(right.form))
     if "\n" in right.before and right.place:
         return right.before
     if LINK in (left.form, right.form):
@@ -124,32 +197,36 @@ def _blank(left: Piece, right: Piece, chinese: bool) -> str:
         )
         in_english = left.form in ",.!?;:" and right.text[0].isascii() and right.text[0].isalpha()
         return " " if starts_mention or ends_mention or in_english else ""
-    if clings or left.side == "opens" or _is_attached(left, right):
+    if attaches_left or left.side == "opens" or _is_attached(left, right):
         return ""
     if left.form in _TIGHT or right.form in _TIGHT:
-        mark, blank = (left, left.after) if left.form in _TIGHT else (right, right.before)
-        return "" if (mark.form == "/" if mark.place is None else not blank) else " "
+        mark, space = (left, left.after) if left.form in _TIGHT else (right, right.before)
+        return "" if (mark.form == "/" if mark.place is None else not space) else " "
     return " "
 
 
-def _fused_seams(
-    pieces: Sequence[Piece], blanks: Sequence[str], tokeniser: Tokeniser, chinese: bool
+def _spell(pieces: Sequence[Piece], spaces: Sequence[str]) -> str:
+    return "".join(space + piece.text for piece, space in zip(pieces, spaces, strict=True))
+
+
+def _merged_pieces(
+    pieces: Sequence[Piece], spaces: Sequence[str], tokeniser: Tokeniser, chinese: bool
 ) -> list[int]:
     """Read the text back, and find the pieces that start inside another's token."""
-    text = _spell(pieces, blanks)
-    ends = accumulate(len(blank) + len(p.text) for p, blank in zip(pieces, blanks, strict=True))
+    text = _spell(pieces, spaces)
+    ends = accumulate(len(space) + len(p.text) for p, space in zip(pieces, spaces, strict=True))
     starts = [end - len(piece.text) for piece, end in zip(pieces, ends, strict=True)]
-    seams = []
+    merged = []
     for form, start, end in tokeniser.scan(text, segment=False):
-        inside = range(bisect.bisect_right(starts, start), bisect.bisect_left(starts, end))
+        inside = range(bisect_right(starts, start), bisect_left(starts, end))
         if not inside or (chinese and _may_run_on(form)):
             continue
-        fused = [n for n in inside if not blanks[n] and not _is_attached(*pieces[n - 1 : n + 1])]
+        unspaced = [n for n in inside if not spaces[n] and not _is_attached(*pieces[n - 1 : n + 1])]
         if form in (LINK, MENTION):
-            seams += fused[:1]
-        else:  # "3", ".", "5" is best parted after the stop
-            seams += [n for n in fused if is_word(pieces[n].form)] or fused
-    return seams
+            merged += unspaced[:1]
+        else:  # "3", ".", "5" is best separated after the stop
+            merged += [n for n in unspaced if is_word(pieces[n].form)] or unspaced
+    return merged
 
 
 def _is_attached(left: Piece, right: Piece) -> bool:
@@ -166,93 +243,18 @@ def _may_run_on(form: str) -> bool:
     return bool(HAN.search(form)) or not is_word(form)
 
 
-_CLAUSE_ENDS = frozenset({",", ";", ":", "—", "–", "--", "，", "；", "：", "、"})
-_SENTENCE, _CLAUSE, _WORD, _ANYWHERE, _INSIDE = 3, 2, 1, 0, -1
-
-
-def split_long(text: str, tokeniser: Tokeniser, max_tokens: int) -> list[str]:
-    """Cut at sentence ends, else clause ends, else between tokens. The parts add up to `text`."""
-    if max_tokens < 1:
-        raise ValueError(f"max_tokens={max_tokens}: allow at least one token")
-    pieces = read_pieces(text, tokeniser)
-    mark_pairs(pieces)
-    lengths = (len(piece.before) + len(piece.text) for piece in pieces)
-    starts = [
-        end - len(piece.text)
-        for piece, end in zip(pieces, accumulate(lengths), strict=True)
-        if piece.form != LINK
-    ]
-    if len(starts) <= max_tokens:
-        return [text]
-    merits = _merits([piece for piece in pieces if piece.form != LINK])
-    cuts = [0]
-    while len(starts) - cuts[-1] > max_tokens:
-        reach = range(cuts[-1] + max_tokens, cuts[-1], -1)
-        cuts.append(max(reach, key=merits.__getitem__))
-    edges = [0, *(starts[cut] for cut in cuts[1:]), len(text)]
-    # Out of its context a part can read as more tokens, so each is measured again.
-    return [
-        part
-        for start, end in pairwise(edges)
-        for part in split_long(text[start:end], tokeniser, max_tokens)
-    ]
-
-
-def split_thread(text: str, tokeniser: Tokeniser, fits: Callable[[str], bool]) -> list[str]:
-    """Cut as `split_long` does, into parts that each `fits`, and drop the blanks between them.
-
-    A word too long for one part is cut between graphemes. A link or mention is never cut.
-    """
-    pieces = read_pieces(text, tokeniser)
-    mark_pairs(pieces)
-    merits, end = {}, 0  # by the place of the cut
-    for piece, merit in zip(pieces, _merits(pieces), strict=True):
-        start = end + len(piece.before)
-        end = start + len(piece.text)
-        if piece.form not in (LINK, MENTION):
-            merits.update(dict.fromkeys(range(start, end), _INSIDE))
-        # A link stays with the words that lead to it.
-        merits[start] = _ANYWHERE if piece.form == LINK else merit
-    places = [each.start() for each in regex.finditer(r"\X", text) if each.start() in merits]
-    places = [0, *places[1:], len(text)]
-    merits[len(text)] = _SENTENCE + 1
-
-    def part(first: int, last: int) -> str:
-        return text[places[first] : places[last]].strip()
-
-    parts, first = [], 0
-    while first < len(places) - 1:
-        size = 64
-        while first + size < len(places) and fits(part(first, first + size)):
-            size *= 2
-        ahead = range(first + 1, min(first + size + 1, len(places)))
-        reach = ahead[: bisect_left(ahead, True, key=lambda last: not fits(part(first, last)))]
-        # A site's name counts as a link only once it is whole, so a shorter part can be too long.
-        ranked = sorted(reach, key=lambda last: (merits[places[last]], last), reverse=True)
-        cut = next((last for last in ranked if fits(part(first, last))), first + 1)
-        parts.append(part(first, cut))
-        first = cut
-    return [each for each in parts if each] or [""]
-
-
-def join_parts(parts: Iterable[str], tokeniser: Tokeniser) -> str:
-    """Put rewritten parts end to end, without running a mention, link or number into the next."""
-    pieces = [Piece(part, part) for part in parts if part]
-    return join(pieces, [""] * len(pieces), tokeniser, tokeniser.segmentation == "jieba")
-
-
-def _merits(tokens: Sequence[Piece]) -> list[int]:
+def _cut_scores(tokens: Sequence[Piece]) -> list[int]:
     """How good a cut before each token would be."""
-    merits, ended = [], _WORD
+    scores, ended = [], _WORD
     for token in tokens:
         if SENTENCE_END.fullmatch(token.form):
-            merit, ended = _ANYWHERE, _SENTENCE
+            score, ended = _ANYWHERE, _SENTENCE
         elif token.form in _CLAUSE_ENDS:
-            merit, ended = _ANYWHERE, _CLAUSE
+            score, ended = _ANYWHERE, _CLAUSE
         elif token.side == "opens" or (is_word(token.form) and not CLITIC.fullmatch(token.form)):
-            merit = _SENTENCE if "\n" in token.before else ended
+            score = _SENTENCE if "\n" in token.before else ended
             ended = _ANYWHERE if token.side == "opens" else _WORD
         else:  # closing quotes and emoji stay with what they follow
-            merit = _ANYWHERE
-        merits.append(merit)
-    return merits
+            score = _ANYWHERE
+        scores.append(score)
+    return scores

@@ -1,6 +1,8 @@
-"""Cleaning and segmentation that remember where each token stood.
+"""Cut a post into tokens, and record where each stood, so that a rewrite can be put together.
 
-Tokens and links as they are spelt: what a rewrite is assembled from.
+A `Token` is what a model reads: lower-cased, with mentions masked and links left out. A `Piece` is
+a token or link as the post spells it, with the whitespace around it. A hashtag, emoji or emoticon
+is one token. Traditional Chinese is cut where its simplified form would be.
 """
 
 import sys
@@ -22,11 +24,12 @@ from xstyle.text.platforms import (
     mention_pattern,
 )
 
+Segmentation = Literal["words", "jieba", "spaces"]
+
 MENTION = "@USER"
 LINK = "<LINK>"  # only `Tokeniser.scan` gives it: a link is no token
 NUMBER_MASK = "_num_"  # the Yelp benchmark's own
-Segmentation = Literal["words", "jieba", "spaces"]
-_REMEMBERED = 2**18  # distinct words; text repeats them, so most look-ups are hits
+_CACHE_SIZE = 2**18  # distinct words; text repeats them, so most look-ups are hits
 
 # A repeat that can fail is bounded, so that no text takes more than linear time.
 # Unlike a link, the address of a mailbox or a site is part of its sentence.
@@ -48,18 +51,6 @@ _POSSESSIVE = r"(?<=\w)['’]s\b"  # after a mention or hashtag
 _EMOTICON = r"\[[\p{L}\d]{1,8}\]|(?:[:;=]-?[)(]|(?<!\w)(?:[:;]-?[DPdp]|<3)|\^_*\^)(?![A-Za-z0-9])"
 _MARKS = r"\.{2,}|-{2,}|—+|[!?！？]+|…+|。+|[~～]+"
 _SYMBOL = r"\p{Regional_Indicator}{1,2}|(?![\s\p{Cc}\p{Cf}])\X"
-
-
-@cache
-def _pattern(styles: tuple[str, ...] = (), *, chinese: bool = False) -> regex.Pattern[str]:
-    mention = mention_pattern(styles, chinese=chinese)
-    return regex.compile(
-        rf"(?=\S)(?:{_PLAIN_WORD}|(?P<han>{_HAN_RUN})|(?P<mention>{mention})"
-        rf"|{hashtag_pattern(styles, chinese=chinese)}|{_ADDRESS}|{_ABBREVIATION}|{_WORD}"
-        rf"|{_POSSESSIVE}|{_EMOTICON}|{_MARKS}|{_SYMBOL})",
-        regex.V1,
-    )
-
 
 _SPACED = regex.compile(r"\S+")
 _IS_WORD = regex.compile(r"[\p{L}\d]")
@@ -122,12 +113,66 @@ class Tokeniser:
         return bool(_TOKENISED_SIGN.search(text)) or not _TYPED_SIGN.search(text)
 
 
-def remembering(tokeniser: Tokeniser, *styles: str) -> Callable[[str], tuple[str, ...]]:
-    """The same tokens, faster: no English token spans a space, so each word is cut only once."""
+@dataclass(slots=True)
+class Piece:
+    """A token or link. The fields after `text` describe its place in the source, if it has one."""
+
+    form: str
+    text: str
+    place: int | None = None  # its index among the source's pieces
+    before: str = ""  # the whitespace on each side
+    after: str = ""
+    began_sentence: bool = False
+    side: Literal["opens", "closes"] | None = None  # of a quote or bracket
+    had_partner: bool = True  # False for a quote or bracket that was unmatched in the source
+
+    def copy(self) -> "Piece":
+        """Quicker than `copy.copy`, and called for every token of every rewrite."""
+        spelling = (self.form, self.text, self.place, self.before, self.after)
+        return Piece(*spelling, self.began_sentence, self.side, self.had_partner)
+
+    def follows(self, other: "Piece") -> bool:
+        """Whether this stood directly after `other` in the source."""
+        return other.place is not None and self.place == other.place + 1
+
+
+def read_pieces(text: str, tokeniser: Tokeniser, *, segment: bool = True) -> list[Piece]:
+    """Cut a text into pieces that, with the spaces around them, spell it exactly."""
+    tokens = list(tokeniser.scan(text, segment=segment))
+    ends = [0, *(token.end for token in tokens)]
+    starts = [*(token.start for token in tokens), len(text)]
+    spaces = [text[end:start] for end, start in zip(ends, starts, strict=True)]
+    pieces = [
+        Piece(form, text[start:end], place, spaces[place], spaces[place + 1])
+        for place, (form, start, end) in enumerate(tokens)
+    ]
+    for piece, begins in zip(pieces, sentence_starts(pieces, spaces[:-1]), strict=True):
+        piece.began_sentence = begins
+    return pieces
+
+
+def sentence_starts(pieces: Sequence[Piece], spaces: Sequence[str]) -> list[bool]:
+    """Mark the first word of each sentence or line, given the space before each piece."""
+    starts, is_due = [], True
+    for piece, space in zip(pieces, spaces, strict=True):
+        form = piece.form
+        is_due = is_due or "\n" in space
+        if form.isalpha() or (form != LINK and form[0] != "[" and is_word(form)):
+            starts.append(is_due)
+            is_due = False
+        else:
+            starts.append(False)
+            # A sentence often goes on after an ellipsis.
+            is_due = is_due or bool(SENTENCE_END.fullmatch(form) and form[:2] not in ("..", "…"))
+    return starts
+
+
+def cached_tokeniser(tokeniser: Tokeniser, *styles: str) -> Callable[[str], tuple[str, ...]]:
+    """A faster `tokeniser` for many posts: no English token spans a space, so words are cached."""
     tokeniser = replace(tokeniser, styles=styles or tokeniser.styles)
     if tokeniser.segmentation != "words":
         return tokeniser
-    cut = lru_cache(_REMEMBERED)(tokeniser)
+    cut = lru_cache(_CACHE_SIZE)(tokeniser)
 
     def cut_words(text: str) -> tuple[str, ...]:
         if not text.isascii() and UNSPACED.search(text):  # where a link ends depends on the rest
@@ -147,7 +192,7 @@ def has_link(text: str) -> bool:
     return bool(find_links(text))
 
 
-@lru_cache(_REMEMBERED)
+@lru_cache(_CACHE_SIZE)
 def is_word(token: str) -> bool:
     """Whether a token holds a letter or digit, unlike punctuation and emoji."""
     return bool(_IS_WORD.search(token))
@@ -181,6 +226,14 @@ def segmenter() -> Any:
     return cutter
 
 
+def simplified(text: str) -> str:
+    """Chinese in the script of jieba's dictionary, character for character."""
+    simple = _converter("t2s")(text)
+    if simple != text and "著" in text:  # Taiwan's 著 is mostly 着, but simplified text has both
+        simple = _converter("tw2s")(text)
+    return simple if len(simple) == len(text) else text
+
+
 @cache
 def _converter(conversion: str) -> Callable[[str], str]:
     from opencc import OpenCC
@@ -189,12 +242,15 @@ def _converter(conversion: str) -> Callable[[str], str]:
     return convert
 
 
-def simplified(text: str) -> str:
-    """Chinese in the script of jieba's dictionary, character for character."""
-    simple = _converter("t2s")(text)
-    if simple != text and "著" in text:  # Taiwan's 著 is mostly 着, but simplified text has both
-        simple = _converter("tw2s")(text)
-    return simple if len(simple) == len(text) else text
+@cache
+def _pattern(styles: tuple[str, ...] = (), *, chinese: bool = False) -> regex.Pattern[str]:
+    mention = mention_pattern(styles, chinese=chinese)
+    return regex.compile(
+        rf"(?=\S)(?:{_PLAIN_WORD}|(?P<han>{_HAN_RUN})|(?P<mention>{mention})"
+        rf"|{hashtag_pattern(styles, chinese=chinese)}|{_ADDRESS}|{_ABBREVIATION}|{_WORD}"
+        rf"|{_POSSESSIVE}|{_EMOTICON}|{_MARKS}|{_SYMBOL})",
+        regex.V1,
+    )
 
 
 def _scan(text: str, pattern: regex.Pattern[str], segment: bool) -> Iterator[Token]:
@@ -240,57 +296,3 @@ def _as_treebank(text: str) -> Iterator[Token]:
             first, last = start + len(currency), end - len(ending)
             cut = [(currency, start, first), (stem, first, last), (ending, last, end)]
             yield from (Token(*part) for part in cut if part[0])
-
-
-@dataclass(slots=True)
-class Piece:
-    """A token or link. The fields after `text` describe its place in the source, if it has one."""
-
-    form: str
-    text: str
-    place: int | None = None  # among the source's pieces
-    before: str = ""  # the blank text on each side
-    after: str = ""
-    began_sentence: bool = False
-    side: Literal["opens", "closes"] | None = None  # of a quote or bracket
-    had_partner: bool = True
-
-    def copy(self) -> "Piece":
-        """Quicker than `copy.copy`, and called for every token of every rewrite."""
-        spelling = (self.form, self.text, self.place, self.before, self.after)
-        return Piece(*spelling, self.began_sentence, self.side, self.had_partner)
-
-    def follows(self, other: "Piece") -> bool:
-        """Whether this stood directly after `other` in the source."""
-        return other.place is not None and self.place == other.place + 1
-
-
-def read_pieces(text: str, tokeniser: Tokeniser, *, segment: bool = True) -> list[Piece]:
-    """Cut a text into pieces that, with the blanks around them, spell it exactly."""
-    tokens = list(tokeniser.scan(text, segment=segment))
-    ends = [0, *(token.end for token in tokens)]
-    starts = [*(token.start for token in tokens), len(text)]
-    blanks = [text[end:start] for end, start in zip(ends, starts, strict=True)]
-    pieces = [
-        Piece(form, text[start:end], place, blanks[place], blanks[place + 1])
-        for place, (form, start, end) in enumerate(tokens)
-    ]
-    for piece, begins in zip(pieces, sentence_starts(pieces, blanks[:-1]), strict=True):
-        piece.began_sentence = begins
-    return pieces
-
-
-def sentence_starts(pieces: Sequence[Piece], blanks: Sequence[str]) -> list[bool]:
-    """Mark the first word of each sentence or line, given the blank before each piece."""
-    starts, is_due = [], True
-    for piece, blank in zip(pieces, blanks, strict=True):
-        form = piece.form
-        is_due = is_due or "\n" in blank
-        if form.isalpha() or (form != LINK and form[0] != "[" and is_word(form)):
-            starts.append(is_due)
-            is_due = False
-        else:
-            starts.append(False)
-            # A sentence often goes on after an ellipsis.
-            is_due = is_due or bool(SENTENCE_END.fullmatch(form) and form[:2] not in ("..", "…"))
-    return starts

@@ -1,8 +1,11 @@
-"""The word lists and sentence shapes of one language, and how a post is composed from them.
+"""The planted corpus: generated posts whose right rewrites and platform differences are known.
 
-Authors with habits, and their dated posts, each with its true rewrite.
+A post is drawn from the grammar in `zh.toml` or `en.toml`. It has habit slots, such as an
+intensifier and an emoticon, which each author fills with a favourite word on each platform. The
+same draft, filled with the other platform's habits, is the post's true rewrite. An author's habits
+on the target platform cannot be read off the source post, only from the history.
 
-The planted corpus: generated posts whose right rewrites and platform differences are known.
+`gloss` translates the Chinese corpus word by word, for a reader with no Chinese.
 """
 
 import math
@@ -13,23 +16,22 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
-from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Corpus, Post
 from xstyle.errors import InputError
 from xstyle.settings import KNOBS, DataSettings
 
 Language = Literal["zh", "en"]
-# Fixed text and rule names take turns, starting and ending with text.
-Shape = tuple[str, ...]
-Rules = Mapping[str, Sequence[Shape]]
+# Fixed text and rule names alternate, starting and ending with text.
+_Template = tuple[str, ...]
+Rules = Mapping[str, Sequence[_Template]]
+_Slots = Mapping[str, Sequence[str]]
 
-_RULE_NAME = re.compile(r"\{(\w+)\}")
-
-# All that content owes to the platform: how often in 20 a rule takes each list, on the first
-# platform and on the second. Acquaintances and errands, in no word category, make up the rest,
-# so that raising one category lowers no other.
+PLANTED: dict[str, Language] = {"planted": "zh", "planted-en": "en"}  # by the corpus's name
+# The only way in which content depends on the platform: how often in 20 a rule takes each list, on
+# the first platform and on the second. Acquaintances and errands, in no word category, make up the
+# rest, so that raising one category lowers no other.
 MIXES = {
     "person": {"family": (8, 4), "friend": (4, 4), "acquaintance": (8, 12)},
     "occasion": {
@@ -41,69 +43,12 @@ MIXES = {
     },
     "maybe_emoticon": {"with_emoticon": (11, 13), "nothing": (9, 7)},
 }
-
-
-@cache
-def tables(language: Language) -> dict[str, Any]:
-    """The language's data file: platforms, habit slots, shapes, shared words and topics."""
-    return tomllib.loads(
-        (files("xstyle.corpus.planted") / f"{language}.toml").read_text(encoding="utf-8")
-    )
-
-
-def language_of(dataset: Dataset) -> Language:
-    """Which of the two planted corpora a dataset was prepared from."""
-    return "zh" if dataset.segmentation == "jieba" else "en"
-
-
-def slot_options(language: Language) -> dict[str, tuple[str, ...]]:
-    """Each habit slot's interchangeable words, the first platform's favourite first."""
-    return {slot: tuple(words.split()) for slot, words in tables(language)["slots"].items()}
-
-
-def topic_rules(language: Language, platform: int) -> list[Rules]:
-    """One complete grammar per topic, for the first platform (0) or the second (1)."""
-    data = tables(language)
-    shared = {
-        **{name: [_shape(text) for text in shapes] for name, shapes in data["shapes"].items()},
-        **_word_rules(data["words"]),
-        **{slot: [(f"{{{slot}}}",)] for slot in data["slots"]},
-        **{
-            rule: [("", name, "") for name, times in mix.items() for _ in range(times[platform])]
-            for rule, mix in MIXES.items()
-        },
-        "nothing": [("",)],
-    }
-    return [{**shared, **_word_rules(topic)} for topic in data["topics"].values()]
-
-
-def compose(rules: Rules, name: str, uniform: Callable[[], float]) -> str:
-    """Expand a rule at random, leaving each habit slot as `{slot}` for an author to fill."""
-    shapes = rules[name]
-    shape = shapes[int(uniform() * len(shapes))]
-    text = shape[0]
-    for place in range(1, len(shape), 2):
-        text += compose(rules, shape[place], uniform) + shape[place + 1]
-    return text
-
-
-def _shape(text: str) -> Shape:
-    return tuple(_RULE_NAME.split(text))
-
-
-def _word_rules(lists: Mapping[str, str]) -> Rules:
-    return {
-        name: [(word.replace("_", " "),) for word in words.split()] for name, words in lists.items()
-    }
-
-
-PLANTED: dict[str, Language] = {"planted": "zh", "planted-en": "en"}  # by the corpus's name
 # The weights of a slot's options on the first platform; the second has them reversed. The middle
 # option is equally likely on both, so it alone may belong to a word category of its own.
-TILT = (13, 12, 10, 6, 3, 3, 3)
+_OPTION_WEIGHTS = (13, 12, 10, 6, 3, 3, 3)
 # The word categories that a middle option belongs to, which history therefore predicts.
 HABIT_FEATURES = ("swear", "positive")
-FIDELITY = 0.97  # how often an author keeps to a habit, at `data.habits` = 1
+_CONSISTENCY = 0.97  # how often an author keeps to a habit, at `data.habits` = 1
 # Where an author whose habit depends on context uses their second word.
 CONTEXTS = {
     "intensifier": "before a complaint",
@@ -114,13 +59,24 @@ CONTEXTS = {
 _START = 1_609_459_200  # 1 January 2021
 _DURATION = 2 * 365 * 86400
 _LINK_SHARE = 0.06
+_RULE_NAME = re.compile(r"\{(\w+)\}")
 _PARTICLE = re.compile(r"(, )?\{particle\}")
 _AFTER_A_COMMA = re.compile(r"[,，].*\{pronoun\}")
 
-Slots = Mapping[str, Sequence[str]]
+_HAN = "[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"
+_HAS_HAN = re.compile(_HAN)
+# A run takes in the spaces between its characters, since a tokeniser may have cut a word in two.
+# `tm` is a Chinese swear word, typed by its initials.
+_CHINESE = re.compile(rf"\[{_HAN}+\]|{_HAN}(?: *{_HAN})*|(?<![!-~])tm(?![A-Za-z0-9])")
+_PUNCTUATION = str.maketrans(
+    {chr(code): unicodedata.normalize("NFKC", chr(code)) for code in range(0xFF01, 0xFF5F)}
+    | dict(zip("。、“”‘’《》「」【】", '.,""\'\'""""[]', strict=True))
+    | {"…": "...", "[": " ["}
+)
+_SPACE_BEFORE_MARK = re.compile(r"(?<=[^\s.,;:!?~]) (?=[.,;:!?~]|'s\b)|(?<=@) ")
 
 
-class Habit(NamedTuple):
+class _Habit(NamedTuple):
     """The word that one author puts in one slot on one platform."""
 
     first: tuple[str, str]  # in the slot's usual context, and in its other one
@@ -131,13 +87,21 @@ class Habit(NamedTuple):
         return (self.first if time < self.change else self.later)[is_other_context]
 
 
+class _Prepared(Protocol):
+    @property
+    def segmentation(self) -> str: ...
+
+
 def generate(language: Language, settings: DataSettings) -> Corpus:
     """Generate the corpus that `settings.seed` fixes."""
     _check(settings)
     styles: list[str] = tables(language)["platforms"]
     topics = [topic_rules(language, platform) for platform in (0, 1)]
-    urns = [_urns(language, TILT), _urns(language, TILT[::-1])]
-    # Separate streams, so that a knob changes what it names and nothing else.
+    options = [
+        _weighted_options(language, _OPTION_WEIGHTS),
+        _weighted_options(language, _OPTION_WEIGHTS[::-1]),
+    ]
+    # Separate streams, so that each setting changes what it names and nothing else.
     content, wording, variety, extras = (
         random.Random(f"{stream} {language} {settings.seed}")
         for stream in ("content", "wording", "variety", "extras")
@@ -146,21 +110,21 @@ def generate(language: Language, settings: DataSettings) -> Corpus:
     habits = {
         author: {
             style: {
-                slot: _habit(wording.choice(urn), urn, slot in CONTEXTS, settings, variety)
-                for slot, urn in urns[platform].items()
+                slot: _habit(wording.choice(choices), choices, slot in CONTEXTS, settings, variety)
+                for slot, choices in options[platform].items()
             }
             for platform, style in enumerate(styles)
         }
         for author in authors
     }
-    fidelity, uniform = FIDELITY * settings.habits, wording.random
+    consistency, uniform = _CONSISTENCY * settings.habits, wording.random
 
-    def worded(draft: str, topic: int, time: float, author: str, platform: int) -> str:
+    def fill_slots(draft: str, topic: int, time: float, author: str, platform: int) -> str:
         other = other_contexts(draft, topic, topics[platform][topic])
         words = {
             slot: habit.word(slot in other, time)
-            if uniform() < fidelity
-            else wording.choice(urns[platform][slot])
+            if uniform() < consistency
+            else wording.choice(options[platform][slot])
             for slot, habit in habits[author][styles[platform]].items()
         }
         text = draft.format_map(words)
@@ -180,7 +144,7 @@ def generate(language: Language, settings: DataSettings) -> Corpus:
         is_quoted, quoted = extras.random() < settings.distractors, extras.choice(authors)
         quoting = compose(topics[platform][topic], "quoting", extras.random)
         text, rewrite = (
-            worded(draft, topic, time, quoted if is_quoted else author, side)
+            fill_slots(draft, topic, time, quoted if is_quoted else author, side)
             for side in (platform, other)
         )
         if is_quoted:
@@ -202,6 +166,48 @@ def generate(language: Language, settings: DataSettings) -> Corpus:
     return Corpus(name, posts, generated=True, habits=usual)
 
 
+def language_of(dataset: _Prepared) -> Language:
+    """Which of the two planted corpora a dataset was prepared from."""
+    return "zh" if dataset.segmentation == "jieba" else "en"
+
+
+@cache
+def tables(language: Language) -> dict[str, Any]:
+    """The language's data file: platforms, habit slots, shapes, shared words and topics."""
+    return tomllib.loads((files(__name__) / f"{language}.toml").read_text(encoding="utf-8"))
+
+
+def slot_options(language: Language) -> dict[str, tuple[str, ...]]:
+    """Each habit slot's interchangeable words, the first platform's favourite first."""
+    return {slot: tuple(words.split()) for slot, words in tables(language)["slots"].items()}
+
+
+def topic_rules(language: Language, platform: int) -> list[Rules]:
+    """One complete grammar per topic, for the first platform (0) or the second (1)."""
+    data = tables(language)
+    shared = {
+        **{name: [_template(text) for text in shapes] for name, shapes in data["shapes"].items()},
+        **_word_rules(data["words"]),
+        **{slot: [(f"{{{slot}}}",)] for slot in data["slots"]},
+        **{
+            rule: [("", name, "") for name, times in mix.items() for _ in range(times[platform])]
+            for rule, mix in MIXES.items()
+        },
+        "nothing": [("",)],
+    }
+    return [{**shared, **_word_rules(topic)} for topic in data["topics"].values()]
+
+
+def compose(rules: Rules, name: str, uniform: Callable[[], float]) -> str:
+    """Expand a rule at random, leaving each habit slot as `{slot}` for an author to fill."""
+    shapes = rules[name]
+    shape = shapes[int(uniform() * len(shapes))]
+    text = shape[0]
+    for place in range(1, len(shape), 2):
+        text += compose(rules, shape[place], uniform) + shape[place + 1]
+    return text
+
+
 def other_contexts(draft: str, topic: int, rules: Rules) -> set[str]:
     """The slots of a draft that stand in their other context, as `CONTEXTS` describes it."""
     complaints = tuple(shape[0] for name in ("bad", "upset") for shape in rules[name])
@@ -211,19 +217,6 @@ def other_contexts(draft: str, topic: int, rules: Rules) -> set[str]:
         "emoticon": topic % 2 == 1,
     }
     return {slot for slot in holds if holds[slot]}
-
-
-def _habit(
-    usual: str, urn: Sequence[str], has_contexts: bool, settings: DataSettings, rng: random.Random
-) -> Habit:
-    other, later, later_other = rng.choices(urn, k=3)
-    is_split = rng.random() < settings.context and has_contexts
-    drifts, day = rng.random() < settings.drift, _START + _DURATION * rng.random()
-    return Habit(
-        (usual, other if is_split else usual),
-        (later, later_other if is_split else later),
-        day if drifts else math.inf,
-    )
 
 
 def planted_differences(language: Language) -> dict[str, str]:
@@ -240,11 +233,23 @@ def planted_differences(language: Language) -> dict[str, str]:
     }
 
 
-def _urns(language: Language, weights: Sequence[int]) -> Slots:
-    return {
-        slot: [word for word, weight in zip(words, weights, strict=True) for _ in range(weight)]
-        for slot, words in slot_options(language).items()
-    }
+def gloss(text: str) -> str | None:
+    """English for each word of `text`, in the Chinese order. What is not Chinese is kept.
+
+    None when the text has no Chinese, or has a character that the glossary does not cover:
+    a partial gloss of a real post would mislead.
+    """
+    if not _HAS_HAN.search(text):
+        return None
+    pieces, done = [], 0
+    for match in _CHINESE.finditer(text):
+        english = _gloss_words(match[0].replace(" ", ""))
+        if english is None:
+            return None
+        pieces += [text[done : match.start()], *english]
+        done = match.end()
+    spaced = " ".join(" ".join([*pieces, text[done:]]).translate(_PUNCTUATION).split())
+    return _SPACE_BEFORE_MARK.sub("", spaced)
 
 
 def _check(settings: DataSettings) -> None:
@@ -260,52 +265,44 @@ def _check(settings: DataSettings) -> None:
         )
 
 
-__all__ = [
-    "HABIT_FEATURES",
-    "PLANTED",
-    "Language",
-    "generate",
-    "language_of",
-    "planted_differences",
-    "slot_options",
-]
+def _habit(
+    usual: str,
+    choices: Sequence[str],
+    has_contexts: bool,
+    settings: DataSettings,
+    rng: random.Random,
+) -> _Habit:
+    other, later, later_other = rng.choices(choices, k=3)
+    is_split = rng.random() < settings.context and has_contexts
+    drifts, day = rng.random() < settings.drift, _START + _DURATION * rng.random()
+    return _Habit(
+        (usual, other if is_split else usual),
+        (later, later_other if is_split else later),
+        day if drifts else math.inf,
+    )
 
 
-_HAN = "[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"
-_HAS_HAN = re.compile(_HAN)
-# A run takes in the spaces between its characters, since a tokeniser may have cut a word in two.
-# `tm` is a Chinese swear word, typed by its initials.
-_CHINESE = re.compile(rf"\[{_HAN}+\]|{_HAN}(?: *{_HAN})*|(?<![!-~])tm(?![A-Za-z0-9])")
-_PUNCTUATION = str.maketrans(
-    {chr(code): unicodedata.normalize("NFKC", chr(code)) for code in range(0xFF01, 0xFF5F)}
-    | dict(zip("。、“”‘’《》「」【】", '.,""\'\'""""[]', strict=True))
-    | {"…": "...", "[": " ["}
-)
-_SPACE_BEFORE_MARK = re.compile(r"(?<=[^\s.,;:!?~]) (?=[.,;:!?~]|'s\b)|(?<=@) ")
+def _weighted_options(language: Language, weights: Sequence[int]) -> _Slots:
+    """Each slot's words, repeated by their weights, for a uniform choice."""
+    return {
+        slot: [word for word, weight in zip(words, weights, strict=True) for _ in range(weight)]
+        for slot, words in slot_options(language).items()
+    }
 
 
-def gloss(text: str) -> str | None:
-    """English for each word of `text`, in the Chinese order. What is not Chinese is kept.
+def _template(text: str) -> _Template:
+    return tuple(_RULE_NAME.split(text))
 
-    None when the text has no Chinese, or has a character that the glossary does not cover:
-    a partial gloss of a real post would mislead.
-    """
-    if not _HAS_HAN.search(text):
-        return None
-    pieces, done = [], 0
-    for match in _CHINESE.finditer(text):
-        english = _segment(match[0].replace(" ", ""))
-        if english is None:
-            return None
-        pieces += [text[done : match.start()], *english]
-        done = match.end()
-    spaced = " ".join(" ".join([*pieces, text[done:]]).translate(_PUNCTUATION).split())
-    return _SPACE_BEFORE_MARK.sub("", spaced)
+
+def _word_rules(lists: Mapping[str, str]) -> Rules:
+    return {
+        name: [(word.replace("_", " "),) for word in words.split()] for name, words in lists.items()
+    }
 
 
 @cache
 def _glossary() -> dict[str, str]:
-    lines = (files(__package__) / "glosses.tsv").read_text(encoding="utf-8").splitlines()
+    lines = (files(__name__) / "glosses.tsv").read_text(encoding="utf-8").splitlines()
     return dict(line.split("\t") for line in lines if line and not line.startswith("#"))
 
 
@@ -314,7 +311,7 @@ def _longest() -> int:
     return max(map(len, _glossary()))
 
 
-def _segment(run: str) -> list[str] | None:
+def _gloss_words(run: str) -> list[str] | None:
     """The glosses of the cut into fewest words; of two such cuts, that with the more even words."""
     glossary = _glossary()
     best = {len(run): (0, 0, len(run))}  # start: words from here on, unevenness, end of the first

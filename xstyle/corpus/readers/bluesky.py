@@ -1,4 +1,8 @@
-"""A Bluesky repository: one CAR file, which holds CBOR blocks, each named by its hash."""
+"""A Bluesky repository: one CAR file, which holds CBOR blocks, each named by its hash.
+
+The author is the account's DID, as the file lacks its handle. Shortened links are expanded, and a
+quote counts as a comment on a repost.
+"""
 
 import hashlib
 import io
@@ -8,23 +12,25 @@ from typing import Any
 
 import cbor2
 
-from xstyle.corpus.readers.cells import as_account, as_text, inner, items_of
+from xstyle.corpus.readers.cells import as_account, as_text, items_of, nested
 from xstyle.corpus.readers.documents import Document, one_line
 from xstyle.corpus.readers.records import BARE_REPOST, Export, Layout, Record, Row, Table
 from xstyle.errors import InputError
 
-CAR_MARK = re.compile(rb".{1,2}\xa2(?:eroots|gversion)", re.DOTALL)  # a length, then the header
+_CAR_MARK = re.compile(rb".{1,2}\xa2(?:eroots|gversion)", re.DOTALL)  # a length, then the header
 _KIND = "CAR"
 _POST = "app.bsky.feed.post"
 _NO_POSTS = {"app.bsky.feed.repost": BARE_REPOST, "app.bsky.feed.like": "like"}
 _QUOTES = ("app.bsky.embed.record", "app.bsky.embed.recordWithMedia")
 _NAME_BYTES, _HASH_BYTES = 36, 32  # a block's name ends in its SHA-256
 
-Blocks = dict[bytes, bytes]
+_Blocks = dict[bytes, bytes]
 
 
-def repository(document: Document, data: bytes) -> Table:
+def _repository(document: Document, data: bytes) -> Table | None:
     """The posts, reposts and likes, in the order of their keys, which follows time."""
+    if not _CAR_MARK.match(data) and document.suffix != ".car":
+        return None
     try:
         sections = _sections(data)
         header = cbor2.loads(next(sections, b""))
@@ -56,14 +62,14 @@ def _sections(data: bytes) -> Iterator[bytes]:
             length, shift = 0, 0
 
 
-def _follow(blocks: Blocks, link: Any) -> Any:
+def _follow(blocks: _Blocks, link: Any) -> Any:
     name = link.value[1:]  # a link is a CBOR tag around a zero byte and the name
     if name not in blocks or hashlib.sha256(blocks[name]).digest() != name[-_HASH_BYTES:]:
         raise ValueError("a block is missing or damaged")
     return cbor2.loads(blocks[name])
 
 
-def _entries(blocks: Blocks, root: Any) -> Iterator[tuple[str, Any]]:
+def _entries(blocks: _Blocks, root: Any) -> Iterator[tuple[str, Any]]:
     """Walk the tree of keys. A record that is not in it has been deleted."""
     waiting, seen = [root], set()
     while waiting:
@@ -82,7 +88,7 @@ def _entries(blocks: Blocks, root: Any) -> Iterator[tuple[str, Any]]:
 def _layout(table: Table) -> Layout | None:
     if table.kind != _KIND:
         return None
-    return Layout("Bluesky repository", _record, "bluesky", as_account(table.wrapper["did"]))
+    return Layout("Bluesky repository", _record, as_account(table.wrapper["did"]))
 
 
 def _record(row: Row) -> Record:
@@ -90,10 +96,10 @@ def _record(row: Row) -> Record:
     if reason := _NO_POSTS.get(row["key"].partition("/")[0]):
         return Record(dropped=reason)
     return Record(
-        as_text(_with_whole_links(inner(post, "text"), items_of(inner(post, "facets")))),
-        inner(post, "createdAt"),
+        as_text(_with_whole_links(nested(post, "text"), items_of(nested(post, "facets")))),
+        nested(post, "createdAt"),
         identities=(row["key"],),
-        repost=inner(post, "embed", "$type") in _QUOTES,
+        repost=nested(post, "embed", "$type") in _QUOTES,
     )
 
 
@@ -104,10 +110,10 @@ def _with_whole_links(text: Any, facets: list[Any]) -> Any:
     links = {
         (start, end): target
         for facet in facets
-        for feature in items_of(inner(facet, "features"))
-        if isinstance(target := inner(feature, "uri"), str)
-        and isinstance(start := inner(facet, "index", "byteStart"), int)
-        and isinstance(end := inner(facet, "index", "byteEnd"), int)
+        for feature in items_of(nested(facet, "features"))
+        if isinstance(target := nested(feature, "uri"), str)
+        and isinstance(start := nested(facet, "index", "byteStart"), int)
+        and isinstance(end := nested(facet, "index", "byteEnd"), int)
     }
     data = text.encode()  # facets count bytes
     for (start, end), target in sorted(links.items(), reverse=True):
@@ -117,4 +123,4 @@ def _with_whole_links(text: Any, facets: list[Any]) -> Any:
     return data.decode()
 
 
-EXPORT = Export("bluesky", _layout)
+EXPORT = Export("bluesky", _layout, from_bytes=_repository)

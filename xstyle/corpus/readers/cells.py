@@ -19,16 +19,16 @@ from xstyle.corpus.readers.documents import BrokenRecord, flag, kind_of, quoted
 from xstyle.errors import InputError
 from xstyle.text.platforms import find_platform
 
-Moment = tuple[float | None, bool]  # Unix seconds, and whether only the day is known
-Place = Callable[[int], str]  # from a row's number to its file and line, for an error
+_Moment = tuple[float | None, bool]  # Unix seconds, and whether only the day is known
+_Place = Callable[[int], str]  # from a row's number to its file and line, for an error
 
-_ONE_SPELLING = ("weibo", "douban", "twitter", "facebook")  # the persona paper's platforms
+_CANONICAL_NAMES = ("weibo", "douban", "twitter", "facebook")  # the persona paper's platforms
 _SEPARATORS = re.compile(r"[\s_\-\ufeff]+")
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # what is left of an emoji that was cut in two
 _NEEDS_CLEANING = re.compile(r"[\x00-\x08\n\r\x0e-\x1f\xa0\u200b\ufeff\ud800-\udfff]")
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
-_DRESSED_NUMBER = re.compile(r'(\d+)\.0+|="(\d+)"|\'(\d+)')
+_FORMATTED_NUMBER = re.compile(r'(\d+)\.0+|="(\d+)"|\'(\d+)')
 _GROUPED_NUMBER = re.compile(r"\d{1,3}(?:[,. ]\d{3})+|[０-９]+")
 _SHEET_ERRORS = {"#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#ERROR!"}
 _YES = {"true", "yes", "y", "1", "是"}
@@ -76,7 +76,7 @@ def column_key(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def platform_key(label: str) -> str:
-    """What all the names of one platform, and all letter cases of another label, share."""
+    """One key for all the names of a platform, or for all letter cases of another label."""
     platform = find_platform(label)
     return platform.name if platform else label.casefold()
 
@@ -85,11 +85,11 @@ def platform_key(label: str) -> str:
 def style_name(label: str) -> str:
     """The style of a label. Models store it, so most labels stay as the user wrote them."""
     is_initials = label.isascii() and len(label) < 3
-    return key if (key := platform_key(label)) in _ONE_SPELLING and not is_initials else label
+    return key if (key := platform_key(label)) in _CANONICAL_NAMES and not is_initials else label
 
 
 def as_text(value: Any) -> str:
-    """A cell as text, free of what saving and copying add to it unseen."""
+    """A cell as text, without invisible characters, and with one kind of line end."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer():
@@ -113,6 +113,7 @@ def require_post_size(text: str) -> None:
 
 
 def as_post_text(value: Any) -> str:
+    """`as_text`, for a post, which a spreadsheet may have replaced by an error such as #NAME?."""
     text = as_text(value)
     if text in _SHEET_ERRORS:
         raise BrokenRecord(f"a spreadsheet took the text for a formula and left {text}")
@@ -126,7 +127,7 @@ def as_account(value: Any) -> str | None:
         raise BrokenRecord(
             f"the account {quoted(value)} has been rounded", "save that column as text"
         )
-    number = _DRESSED_NUMBER.fullmatch(name)
+    number = _FORMATTED_NUMBER.fullmatch(name)
     if not number and _GROUPED_NUMBER.fullmatch(name):
         return re.sub(r"\D", "", unicodedata.normalize("NFKC", name))
     return number[number.lastindex or 0] if number else name or None
@@ -157,7 +158,7 @@ def is_direct(visibility: Any) -> bool:
     return _audience(visibility) in _DIRECT
 
 
-def inner(value: Any, *keys: str) -> Any:
+def nested(value: Any, *keys: str) -> Any:
     """Look into nested objects, giving None where one is missing or is something else."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
@@ -165,10 +166,12 @@ def inner(value: Any, *keys: str) -> Any:
 
 
 def items_of(value: Any) -> list[Any]:
+    """The value if it is a list, and else an empty list."""
     return value if isinstance(value, list) else []
 
 
 def usual_zone(platform: str) -> tzinfo:
+    """The zone of a time that states none."""
     return _BEIJING if platform in ("weibo", "douban") else UTC
 
 
@@ -204,10 +207,15 @@ def format_time(seconds: float, whole_day: bool, platform: str) -> str:
     return there[:10] + there[19:]
 
 
-class Clock:
-    """Read one table's times. What a single value leaves open, the whole column may settle."""
+class TimeParser:
+    """Read one table's times as Unix seconds.
 
-    def __init__(self, times: Iterable[tuple[int, Any]], order: str, place: Place) -> None:
+    It takes ISO 8601, Unix seconds or milliseconds, spreadsheet dates, `202403050815`,
+    `2024/3/5 8:15`, `5 March 2024` and `2024年3月5日`. The whole column settles whether
+    `03/04/2024` has its day first. A time without its year, month or day is refused.
+    """
+
+    def __init__(self, times: Iterable[tuple[int, Any]], order: str, place: _Place) -> None:
         """`times` are numbered, and `place` says where a number stands."""
         unordered: dict[tuple[str, ...], tuple[int, str]] = {}
         self._counts_days = True
@@ -219,7 +227,7 @@ class Clock:
                 self._counts_days &= amount < 1e5
         self._order = _settle_order(unordered, place) if order == "auto" else order
 
-    def read(self, value: Any, zone: tzinfo) -> Moment:
+    def read(self, value: Any, zone: tzinfo) -> _Moment:
         """`zone` applies where the value states none."""
         try:
             moment, whole_day = self._parse(value)
@@ -325,7 +333,7 @@ def _ordered(parts: tuple[str, ...], order: str) -> date | None:
         return None
 
 
-def _settle_order(dates: dict[tuple[str, ...], tuple[int, str]], place: Place) -> str:
+def _settle_order(dates: dict[tuple[str, ...], tuple[int, str]], place: _Place) -> str:
     """The one order of day, month and year that suits the most dates."""
     fits = {order: sum(bool(_ordered(parts, order)) for parts in dates) for order in _ORDERS}
     best = [order for order in _ORDERS if fits[order] == max(fits.values())]

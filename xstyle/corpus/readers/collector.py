@@ -1,80 +1,156 @@
-"""Turn the rows of tables into posts, once each, and count every row that gives none.
+"""Collect the posts of all sources, once each, and count every record that gives none."""
 
-The table that says which accounts belong to one person.
-"""
-
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from xstyle.corpus.examples import CrossPost, Post
+from xstyle.corpus.examples import SUBSTITUTE, CrossPost, Post, References, Split
+from xstyle.corpus.readers import exports
 from xstyle.corpus.readers.cells import (
-    Clock,
+    TimeParser,
     as_account,
     as_text,
     column_key,
     parse_zone,
     platform_key,
+    require_post_size,
     style_name,
     usual_zone,
 )
-from xstyle.corpus.readers.documents import BrokenRecord, NotPosts, documents_in, flag
-from xstyle.corpus.readers.exports import export_layout
+from xstyle.corpus.readers.documents import (
+    BrokenRecord,
+    Document,
+    NotPosts,
+    documents_in,
+    flag,
+    open_text,
+)
 from xstyle.corpus.readers.records import (
     NO_TEXT,
     PRIVATE,
-    FileAccount,
     Layout,
-    Ledger,
     Record,
-    Row,
     Table,
-    intact,
+    header_names,
     parse_columns,
+    require_row,
     table_layout,
 )
-from xstyle.corpus.readers.tables import open_tables
 from xstyle.errors import InputError
 from xstyle.settings import DataSettings
 from xstyle.text.platforms import find_platform
 
 _REPEAT = "repeat of an earlier record"
+_SPLITS: dict[str, Split] = {
+    "train": "train",
+    "substitute_train": "train",
+    "dev": "dev",
+    "valid": "dev",
+    "test": "test",
+}
+
+
+@dataclass
+class FileCounts:
+    """One file's records: each is among its `posts`, or counted under one reason in `dropped`."""
+
+    path: str
+    format: str
+    records: int = 0
+    posts: int = 0
+    commented_reposts: int = 0  # among the posts
+    private: int = 0  # posts, kept or not
+    dropped: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class ReadResult:
+    """The posts read so far, and what became of every other record and file."""
+
+    posts: list[Post] = field(default_factory=list)
+    cross_posts: list[CrossPost] = field(default_factory=list)
+    files: list[FileCounts] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # file or sheet -> why it was not read
+    broken: list[str] = field(default_factory=list)  # where, and what is wrong
+    notices: list[str] = field(default_factory=list)
+    generated: bool = False
+
+    @property
+    def private(self) -> int:
+        return sum(file.private for file in self.files)
+
+    @property
+    def undated(self) -> int:
+        """The posts that have an author, and so a place in a history, but no time."""
+        return sum(post.time is None and post.user is not None for post in self.posts)
+
+    def report(
+        self, place: str, error: BrokenRecord, file: FileCounts | None, *, skip: bool
+    ) -> None:
+        """Count a broken record if such are skipped, and else stop."""
+        if not skip:
+            raise InputError(
+                f"{place}: {error}: {error.cure}, or pass {flag('skip_broken')}"
+            ) from None
+        self.broken.append(f"{place}: {error}")
+        if file:
+            file.dropped["broken"] += 1
+
+    def notice(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)
 
 
 class Labels(NamedTuple):
-    """What the user said about a source whose files do not say it."""
+    """The values of `--user` and `--platform` for one source."""
 
     user: str
     platform: str
 
 
 @dataclass(slots=True)
-class _First:
+class _FirstSeen:
     """The first record of a post, which may occur again."""
 
     post: Post
-    file: FileAccount
+    file: FileCounts
     repost: bool
     dropped: str | None
     private: bool = False
 
 
 class Collector:
-    """Adds tables to a ledger. It remembers posts across files, as exports overlap."""
+    """Adds sources to a `ReadResult`. It remembers posts across files, as exports overlap."""
 
-    def __init__(self, settings: DataSettings, ledger: Ledger) -> None:
+    def __init__(self, settings: DataSettings, result: ReadResult) -> None:
         self.columns = parse_columns(settings.columns)
         self.columns_seen: set[str] = set()
-        self._settings, self._ledger = settings, ledger
+        self._settings, self._result = settings, result
         self._zone = parse_zone(settings.zone)
-        self._seen: dict[Hashable, _First] = {}
+        self._seen: dict[Hashable, _FirstSeen] = {}
         self._left_out: list[Post] = []  # private posts
         self._spellings: dict[str, str] = {}
         self._users: dict[str | None, str | None] = {}
 
-    def add(self, tables: Sequence[Table], labels: Labels) -> None:
+    def add_path(self, path: Path, labels: Labels) -> str | None:
+        """Add a file, folder or archive. If it gives nothing, return why, or raise an error."""
+        with documents_in(path, exports.RULES) as documents:
+            chosen, before, refusal = (
+                exports.files_to_read(documents),
+                len(self._result.files),
+                None,
+            )
+            if exports.are_split_files(chosen):
+                _read_split_files(chosen, self._settings, self._result)
+            else:
+                refusal = self._add_files(documents, chosen, labels)
+            if len(self._result.files) > before:
+                return None
+            return exports.why_no_posts(path, documents, refusal)
+
+    def add_tables(self, tables: Sequence[Table], labels: Labels) -> None:
         """Add one file's tables. Raises `NotPosts` if none of them holds posts."""
         layouts, refusals = [], []
         for table in tables:
@@ -90,32 +166,17 @@ class Collector:
                 refusals.append((table, NotPosts(table.label, "holds no posts", "")))
             layouts = [entry for entry in layouts if entry[2]]
         for table, reason in refusals:
-            self._ledger.skipped[f"{table.document.path}, sheet {table.sheet}"] = reason.cause
-        account = FileAccount(str(tables[0].document.path), layouts[0][1].name)
-        self._ledger.files.append(account)
+            self._result.skipped[f"{table.document.path}, sheet {table.sheet}"] = reason.cause
+        counts = FileCounts(str(tables[0].document.path), layouts[0][1].name)
+        self._result.files.append(counts)
         for table, layout, _ in layouts:
             self.columns_seen |= table.keys
-            self._add_table(table, layout, labels, account)
+            self._add_table(table, layout, labels, counts)
             for notice in table.notices:
-                self._ledger.notice(f"{table.document.name}: {notice}.")
-
-    def add_cross_posts(self, table: Table) -> None:
-        """Add rows that hold a `user` and a text under the name of each platform."""
-        styles = {column_key(key): style for key, style in self._spellings.items()}
-        for number, row in table.rows:
-            try:
-                row = intact(row)
-                keyed = {platform_key(key): value for key, value in row.items()}
-                texts = {styles[key]: as_text(keyed[key]) for key in sorted(styles.keys() & keyed)}
-                texts = {style: text for style, text in texts.items() if text}
-                if len(texts) < 2:
-                    raise BrokenRecord(f"it needs texts under two of {', '.join(sorted(styles))}")
-                self._ledger.cross_posts.append(CrossPost(as_account(row.get("user")), texts))
-            except BrokenRecord as error:
-                self._report(table, number, error)
+                self._result.notice(f"{table.document.name}: {notice}.")
 
     def remove_private(self) -> None:
-        """Call it last: a post's copy in a later file or sheet may be the one marked private."""
+        """Drop private posts. Call it last: a post's copy in a later file may carry the mark."""
         if not self._left_out:
             return
         # A copy may have another author, as only one part of a download names the account.
@@ -123,32 +184,74 @@ class Collector:
         for first in self._seen.values():
             if (first.post.style, first.post.time, first.post.text) in hidden:
                 self._mark_private(first)
-        ledger, left_out = self._ledger, set(map(id, self._left_out))
-        ledger.posts = [post for post in ledger.posts if id(post) not in left_out]
+        result, left_out = self._result, set(map(id, self._left_out))
+        result.posts = [post for post in result.posts if id(post) not in left_out]
         texts = {(post.style, post.text) for post in self._left_out}
-        ledger.cross_posts = [
-            pair for pair in ledger.cross_posts if texts.isdisjoint(pair.texts.items())
+        result.cross_posts = [
+            pair for pair in result.cross_posts if texts.isdisjoint(pair.texts.items())
         ]
 
+    def _add_files(
+        self, documents: Sequence[Document], chosen: Sequence[Document], labels: Labels
+    ) -> NotPosts | None:
+        """If only one file is chosen, and it holds no posts, return why."""
+        self._result.skipped.update(exports.unread_files(documents, chosen))
+        names = header_names(self.columns)
+        files = exports.SourceFiles(documents, chosen, names, self._settings.encoding)
+        refusal, has_tables, pairs = None, False, exports.CROSS_POSTS_FILE
+        # Text files come late, as they count only by themselves; cross-posts need the platforms.
+        for document in sorted(chosen, key=lambda d: (d.name == pairs, d.suffix == ".txt")):
+            try:
+                tables = files.tables(document)
+                if document.name == pairs and self._result.posts:
+                    self._add_cross_posts(tables[0])
+                    continue
+                is_loose = tables[0].kind == "plain lines"
+                if is_loose and not document.named and (has_tables or document.suffix != ".txt"):
+                    raise NotPosts(document.label, "is loose text, read only when named", "name it")
+                self.add_tables(tables, labels)
+                has_tables |= not is_loose
+            except NotPosts as error:
+                self._result.skipped[str(document.path)] = error.cause
+                refusal = error if len(chosen) == 1 else None
+        return refusal
+
+    def _add_cross_posts(self, table: Table) -> None:
+        """Add rows that hold a `user` and a text under the name of each platform."""
+        styles = {column_key(key): style for key, style in self._spellings.items()}
+        for number, row in table.rows:
+            try:
+                row = require_row(row)
+                keyed = {platform_key(key): value for key, value in row.items()}
+                texts = {styles[key]: as_text(keyed[key]) for key in sorted(styles.keys() & keyed)}
+                texts = {style: text for style, text in texts.items() if text}
+                if len(texts) < 2:
+                    raise BrokenRecord(f"it needs texts under two of {', '.join(sorted(styles))}")
+                self._result.cross_posts.append(CrossPost(as_account(row.get("user")), texts))
+            except BrokenRecord as error:
+                self._report(table, number, error)
+
     def _layout(self, table: Table) -> tuple[Layout, bool]:
-        layout = export_layout(table)
+        """A table's layout, and whether that is an export's."""
+        layout = exports.export_layout(table)
         is_chosen = column_key(self.columns.get("text") or "\0") in table.keys
         if layout and (layout.marks_private or not is_chosen):
             return layout, True
         return table_layout(table, self.columns), False
 
-    def _add_table(self, table: Table, layout: Layout, labels: Labels, file: FileAccount) -> None:
+    def _add_table(self, table: Table, layout: Layout, labels: Labels, file: FileCounts) -> None:
         records = self._records(table, layout, file)
-        platform = layout.platform or labels.platform or self._unlabelled(table, records)
+        exported = table.export.platform if table.export and layout is table.layout else None
+        platform = exported or labels.platform or self._unlabelled(table, records)
         if self.columns.get("time") == "":
             for _, record in records:
                 record.time = None
         times = ((number, record.time) for number, record in records)
-        clock = Clock(times, self._settings.date_order, table.place)
+        time_parser = TimeParser(times, self._settings.date_order, table.place)
         versions: dict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)
         for number, record in records:
             try:
-                post = self._post(record, clock, platform, labels.user or layout.owner)
+                post = self._post(record, time_parser, platform, labels.user or layout.owner)
             except BrokenRecord as error:
                 self._report(table, number, error, file)
                 continue
@@ -159,15 +262,15 @@ class Collector:
         for key in sorted(versions, key=lambda key: (len(key[0]), key[0])):
             if len(versions[key]) > 1:
                 texts = dict(sorted(versions[key].items()))
-                self._ledger.cross_posts.append(CrossPost(key[1], texts))
+                self._result.cross_posts.append(CrossPost(key[1], texts))
 
-    def _records(self, table: Table, layout: Layout, file: FileAccount) -> list[tuple[int, Record]]:
+    def _records(self, table: Table, layout: Layout, file: FileCounts) -> list[tuple[int, Record]]:
         """The records that have words of the account's own."""
         records = []
         for number, row in table.rows:
             file.records += 1
             try:
-                record = layout.record(intact(row))
+                record = layout.record(require_row(row))
             except BrokenRecord as error:
                 self._report(table, number, error, file)
                 continue
@@ -191,7 +294,9 @@ class Collector:
             "or name the column with --columns platform=NAME"
         )
 
-    def _post(self, record: Record, clock: Clock, platform: str, owner: str | None) -> Post:
+    def _post(
+        self, record: Record, time_parser: TimeParser, platform: str, owner: str | None
+    ) -> Post:
         name = record.platform or platform
         if not name:
             raise BrokenRecord("it has no platform", f"give one with {flag('platform', 'NAME')}")
@@ -199,15 +304,15 @@ class Collector:
         user = record.user or owner
         user = self._users.setdefault(user, user)  # one copy of each name
         try:
-            time, whole_day = clock.read(record.time, self._zone or usual_zone(style))
+            time, whole_day = time_parser.read(record.time, self._zone or usual_zone(style))
         except BrokenRecord:
             if not record.private or self._settings.keeps_private:
                 raise
             time, whole_day = None, False  # an error would quote a cell of a private record
         return Post(record.text, style, user, time, whole_day, record.split, record.references)
 
-    def _keep(self, record: Record, post: Post, file: FileAccount) -> bool:
-        """Add a post to the ledger, or count why not."""
+    def _keep(self, record: Record, post: Post, file: FileCounts) -> bool:
+        """Keep a post, or count the reason for dropping it."""
         keys: list[Hashable] = [(post.style, post.user, name) for name in record.identities]
         if post.time is not None:
             keys.append((post.style, post.user, post.time, post.text))
@@ -215,20 +320,20 @@ class Collector:
         dropped = _REPEAT if first else None
         if not first and record.repost and self._settings.drop_reposts:
             dropped = "repost with a comment"
-        first = first or _First(post, file, record.repost, dropped)
+        first = first or _FirstSeen(post, file, record.repost, dropped)
         self._seen.update(dict.fromkeys(keys, first))
         if dropped:
             file.dropped[dropped] += 1
         else:
-            self._ledger.posts.append(post)
-            self._ledger.generated |= record.generated
+            self._result.posts.append(post)
+            self._result.generated |= record.generated
             file.posts += 1
             file.commented_reposts += record.repost
         if record.private:
             self._mark_private(first)
         return not dropped
 
-    def _mark_private(self, first: _First) -> None:
+    def _mark_private(self, first: _FirstSeen) -> None:
         if first.private or first.dropped:
             return
         first.private = True
@@ -240,57 +345,112 @@ class Collector:
             first.file.dropped[PRIVATE] += 1
 
     def _report(
-        self, table: Table, number: int, error: BrokenRecord, file: FileAccount | None = None
+        self, table: Table, number: int, error: BrokenRecord, file: FileCounts | None = None
     ) -> None:
-        self._ledger.report(table.place(number), error, file, skip=self._settings.skip_broken)
+        self._result.report(table.place(number), error, file, skip=self._settings.skip_broken)
 
 
-_PERSON = ("person", "name", "author", "姓名", "人", "作者", "user", "用户")
-_ACCOUNT = ("account", "accountid", "账号", "userid", "uid", "用户id", "id", "user", "用户")
-_PLATFORM = ("platform", "平台")
+def _read_split_files(
+    documents: Sequence[Document], settings: DataSettings, result: ReadResult
+) -> None:
+    """Read a benchmark's `train.STYLE`, `dev.STYLE`, `test.STYLE` and `refN.STYLE` files.
 
-Account = tuple[str, str]  # the platform's key, and the account there
-
-
-def account_of(platform: str, name: str | None) -> Account:
-    return column_key(platform_key(platform)), name or ""
-
-
-def read_accounts(path: Path, platforms: Collection[str], encoding: str) -> dict[Account, str]:
-    """Map each account to its person, from a row for each account or a column for each platform."""
-    keys = {column_key(platform) for platform in platforms}
-    people: dict[Account, str] = {}
-    with documents_in(path) as documents:
-        names = {*_PERSON, *_ACCOUNT, *_PLATFORM, *keys}
-        for table in (t for one in documents for t in open_tables(one, names, encoding)):
-            for number, row in table.rows:
+    Every line is added unchanged and in order, since other systems' outputs align with them.
+    """
+    files: dict[tuple[str, str], Document] = {}
+    for document in documents:
+        part, style = exports.SPLIT_FILE.fullmatch(document.name).groups()  # type: ignore[union-attr]
+        if files.setdefault((part, style), document) is not document:
+            raise InputError(f"{document.label} is there twice, once packed: remove one")
+    styles = sorted({style for part, style in files if part in _SPLITS})
+    given = _reference_files(files, styles)
+    for (part, style), document in files.items():
+        if part not in _SPLITS:
+            continue
+        if part == "substitute_train":
+            if ("train", style) in files:
+                result.skipped[str(document.path)] = "is a substitute for a file that is there"
+                continue
+            result.notice(SUBSTITUTE)
+        split, lines = _SPLITS[part], _lines(document, settings.encoding)
+        counts = FileCounts(str(document.path), "split file", len(lines))
+        if split == "test":
+            posts = _test_posts(document, style, lines, given[style], settings.encoding)
+        else:
+            posts = []
+            for number, line in enumerate(lines, 1):
                 try:
-                    for account, person in _links(table, intact(row), keys):
-                        if people.setdefault(account, person) != person:
-                            raise BrokenRecord(f"{account[1]!r} is also {people[account]!r}")
+                    require_post_size(line)
                 except BrokenRecord as error:
-                    raise InputError(f"{table.place(number)}: {error}; mend the row") from None
-    if not people:
-        raise InputError(
-            f"{path} links no accounts: give the columns person, platform and account, "
-            f"or person and one for each of {', '.join(sorted(platforms))}"
-        )
-    return people
+                    place = f"{document.label}, line {number}"
+                    result.report(place, error, counts, skip=settings.skip_broken)
+                    continue
+                if line.strip():
+                    posts.append(Post(line, style, None, None, False, split))
+                else:
+                    counts.dropped[NO_TEXT] += 1
+        counts.posts = len(posts)
+        result.files.append(counts)
+        result.posts += posts
 
 
-def _links(table: Table, row: Row, platforms: Collection[str]) -> Iterator[tuple[Account, str]]:
-    def first(keys: tuple[str, ...], unless: str = "") -> str:
-        return next((key for key in keys if key in table.keys and key != unless), "\0")
+def _reference_files(
+    files: dict[tuple[str, str], Document], styles: Sequence[str]
+) -> dict[str, list[tuple[str, Document]]]:
+    """For each source style, its reference files by number, each with its target style."""
+    found = defaultdict(list)
+    pairs = {f"{one}.{other}": (one, other) for one in styles for other in styles if one != other}
+    if len(styles) == 2:
+        pairs |= {styles[0]: (styles[0], styles[1]), styles[1]: (styles[1], styles[0])}
+    numbered = sorted((int(part[3:]), part, name) for part, name in files if part not in _SPLITS)
+    for _, part, name in numbered:
+        if name not in pairs or ("test", pairs[name][0]) not in files:
+            raise InputError(
+                f"{files[part, name].label} does not say which test file it rewrites into which "
+                f"style: name it {part}.SOURCE.TARGET, from the styles {', '.join(styles)}"
+            )
+        source, target = pairs[name]
+        found[source].append((target, files[part, name]))
+    return found
 
-    if first(_PLATFORM) in table.keys:
-        account_key = first(_ACCOUNT)
-        cells = {as_text(row.get(first(_PLATFORM))): row.get(account_key)}
-        person = as_account(row.get(first(_PERSON, unless=account_key)))
-    else:
-        cells = {key: row[key] for key in row if key in platforms or find_platform(key)}
-        person = as_account(row.get(first(_PERSON))) or next(
-            filter(None, map(as_account, cells.values())), None
-        )
-    for platform, cell in cells.items():
-        if person and (account := as_account(cell)):
-            yield account_of(platform, account), person
+
+def _test_posts(
+    document: Document,
+    style: str,
+    lines: list[str],
+    reference_files: Sequence[tuple[str, Document]],
+    encoding: str,
+) -> list[Post]:
+    for number, line in enumerate(lines, 1):
+        try:
+            require_post_size(line)
+            if not line.strip():
+                raise BrokenRecord("it is blank")
+        except BrokenRecord as error:
+            raise InputError(
+                f"{document.label}, line {number}: {error}, and leaving it out would shift the "
+                "references and outputs: remove it from each of these files"
+            ) from None
+    columns: dict[str, list[list[str]]] = defaultdict(list)
+    for target, file in reference_files:
+        columns[target].append(_lines(file, encoding))
+        if len(columns[target][-1]) != len(lines):
+            raise InputError(
+                f"{file.label} has {len(columns[target][-1])} lines, but {document.name} has "
+                f"{len(lines)}: give one reference for each line"
+            )
+
+    def references(place: int) -> References | None:
+        return {to: tuple(texts[place] for texts in sets) for to, sets in columns.items()} or None
+
+    return [
+        Post(line, style, split="test", references=references(place))
+        for place, line in enumerate(lines)
+    ]
+
+
+def _lines(document: Document, encoding: str) -> list[str]:
+    lines = [line for _, line in open_text(document.label, document.read(), encoding).lines()]
+    while lines and not lines[-1].strip():
+        lines.pop()
+    return lines

@@ -1,4 +1,8 @@
-"""The exports of 豆伴 (tofu) and douban-backup."""
+"""Douban, as saved by 豆伴 (tofu) or douban-backup.
+
+Broadcasts and short comments are posts; reviews, notes and diaries are dropped. The number in the
+name of 豆伴's workbook is the author. douban-backup names none, and dates a comment by its rating.
+"""
 
 import re
 
@@ -23,14 +27,14 @@ def _layout(table: Table) -> Layout | None:
     number = re.search(r"[(（](\d{3,})[)）]", table.document.stem)
     owner = number[1] if number else None
     if table.has("我的短评", "个人评分 打分日期 条目链接"):
-        return Layout("douban-backup", _backup_comment, "douban")
+        return Layout("douban-backup", _backup_comment)
     if table.has("评论", "豆瓣评分 我的评分 简介"):
-        return Layout("豆伴", _comment, "douban", owner)
+        return Layout("豆伴", _comment, owner)
     if {"内容", "创建时间"} <= table.keys and "平台" not in table.keys:
         if table.sheet in _LONG_SHEETS or table.has("内容", "评论对象 我的评分 章节 页码"):
-            return Layout("豆伴", _long_text, "douban", owner)
+            return Layout("豆伴", _long_text, owner)
         if table.sheet == "广播" or table.keys - {""} == {"创建时间", "链接", "内容", "话题"}:
-            return Layout("豆伴", _broadcast, "douban", owner)
+            return Layout("豆伴", _broadcast, owner)
     return None
 
 

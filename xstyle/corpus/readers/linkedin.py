@@ -1,4 +1,4 @@
-"""The shares of a LinkedIn export."""
+"""A LinkedIn export: `Shares.csv`, which names no author."""
 
 from xstyle.corpus.readers.cells import as_post_text, as_text
 from xstyle.corpus.readers.documents import NotPosts
@@ -9,7 +9,7 @@ _CURE = "give Shares.csv or the whole export"
 
 def _layout(table: Table) -> Layout | None:
     if "sharecommentary" in table.keys:
-        return Layout("LinkedIn export", _record, "linkedin")
+        return Layout("LinkedIn export", _record)
     if {"firstname", "lastname", "jobtitle", "text"} <= table.keys:
         raise NotPosts(table.label, "holds recommendations, not posts", _CURE)
     is_comments = table.document.stem.lower().startswith("comments")

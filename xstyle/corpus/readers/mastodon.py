@@ -1,11 +1,15 @@
-"""The outbox of a Mastodon archive."""
+"""A Mastodon archive: `outbox.json`, with the author from `actor.json`.
+
+HTML becomes text, without content warnings or descriptions of pictures. Unlisted posts are
+public, followers-only posts are private, and direct posts are messages.
+"""
 
 import html
 import re
 from functools import partial
 from typing import Any
 
-from xstyle.corpus.readers.cells import as_account, as_text, inner
+from xstyle.corpus.readers.cells import as_account, as_text, nested
 from xstyle.corpus.readers.documents import BrokenRecord, NotPosts
 from xstyle.corpus.readers.records import BARE_REPOST, MESSAGE, Export, Layout, Record, Row, Table
 from xstyle.corpus.readers.tables import neighbour_rows, unwrap
@@ -28,7 +32,7 @@ def _layout(table: Table) -> Layout | None:
     owner = as_account(actor.get("preferredusername") or address.rpartition("/")[2])
     followers = as_text(actor.get("followers")) or f"{address}/followers"
     record = partial(_record, followers)
-    return Layout("Mastodon archive", record, "mastodon", owner, marks_private=True)
+    return Layout("Mastodon archive", record, owner, marks_private=True)
 
 
 def _record(followers: str, row: Row) -> Record:
@@ -49,7 +53,7 @@ def _record(followers: str, row: Row) -> Record:
         post.get("published") or row.get("published"),
         identities=(identifier,) if identifier else (),
         private=not is_public,
-        repost=bool(inner(post, "quote")),
+        repost=bool(nested(post, "quote")),
     )
 
 
@@ -57,4 +61,10 @@ def _addresses(value: Any) -> list[str]:
     return [as_text(one) for one in (value if isinstance(value, list) else [value])]
 
 
-EXPORT = Export("mastodon", _layout, own_files=r"outbox\.json", other_files="media_attachments/")
+EXPORT = Export(
+    "mastodon",
+    _layout,
+    own_files=r"outbox\.json",
+    other_files="media_attachments/",
+    neighbours={r"outbox.*": r"actor\.json"},
+)

@@ -6,14 +6,13 @@ the columns by their names.
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from functools import cached_property
 from typing import Any
 
-from xstyle.corpus.examples import CrossPost, Post, References, Split
+from xstyle.corpus.examples import References, Split
 from xstyle.corpus.readers.cells import (
     as_post_text,
     as_text,
@@ -23,7 +22,7 @@ from xstyle.corpus.readers.cells import (
     is_no,
     is_private,
 )
-from xstyle.corpus.readers.documents import BrokenRecord, Document, NotPosts, flag, quoted
+from xstyle.corpus.readers.documents import BrokenRecord, Document, NotPosts, TextFile, flag, quoted
 from xstyle.errors import InputError, unknown_name
 
 Row = dict[str, Any]  # keyed by `column_key`
@@ -36,7 +35,7 @@ MESSAGE = "direct message"
 PRIVATE = "private"
 
 # Column keys, the likeliest first. `source` and 来源 are missing on purpose: they name a device.
-NAMES = {
+_NAMES = {
     "text": "text fulltext content body posttext postcontent tweettext post tweet message sentence "
     "caption statusmessage selftext review comment 正文 微博正文 微博内容 内容 內容 文本 文字 "
     "帖子内容 帖子 推文 文案 我的短评 短评 评论内容 评论",
@@ -52,7 +51,7 @@ NAMES = {
     "是否私密 audience",
     "split": "split",
 }
-_KEYS = {role: names.split() for role, names in NAMES.items()}
+_KEYS = {role: names.split() for role, names in _NAMES.items()}
 _PUBLIC_KEYS = {"public", "ispublic", "公开", "是否公开"}
 _INVISIBLE = ("visibility", "false")  # elsewhere, false means not private
 _SPLITS: dict[str, Split] = {"train": "train", "test": "test"}
@@ -62,7 +61,7 @@ _CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?")
 
 @dataclass
 class Table:
-    """Numbered rows from a file, a sheet or a DataFrame. They can be gone through once."""
+    """Numbered rows from a file, a sheet or a DataFrame. `rows` may be an iterator."""
 
     document: Document
     kind: str  # "CSV", "JSON", "plain lines"...
@@ -72,7 +71,11 @@ class Table:
     sheet: str = ""
     wrapper: Row = field(default_factory=dict)  # what a file says around its list of rows
     notices: list[str] = field(default_factory=list)
-    layout: "Layout | None" = None  # once it is recognised as an export
+    # Set once the table is recognised as an export.
+    export: "Export | None" = None
+    layout: "Layout | None" = None
+    # Applied to each line's keys and cells, for a tool whose lines do not match its header.
+    repair: Callable[[Sequence[str], Sequence[Any]], Sequence[Any]] | None = None
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -87,7 +90,7 @@ class Table:
         return f"{self.label}, {self.unit} {number}"
 
     def has(self, text: str, marks: str) -> bool:
-        """Whether it has this text column and two of a layout's others, as people delete some."""
+        """Whether it has the column `text` and two of those in `marks`, as people delete some."""
         return text in self.keys and len(self.keys.intersection(marks.split())) >= 2
 
 
@@ -101,8 +104,8 @@ class Record:
     platform: str | None = None
     identities: tuple[str, ...] = ()  # two records of one account that share one are one post
     private: bool = False
-    repost: bool = False
-    dropped: str | None = None  # why it is no post
+    repost: bool = False  # a comment on a repost
+    dropped: str | None = None  # why it is not a post
     split: Split | None = None
     references: References | None = None
     crosspost: str | None = None  # shared by the versions of one message
@@ -111,91 +114,51 @@ class Record:
 
 @dataclass(frozen=True)
 class Layout:
-    """How to read the rows of one tool's export."""
+    """How to read the rows of one table."""
 
-    name: str
+    name: str  # of the format, for the report of `xstyle data`
     record: Callable[[Row], Record]
-    platform: str | None = None
     owner: str | None = None  # the author of rows that name none
-    marks_private: bool = False  # in a way that would be lost if it were read as a plain table
+    marks_private: bool = False  # if so, `--columns` cannot have it read as a plain table
 
 
 @dataclass(frozen=True)
 class Export:
-    """One platform's export. The patterns match a path, from the export's top folder down."""
+    """One export format. Only `platform` and `layout` are required.
 
-    platform: str
+    `layout` is given every table, and returns None for one that is not of this format.
+    `own_files` and `other_files` are regular expressions for a path, from the export's top
+    folder down. In a folder that they mark as an export, unknown files are not read as posts.
+    """
+
+    platform: str  # the style of its posts
     layout: Callable[[Table], Layout | None]
-    own_files: str = ""  # those that hold the owner's posts
+    own_files: str = ""  # the files of the owner's posts, which are opened whatever their suffix
     other_files: str = ""  # files and folders that only this export has; opened only if own
-    has_lookalikes: bool = False  # files in the layout of posts, with deleted or others' words
+    has_lookalikes: bool = False  # other files have the same layout, but deleted or others' posts
+    # For a file that is no CSV, XLSX, JSON or Parquet. Each returns None for another format.
+    from_bytes: Callable[[Document, bytes], Table | None] = lambda document, data: None
+    from_text: Callable[[Document, TextFile], Table | None] = lambda document, text: None
+    # Patterns for names: a file of posts, and the files beside it that `neighbour_rows` may read.
+    neighbours: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass
-class FileAccount:
-    """One file's records: each is among its `posts`, or counted under one reason in `dropped`."""
-
-    path: str
-    format: str
-    records: int = 0
-    posts: int = 0
-    commented_reposts: int = 0  # among the posts
-    private: int = 0  # posts, kept or not
-    dropped: Counter[str] = field(default_factory=Counter)
-
-
-@dataclass
-class Ledger:
-    posts: list[Post] = field(default_factory=list)
-    cross_posts: list[CrossPost] = field(default_factory=list)
-    files: list[FileAccount] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)  # file or sheet -> why it was not read
-    broken: list[str] = field(default_factory=list)  # where, and what is wrong
-    notices: list[str] = field(default_factory=list)
-    generated: bool = False
-
-    @property
-    def private(self) -> int:
-        return sum(file.private for file in self.files)
-
-    @property
-    def undated(self) -> int:
-        """The posts that have an author, and so a place in a history, but no time."""
-        return sum(post.time is None and post.user is not None for post in self.posts)
-
-    def report(
-        self, place: str, error: BrokenRecord, file: FileAccount | None, *, skip: bool
-    ) -> None:
-        """Count a broken record if such are skipped, and else stop."""
-        if not skip:
-            raise InputError(
-                f"{place}: {error}: {error.cure}, or pass {flag('skip_broken')}"
-            ) from None
-        self.broken.append(f"{place}: {error}")
-        if file:
-            file.dropped["broken"] += 1
-
-    def notice(self, text: str) -> None:
-        if text not in self.notices:
-            self.notices.append(text)
-
-
-def intact(row: Row | BrokenRecord) -> Row:
-    """Raise the fault of a row that could not be read."""
+def require_row(row: Row | BrokenRecord) -> Row:
+    """Return the row, or raise the error that stands in for one that could not be read."""
     if isinstance(row, BrokenRecord):
         raise row
     return row
 
 
 def parse_columns(setting: str) -> dict[str, str]:
-    """Read `text=Body,user=Who`. Nothing after the `=` means that no column plays that part."""
+    """Read `text=Body,user=Who`. Nothing after the `=` means that no column has that role."""
     chosen = {}
     for part in filter(str.strip, re.split(r"[,，](?=[^,，=]*=)", setting.strip(" ,"))):
         role, sign, name = (piece.strip() for piece in part.partition("="))
         if not sign:
             raise InputError(f"cannot read the columns {setting!r}: write text=NAME,user=NAME")
-        if role not in NAMES:
-            raise unknown_name("kind of column", role, NAMES)
+        if role not in _NAMES:
+            raise unknown_name("kind of column", role, _NAMES)
         chosen[role] = name
     return chosen
 
@@ -207,12 +170,13 @@ def header_names(chosen: Mapping[str, str]) -> set[str]:
 
 
 def find_key(table: Table, role: str) -> str:
+    """The key of the column that has a role in `_NAMES`, or "" if there is none."""
     return next((key for key in _KEYS[role] if key in table.keys), "")
 
 
 def table_layout(table: Table, chosen: Mapping[str, str]) -> Layout:
     """Read a table that no particular tool wrote. Its text is taken as it stands."""
-    keys = {role: find_key(table, role) for role in NAMES}
+    keys = {role: find_key(table, role) for role in _NAMES}
     # One flag serves every file, so a file without the chosen column keeps its own.
     wanted = {role: column_key(name) for role, name in chosen.items()}
     keys |= {role: key for role, key in wanted.items() if key in table.keys or not key}

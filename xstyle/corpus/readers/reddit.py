@@ -1,4 +1,8 @@
-"""The submissions and comments of a Reddit export."""
+"""A Reddit export: `posts.csv` and `comments.csv`, which name no author.
+
+A submission is its title, a blank line and its body. Markdown is kept, but quoted lines (`>`),
+`[deleted]` and `[removed]` are not.
+"""
 
 import re
 
@@ -16,7 +20,7 @@ def _layout(table: Table) -> Layout | None:
     is_export = table.has("body", "permalink subreddit gildings") and "date" in table.keys
     if not is_export or find_key(table, "user") or find_key(table, "platform"):
         return None
-    return Layout("Reddit export", _record, "reddit")
+    return Layout("Reddit export", _record)
 
 
 def _record(row: Row) -> Record:

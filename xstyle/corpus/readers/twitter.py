@@ -1,4 +1,8 @@
-"""The Twitter (X) archive."""
+"""The Twitter (X) archive: `tweets.js` and its Community and Circle files, or `tweets.csv`.
+
+`account.js` names the author, and `note-tweet.js` completes long posts. Short links are expanded.
+Of an edited post only the last version is kept. Posts to a Circle are private.
+"""
 
 import re
 from collections import defaultdict
@@ -12,44 +16,72 @@ from xstyle.corpus.readers.cells import (
     as_text,
     author,
     column_key,
-    inner,
     items_of,
+    nested,
 )
-from xstyle.corpus.readers.documents import BrokenRecord
+from xstyle.corpus.readers.documents import BrokenRecord, Document, NotPosts, TextFile
 from xstyle.corpus.readers.records import BARE_REPOST, Export, Layout, Record, Row, Table, find_key
-from xstyle.corpus.readers.tables import SCRIPT, neighbour_rows
+from xstyle.corpus.readers.tables import JSON_OPENING, json_table, neighbour_rows
 
 _NAME = "Twitter archive"
+_SCRIPT = re.compile(r"\s*window\.YTD\.(\w+)\.part\d+\s*=")
+_SCRIPT_KEY = "window.YTD"  # under which a table's wrapper holds its script's name
+# Never messages, likes or deleted posts.
+_SCRIPTS_READ = re.compile("tweets?|account|(?:note|community|twitter_circle)_tweets?")
+_CURE = "give data/tweets.js or the whole archive"
 _SHARED_START = 20  # characters by which a long text is matched to its shortened post
 _CSV_COLUMNS = "retweetedstatusid retweetedstatususerid retweetedstatustimestamp expandedurls"
 _SHORT_LINK = re.compile(r"https?://t\.co/\w+", re.ASCII)
 _NEXT_LINK = re.compile(r",\s*(?=https?://)")
 _PICTURE = re.compile(r"https?://(?:twitter|x)\.com/\w+/status/\d+/(?:photo|video)/\d")
 
-Notes = dict[str, list[Any]]  # the whole texts of long posts, by how they start
+_Notes = dict[str, list[Any]]  # the whole texts of long posts, by how they start
+
+
+def _open_script(document: Document, text: TextFile) -> Table | None:
+    is_script = document.suffix == ".js" or _SCRIPT.match(text.start(4096))
+    return _script_table(document, text) if is_script else None
+
+
+def _script_table(document: Document, text: TextFile) -> Table:
+    """The archive's files are JSON after an assignment: `window.YTD.tweets.part0 = [...]`."""
+    start = text.start(4096)
+    script = _SCRIPT.match(start)
+    if not script:
+        if not JSON_OPENING.match(start):
+            raise NotPosts(document.label, "is a script", _CURE)
+        return json_table(document, text)
+    if not _SCRIPTS_READ.fullmatch(script[1]):
+        cause = "is a part of a Twitter archive that holds no posts of yours"
+        raise NotPosts(document.label, cause, _CURE)
+    table = json_table(document, text, script.end())
+    table.wrapper = table.wrapper or {_SCRIPT_KEY: script[1]}
+    return table
 
 
 def _layout(table: Table) -> Layout | None:
     """Recognise the archive's scripts, its list of posts saved as JSON, or its older table."""
-    script = table.wrapper.get(SCRIPT, "")
+    script = table.wrapper.get(_SCRIPT_KEY, "")
     if script == "account" or script.startswith("note_tweet"):
         reason = "account details" if script == "account" else "whole text of a post in tweets.js"
-        return Layout(_NAME, lambda _: Record(dropped=reason), "twitter", marks_private=True)
+        return Layout(_NAME, lambda _: Record(dropped=reason), marks_private=True)
     if table.has("text", _CSV_COLUMNS):
         user_key = find_key(table, "user") or "\0"
-        return Layout(f"{_NAME} (CSV)", lambda row: _csv_record(row, user_key), "twitter")
+        return Layout(f"{_NAME} (CSV)", lambda row: _csv_record(row, user_key))
     is_json_list = table.keys == {"tweet"} and table.unit == "record"
     if not (script or is_json_list or table.has("fulltext", "idstr entities retweeted")):
         return None
-    accounts = neighbour_rows(table.document, "account")
-    owner = as_account(inner(accounts[0], "account", "username")) if accounts else None
-    notes: Notes = defaultdict(list)
-    for row in neighbour_rows(table.document, "note-tweet"):
+    accounts = neighbour_rows(table.document, "account", _script_table)
+    owner = as_account(nested(accounts[0], "account", "username")) if accounts else None
+    notes: _Notes = defaultdict(list)
+    for row in neighbour_rows(table.document, "note-tweet", _script_table):
         note = row.get("notetweet")
-        notes[as_text(str(inner(note, "core", "text"))[:100])[:_SHARED_START]].append(note)
+        notes[as_text(str(nested(note, "core", "text"))[:100])[:_SHARED_START]].append(note)
     table.rows = list(table.rows)
     tweets = [_tweet(row) for _, row in table.rows if isinstance(row, dict)]
-    circle = [_tweet(row) for row in neighbour_rows(table.document, "twitter-circle")]
+    circle = [
+        _tweet(row) for row in neighbour_rows(table.document, "twitter-circle", _script_table)
+    ]
     if script.startswith("twitter_circle"):
         circle += tweets
     archive = _Archive(
@@ -57,14 +89,14 @@ def _layout(table: Table) -> Layout | None:
         private={version for tweet in circle for version in (_id(tweet), *_versions(tweet))},
         replaced={version for tweet in tweets for version in _versions(tweet)[:-1]},
     )
-    return Layout(_NAME, archive.record, "twitter", owner, marks_private=table.kind == "JSON")
+    return Layout(_NAME, archive.record, owner, marks_private=table.kind == "JSON")
 
 
 @dataclass(frozen=True)
 class _Archive:
     """What other records and files say about a post."""
 
-    notes: Notes
+    notes: _Notes
     private: set[str]  # ids of posts to a Circle
     replaced: set[str]  # ids of posts that were edited later
 
@@ -78,15 +110,17 @@ class _Archive:
         if identifier in self.replaced:
             return Record(dropped="earlier version of an edited post")
         links = [
-            (inner(link, "url"), inner(link, "expanded_url"))
-            for link in items_of(inner(row, "entities", "urls"))
+            (nested(link, "url"), nested(link, "expanded_url"))
+            for link in items_of(nested(row, "entities", "urls"))
         ]
         if self.notes and (found := _note(self.notes, text, as_text(row.get("createdat")))):
             text, note = found
-            for link in items_of(inner(note, "core", "urls")):
-                links.append((inner(link, "shortUrl"), inner(link, "expandedUrl")))
+            for link in items_of(nested(note, "core", "urls")):
+                links.append((nested(link, "shortUrl"), nested(link, "expandedUrl")))
         # Twitter appends a link to each picture, which the author did not type.
-        links += [(inner(media, "url"), "") for media in items_of(inner(row, "entities", "media"))]
+        links += [
+            (nested(media, "url"), "") for media in items_of(nested(row, "entities", "media"))
+        ]
         return Record(
             _expanded(text, links),
             row.get("createdat"),
@@ -121,8 +155,8 @@ def _id(tweet: Row) -> str:
 def _versions(tweet: Row) -> list[str]:
     """The ids of a post's versions, oldest first."""
     edits = tweet.get("editinfo")
-    control = inner(edits, "initial") or inner(edits, "edit", "editControlInitial")
-    return [str(version).strip() for version in items_of(inner(control, "editTweetIds"))]
+    control = nested(edits, "initial") or nested(edits, "edit", "editControlInitial")
+    return [str(version).strip() for version in items_of(nested(control, "editTweetIds"))]
 
 
 def _unescaped(text: Any) -> str:
@@ -136,15 +170,15 @@ def _expanded(text: str, links: list[tuple[Any, Any]]) -> str:
     return as_text(text)
 
 
-def _note(notes: Notes, text: str, created: str) -> tuple[str, Any] | None:
+def _note(notes: _Notes, text: str, created: str) -> tuple[str, Any] | None:
     """The long text written in the same minute, which lacks a reply's opening mentions."""
     body = text
     while body[:_SHARED_START] not in notes and body.startswith("@") and " " in body:
         body = body.partition(" ")[2]
     for note in notes.get(body[:_SHARED_START], []):
         # `Sat Mar 02 09:15:00 +0000 2024` against `2024-03-02T09:15:00.000Z`, both in UTC
-        if as_text(inner(note, "createdAt"))[8:16].replace("T", " ") == created[8:16]:
-            return text.removesuffix(body) + as_text(inner(note, "core", "text")), note
+        if as_text(nested(note, "createdAt"))[8:16].replace("T", " ") == created[8:16]:
+            return text.removesuffix(body) + as_text(nested(note, "core", "text")), note
     return None
 
 
@@ -153,4 +187,6 @@ EXPORT = Export(
     _layout,
     own_files=r"(?:data/)?(?:(?:community-|twitter-circle-)?tweets?(?:-part\d+)?\.js|tweets\.csv)",
     other_files=r"(?:data/)?(?:tweets?|(?:community|deleted|twitter_circle)_tweets?)_media/",
+    from_text=_open_script,
+    neighbours={r"(?i).*\.js": r"(?:account|note-tweets?|twitter-circle-tweets?)(?:-part\d+)?\.js"},
 )

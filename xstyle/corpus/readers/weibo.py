@@ -1,4 +1,9 @@
-"""The exports of weibo-crawler, weiboSpider and nghuyong's WeiboSpider."""
+"""Weibo, as saved by weibo-crawler, weiboSpider or nghuyong's WeiboSpider.
+
+The author is the account in the record or the profile, or else the file's name. HTML and the
+labels that Weibo adds (网页链接, 原图, the place) are removed. Of a repost, only the
+comment is kept.
+"""
 
 import html
 import re
@@ -6,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from xstyle.corpus.readers.cells import as_account, as_post_text, as_text, inner, is_no, is_yes
+from xstyle.corpus.readers.cells import as_account, as_post_text, as_text, is_no, is_yes, nested
 from xstyle.corpus.readers.documents import BrokenRecord, Document, NotPosts, TextFile
 from xstyle.corpus.readers.records import (
     BARE_REPOST,
@@ -40,24 +45,26 @@ def _layout(table: Table) -> Layout | None:
     """Recognise a Weibo export by its columns."""
     if {"weiboid", "userscreenname", "text"} <= table.keys or "commentuser" in table.keys:
         raise NotPosts(table.label, "holds other people's comments", "give the file of posts")
+    if table.keys & {"正文", "视频url"}:
+        table.repair = _without_extra_cells
     number = re.search(r"\d{5,}", table.document.stem)
-    profile = as_account(inner(table.wrapper, "user", "id"))
+    profile = as_account(nested(table.wrapper, "user", "id"))
     owner = profile or (number[0] if number else table.document.stem)
     user_key = find_key(table, "user")
     if table.has("正文", "bid 头条文章url 原始图片url 完整日期 是否原创 @用户 工具"):
-        return Layout("weibo-crawler CSV", partial(_crawler_row, user_key), "weibo", owner)
+        return Layout("weibo-crawler CSV", partial(_crawler_row, user_key), owner)
     if table.has("微博正文", "微博id 头条文章url 原始图片url 发布工具 发布位置 是否为原创微博"):
-        return Layout(f"weiboSpider {table.kind}", partial(_spider_row, user_key), "weibo", owner)
+        return Layout(f"weiboSpider {table.kind}", partial(_spider_row, user_key), owner)
     if table.has("text", "bid fullcreatedat atusers attitudescount"):
-        return Layout("weibo-crawler JSON", partial(_crawler_object, profile), "weibo", owner)
+        return Layout("weibo-crawler JSON", partial(_crawler_object, profile), owner)
     if table.has("content", "publishtool publishplace upnum retweetnum"):
-        return Layout("weiboSpider JSON", partial(_spider_object, profile), "weibo", owner)
+        return Layout("weiboSpider JSON", partial(_spider_object, profile), owner)
     if table.has("content", "mblogid isretweet islongtext crawltime originweibo weibourl"):
-        return Layout("WeiboSpider JSON Lines", _nghuyong_object, "weibo")
+        return Layout("WeiboSpider JSON Lines", _nghuyong_object)
     return None
 
 
-def without_extra_cells(keys: Sequence[str], cells: Sequence[Any]) -> Sequence[Any]:
+def _without_extra_cells(keys: Sequence[str], cells: Sequence[Any]) -> Sequence[Any]:
     """In 2025, weibo-crawler wrote a Live Photo cell that its header lacks, so dates come late."""
     for prefix in ("", "源微博") if "视频url" in keys else ():
         if prefix + "位置" in keys and prefix + "日期" in keys:
@@ -68,7 +75,7 @@ def without_extra_cells(keys: Sequence[str], cells: Sequence[Any]) -> Sequence[A
     return cells
 
 
-def spider_text(document: Document, text: TextFile) -> Table | None:
+def _spider_text(document: Document, text: TextFile) -> Table | None:
     """weiboSpider's TXT file, as the table that its CSV file would give."""
     start = text.start(2000)
     if not _TEXT_OPENING.match(start):
@@ -167,7 +174,7 @@ def _nghuyong_object(row: Row) -> Record:
         row.get("mblogid") or row.get("id"),
         repost=is_yes(row.get("isretweet")) or bool(row.get("originweibo")),
         place=None,
-        user=inner(row, "user", "_id") or row.get("userid") or (in_url and in_url[1]),
+        user=nested(row, "user", "_id") or row.get("userid") or (in_url and in_url[1]),
     )
 
 
@@ -202,5 +209,10 @@ def _without_labels(text: str, place: str) -> str:
     return text
 
 
-# nghuyong's spiders of comments and reposts collect other people's.
-EXPORT = Export("weibo", _layout, other_files=r"(?:comment|repost)(?:_spider)?_\d{14}\.jsonl$")
+EXPORT = Export(
+    "weibo",
+    _layout,
+    # nghuyong's spiders of comments and reposts collect other people's words.
+    other_files=r"(?:comment|repost)(?:_spider)?_\d{14}\.jsonl$",
+    from_text=_spider_text,
+)

@@ -57,3 +57,8 @@ def test_the_difference_holds_both_texts(source, output):
 )
 def test_blemishes(output, expected):
     assert blemishes("@Ann saw 1,200 at http://example.org/Ab1", output) == expected
+
+
+def test_changes_are_marked_at_the_same_cuts():
+    page = Rewrite("@moss.city 的圖書館壞了", "@moss.garden 的電腦壞了")._repr_html_()
+    assert all(f">{cut}</" in page for cut in ["@moss.garden", "@moss.city", "電腦", "圖書館"])

@@ -1,9 +1,12 @@
+"""The generated corpus has the properties that make it a test of methods and metrics."""
+
 import hashlib
 import json
 import random
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import pandas as pd
@@ -12,14 +15,16 @@ from scipy.stats import chi2_contingency
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from xstyle.corpus.planted import compose, generate, slot_options, tables, topic_rules
+from xstyle.corpus.planted import compose, generate, gloss, slot_options, tables, topic_rules
 from xstyle.corpus.preparation import prepare
 from xstyle.errors import InputError
 from xstyle.metrics.facts import PlantedTruth
 from xstyle.settings import KNOBS, DataSettings
-from xstyle.text.tokens import MENTION, Tokeniser, is_word
+from xstyle.text.tokens import HAN, MENTION, Tokeniser, is_word
 
-TOKENISERS = {"zh": Tokeniser("jieba"), "en": Tokeniser("words")}
+pytestmark = pytest.mark.slow
+
+TOKENISERS = {"zh": cache(Tokeniser("jieba")), "en": cache(Tokeniser("words"))}
 SMALL = DataSettings(planted_authors=20, planted_posts=2000)
 PLAIN = replace(SMALL, context=0, drift=0, rarity=0, distractors=0)
 
@@ -33,6 +38,11 @@ def language(request):
 def dataset(language):
     settings = DataSettings(planted_posts=8000)
     return prepare(generate(language, settings), settings)
+
+
+@cache
+def plain(language):
+    return generate(language, PLAIN)
 
 
 def slot_of(language):
@@ -62,11 +72,11 @@ def test_a_reference_differs_from_its_post_in_slot_words_alone(language, dataset
 
 
 def test_a_habit_word_is_one_token_and_has_no_other_role(language):
-    chance, options = random.Random(0), slot_options(language)
+    rng, options = random.Random(0), slot_options(language)
     topics, slots = topic_rules(language, 0), slot_of(language)
     for _ in range(2000):
-        draft = compose(chance.choice(topics), "post", chance.random)
-        words = {slot: chance.choice(options[slot]) for slot in options}
+        draft = compose(rng.choice(topics), "post", rng.random)
+        words = {slot: rng.choice(options[slot]) for slot in options}
         tokens = TOKENISERS[language](draft.format_map(words))
         expected = [words[slot] for slot in re.findall(r"\{(\w+)\}", draft)]
         assert [token for token in tokens if token in slots] == expected, draft
@@ -142,12 +152,13 @@ def test_a_habit_on_one_platform_says_nothing_about_the_other():
 
 
 def test_the_seed_fixes_the_corpus(language):
-    assert generate(language, SMALL) == generate(language, SMALL)
-    assert generate(language, SMALL).posts != generate(language, replace(SMALL, seed=1)).posts
+    tiny = replace(SMALL, planted_posts=200)
+    assert generate(language, tiny) == generate(language, tiny)
+    assert generate(language, tiny).posts != generate(language, replace(tiny, seed=1)).posts
 
 
 def test_with_its_knobs_at_zero_it_is_the_corpus_that_stored_runs_were_trained_on(language):
-    corpus = generate(language, PLAIN)
+    corpus = plain(language)
     posts = [[p.text, p.style, p.user, p.time, p.references] for p in corpus.posts]
     checksum = hashlib.sha256(json.dumps([posts, corpus.habits]).encode()).hexdigest()[:16]
     assert checksum == {"zh": "23016e526508520d", "en": "95dbe700e22bd3b3"}[language]
@@ -155,7 +166,7 @@ def test_with_its_knobs_at_zero_it_is_the_corpus_that_stored_runs_were_trained_o
 
 def turned(language, **knob):
     """Each post without any knob, and with this one."""
-    before, after = (generate(language, each).posts for each in (PLAIN, replace(PLAIN, **knob)))
+    before, after = plain(language).posts, generate(language, replace(PLAIN, **knob)).posts
     pairs = list(zip(before, after, strict=True))
     assert all((a.user, a.style, a.time) == (b.user, b.style, b.time) for a, b in pairs)
     return pairs
@@ -226,7 +237,7 @@ def test_rarity_leaves_out_that_share_of_the_particles_and_nothing_else(language
 def test_distractors_turn_that_share_of_posts_into_quotations_of_one_other_author(language):
     changed = [(old, new) for old, new in turned(language, distractors=0.3) if old != new]
     assert len(changed) / 2000 == pytest.approx(0.3, abs=0.03)
-    habits, slots, best = generate(language, PLAIN).habits, slot_of(language), []
+    habits, slots, best = plain(language).habits, slot_of(language), []
     for old, new in changed:
         _, quoted = re.split("说：| says: ", new.text)
         before, after = map(TOKENISERS[language], (old.text, quoted))
@@ -266,3 +277,53 @@ def test_every_true_rewrite_is_faithful_and_every_post_grammatical(language):
 def test_an_impossible_setting_is_named(change):
     with pytest.raises(InputError, match=f"data.{next(iter(change))}"):
         generate("en", replace(SMALL, **change))
+
+
+@pytest.fixture(scope="module")
+def posts():
+    return [post.text for post in generate("zh", DataSettings(planted_posts=4000)).posts]
+
+
+@pytest.mark.parametrize(
+    ("text", "english"),
+    [
+        (
+            "我昨天在夜市吃了招牌的饺子，真的非常好吃哈哈！[捂脸]",
+            "I yesterday at night-market ate signature dumplings, really very tasty (haha)! "
+            "[facepalm]",
+        ),
+        ("小孙说明晚要在北京的茶馆", "Sun says tomorrow-night will at Beijing's teahouse"),
+        ("小 孙 说明 晚要 。", "Sun says tomorrow-night will."),  # as jieba miscuts it
+        (
+            "@USER tm开心～[doge] https://a.example/tm",
+            "@USER tm(damn) happy~ [doge] https://a.example/tm",
+        ),
+    ],
+)
+def test_a_gloss_follows_the_words(text, english):
+    assert gloss(text) == english
+
+
+@pytest.mark.parametrize("text", ["", "plain English", "！！", "tm", "我喜欢饺子", "好吃[嘻嘻]"])
+def test_text_without_chinese_or_with_an_unknown_word_has_no_gloss(text):
+    assert gloss(text) is None
+
+
+def test_every_generated_post_is_glossed_with_no_chinese_left(posts):
+    for post in posts:
+        assert gloss(post).replace("😂", "").isascii(), post
+
+
+def test_every_token_is_glossed_alone_and_in_any_order(posts):
+    tokenised = [list(Tokeniser("jieba")(post)) for post in posts]
+    words = {token for tokens in tokenised for token in tokens if HAN.search(token)}
+    assert [word for word in words if not gloss(word)] == []
+    order = random.Random(0)
+    for tokens in tokenised[:300]:
+        order.shuffle(tokens)
+        assert gloss("".join(tokens)), tokens
+
+
+def test_swapping_one_habit_for_another_shows_in_the_gloss():
+    for options in slot_options("zh").values():
+        assert len({gloss(f"好吃{option}") for option in options}) == len(options)

@@ -1,4 +1,6 @@
 # ruff: noqa: SIM905
+"""A rewrite reads as a person would type it, and keeps its source's links and spellings."""
+
 import gzip
 import json
 import random
@@ -7,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.text.posts import BITS, JIEBA, LINK, POSTS, SPACES, TOKENISERS, WORDS, forms
 from xstyle.corpus.blemishes import blemishes
 from xstyle.corpus.examples import Example
-from xstyle.text.punctuation import join_parts, split_long
 from xstyle.text.surface import (
     OutputToken,
     align_to_source,
@@ -18,10 +20,7 @@ from xstyle.text.surface import (
     restore,
     sample_pieces,
 )
-from xstyle.text.tokens import Tokeniser
 
-WORDS, JIEBA, SPACES = Tokeniser("words"), Tokeniser("jieba"), Tokeniser("spaces")
-LINK = "http://example.org/Ab1"
 CASING = {
     "senator": "Senator",
     "#fullrepeal": "#FullRepeal",
@@ -30,17 +29,6 @@ CASING = {
     "new": "new",
     "great": "great",
 }
-BITS = [
-    *"The I wasn't It’s Sen. iPhone 3 5.5 $7 @Ann @小明 #Tag 今天 天气 很好 [捂脸] 😂".split(),
-    *(LINK, "www.example.com", "a@example.com", "com", "www", "#话 题#", " ", " ", " ", "\n"),
-    *".,:!?()\"'“”《》，。@#/-$",
-]
-POSTS = st.lists(st.sampled_from(BITS), max_size=20).map("".join)
-TOKENISERS = st.sampled_from([WORDS, JIEBA, SPACES])
-
-
-def forms(text, tokeniser):
-    return [token.form for token in tokeniser.spans(text)]
 
 
 def rewrite(source, output, tokeniser=WORDS):
@@ -53,6 +41,7 @@ def examples(texts, tokeniser):
     return [Example("", text, tokeniser(text), "") for text in texts]
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(POSTS | st.text(), TOKENISERS)
 def test_copying_everything_gives_the_source(source, tokeniser):
@@ -165,28 +154,28 @@ def test_the_result_tokenises_to_the_output(output):
     assert list(WORDS(rewrite("Today we go home, @Ann.", " ".join(output)))) == output
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(st.lists(st.sampled_from(BITS), max_size=12).map(" ".join), st.randoms(), TOKENISERS)
-def test_no_choice_of_tokens_spoils_a_post(source, chance, tokeniser):
+def test_no_choice_of_tokens_spoils_a_post(source, rng, tokeniser):
     choices = [OutputToken(form, place) for place, form in enumerate(forms(source, tokeniser))]
     choices += [OutputToken(form, None) for form in "@USER <unk> 9 . , @ 好 com www /".split()]
-    output = restore(source, chance.choices(choices, k=12), tokeniser, CASING)
+    output = restore(source, rng.choices(choices, k=12), tokeniser, CASING)
     assert tokeniser.is_tokenised(source) or blemishes(source, output) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "tokeniser"), [("senate", WORDS), ("weibo_douban", JIEBA)])
 def test_real_posts_survive_random_edits(shared, name, tokeniser):
-    chance = random.Random(0)
+    rng = random.Random(0)
     with gzip.open(shared / "data" / name / "posts.jsonl.gz", "rt", encoding="utf-8") as file:
-        texts = [json.loads(line)["text"] for line in chance.sample(list(file), 500)]
+        texts = [json.loads(line)["text"] for line in rng.sample(list(file), 500)]
     posts = examples(texts, tokeniser)
-    casing = learn_casing(sample_pieces(posts, tokeniser))
+    casing = learn_casing(sample_pieces(texts, tokeniser))
     vocabulary = [token for post in posts for token in post.tokens] + ["<unk>"] * 2000
     for post in posts:
-        edited = [
-            form if chance.random() < 0.8 else chance.choice(vocabulary) for form in post.tokens
-        ]
-        edited = [form for form in edited if chance.random() < 0.9]
+        edited = [form if rng.random() < 0.8 else rng.choice(vocabulary) for form in post.tokens]
+        edited = [form for form in edited if rng.random() < 0.9]
         output = restore(post.text, align_to_source(post.tokens, edited), tokeniser, casing)
         assert blemishes(post.text, output) == []
         assert (
@@ -195,38 +184,9 @@ def test_real_posts_survive_random_edits(shared, name, tokeniser):
         )
 
 
-@pytest.mark.parametrize(
-    ("text", "limit", "expected"),
-    [
-        ("One two. Three, four five. Six", 7, ["One two. ", "Three, four five. Six"]),
-        ("One two, three four five", 4, ["One two, ", "three four five"]),
-        ("a b c d e", 2, ["a b ", "c d ", "e"]),
-        ('Ask Dr. Li "why?" 😂 Then go', 8, ['Ask Dr. Li "why?" 😂 ', "Then go"]),
-        (f"Go now. {LINK} Then stop.", 3, [f"Go now. {LINK} ", "Then stop."]),
-        ("我们出发。他们回家，休息", 4, ["我们出发。", "他们回家，休息"]),
-    ],
-)
-def test_long_posts_are_cut_at_the_best_place(text, limit, expected):
-    assert split_long(text, JIEBA, limit) == expected
-
-
-@settings(max_examples=200)
-@given(POSTS, TOKENISERS, st.integers(1, 6))
-def test_parts_fit_and_add_up(text, tokeniser, limit):
-    parts = split_long(text, tokeniser, limit)
-    assert "".join(parts) == text
-    assert tokeniser is SPACES or join_parts(parts, tokeniser) == text
-    assert all(len(forms(part, tokeniser)) <= limit for part in parts)
-
-
-def test_joined_parts_do_not_fuse():
-    parts = ["谢谢@小明", "", "你们", "来了3", "5次", LINK, "ok"]
-    assert join_parts(parts, JIEBA) == f"谢谢@小明 你们来了3 5次{LINK} ok"
-
-
 def test_casing_is_learnt_away_from_sentence_starts():
     texts = ["Today I saw New York. #GoTeam"] * 3 + ["a new day today, a new start"] * 2
-    assert learn_casing(sample_pieces(examples(texts, WORDS), WORDS)) == {
+    assert learn_casing(sample_pieces(texts, WORDS)) == {
         "#goteam": "#GoTeam",
         "a": "a",
         "i": "I",
@@ -242,10 +202,18 @@ def test_english_names_have_capitals_in_mid_sentence():
         "ICYMI: the Bill is a bill, ICYMI",
         "THIS IS REALLY VERY LOUD",
     ]
-    posts = examples(texts, WORDS)
-    assert learn_names(posts, sample_pieces(posts, WORDS), WORDS) == {"ruiz", "epa", "boise", "id"}
+    assert learn_names(map(WORDS, texts), sample_pieces(texts, WORDS), WORDS) == {
+        "ruiz",
+        "epa",
+        "boise",
+        "id",
+    }
 
 
 def test_chinese_names_come_from_the_dictionary():
-    posts = examples(["曹雪芹在北京吃饭，我明白，啊啊啊"], JIEBA)
-    assert learn_names(posts, sample_pieces(posts, JIEBA), JIEBA) == {"曹雪芹", "北京"}
+    texts = ["曹雪芹在北京吃饭，我明白，啊啊啊"]
+    assert learn_names(map(JIEBA, texts), sample_pieces(texts, JIEBA), JIEBA) == {"曹雪芹", "北京"}
+
+
+def test_traditional_names_are_names():
+    assert learn_names([JIEBA("我們去廣州")], [], JIEBA) == {"廣州"}

@@ -12,8 +12,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from xstyle.corpus import builders as senate
-from xstyle.corpus import builders as song
+from xstyle.corpus import public
 from xstyle.corpus.public import (
     CATALOGUE,
     MIRROR_VARIABLE,
@@ -166,7 +165,7 @@ def test_captions_are_tokenised_alike_and_keep_test_pictures_out(site):
 
 
 def test_senate_posts_are_dated_masked_and_paired(site, monkeypatch):
-    monkeypatch.setattr(senate, "FEWEST_SENATE_POSTS", 2)
+    monkeypatch.setattr(public, "_FEWEST_SENATE_POSTS", 2)
     bridge, call = "The new bridge opens to traffic today. \n Come along.\n", "Call 202-555-0199\n"
     facebook = {
         "data/facebook-senate/D_F_Reyes Jr.txt": f"{bridge}{call}Twice\nUndated\n",
@@ -200,12 +199,12 @@ def test_senate_posts_are_dated_masked_and_paired(site, monkeypatch):
 def test_song_without_opencc_names_the_cure(monkeypatch):
     monkeypatch.setitem(sys.modules, "opencc", None)
     with pytest.raises(InputError, match="pip install opencc"):
-        song.build_song({})
+        public._build_song({})
 
 
 def test_song_links_poets_across_scripts_and_drops_giveaway_spellings(site, monkeypatch):
     pytest.importorskip("opencc", reason="the conda environment has no OpenCC")
-    monkeypatch.setattr(song, "FEWEST_SENTENCES", 1)
+    monkeypatch.setattr(public, "_FEWEST_SENTENCES", 1)
 
     def volume(*poems):
         return json.dumps([{"author": poet, "paragraphs": lines} for poet, lines in poems])

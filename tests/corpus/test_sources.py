@@ -1,15 +1,13 @@
-"""Folders, archives, limits, histories and writing a corpus."""
+"""Folders, archives, histories and writing a corpus."""
 
 import gzip
-import io
 import json
 import shutil
-import zipfile
 
 import pytest
 
+from tests.corpus.files import folder, zipped
 from xstyle.corpus.examples import CrossPost, Post
-from xstyle.corpus.readers import documents as limits
 from xstyle.corpus.sources import (
     corpus_kind,
     corpus_name,
@@ -37,20 +35,6 @@ BENCHMARK = {
     "LICENSE.txt": "not a post\n",
 }
 TABLE = "platform,text\na,one\n"
-
-
-def folder(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return root
-
-
-def zipped(files):
-    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return data.getvalue()
 
 
 def lines(*rows):
@@ -104,8 +88,8 @@ def test_split_files_that_would_misalign_are_refused(tmp_path, change, cause):
 
 def test_an_overlong_line_is_skipped_only_where_nothing_aligns_with_it(tmp_path):
     long, settings = "word " * 400_000 + "\n", DataSettings(skip_broken=True)
-    corpus, ledger = read_corpus(folder(tmp_path, {"train.a": long + "b", "test.a": "c"}), settings)
-    assert ([post.text for post in corpus.posts], len(ledger.broken)) == (["c", "b"], 1)
+    corpus, result = read_corpus(folder(tmp_path, {"train.a": long + "b", "test.a": "c"}), settings)
+    assert ([post.text for post in corpus.posts], len(result.broken)) == (["c", "b"], 1)
     with pytest.raises(InputError, match=r"test\.a, line 1: .*limit.*would shift"):
         load_corpus(folder(tmp_path, {"test.a": long}), settings)
 
@@ -132,7 +116,7 @@ def paired(tmp_path):
 
 
 def test_posts_and_cross_posts_are_cleaned_alike_and_nothing_else_is_read(paired):
-    corpus, ledger = read_corpus(paired, DataSettings())
+    corpus, result = read_corpus(paired, DataSettings())
     assert [(p.text, p.whole_day) for p in corpus.posts] == [
         ("The long one", True),
         ("short", False),
@@ -140,7 +124,7 @@ def test_posts_and_cross_posts_are_cleaned_alike_and_nothing_else_is_read(paired
     assert corpus.cross_posts == [
         CrossPost("ann", {"facebook": "The long one", "twitter": "short"})
     ]
-    assert list(ledger.skipped) == ["extra.csv"]
+    assert list(result.skipped) == ["extra.csv"]
 
 
 @pytest.mark.parametrize("zone", ["", "+05:30", "-07:00"])
@@ -175,9 +159,9 @@ def test_a_folder_combines_tables_and_archives_and_lists_what_it_leaves(tmp_path
         ".hidden.csv": "platform,text\nc,no\n",
         "photo.jpg": b"\xff\xd8\xff",
     }
-    corpus, ledger = read_corpus(folder(tmp_path / "all", files), DataSettings())
+    corpus, result = read_corpus(folder(tmp_path / "all", files), DataSettings())
     assert sorted(post.text for post in corpus.posts) == ["one", "three", "two"]
-    assert sorted(ledger.skipped) == ["shopping.txt", "users.csv"]
+    assert sorted(result.skipped) == ["shopping.txt", "users.csv"]
 
 
 def test_a_folder_of_plain_text_takes_styles_from_names(tmp_path):
@@ -233,43 +217,7 @@ def test_a_history_is_the_target_style_oldest_first(tmp_path, caplog):
         read_history(tmp_path / "t.csv", "c")
 
 
-BIG = TABLE + "a,more\n" * 2000
-DEEP = '{"platform": "a", "text": "b", "extra": ' + "[" * 100 + "]" * 100 + "}"
-
-
-@pytest.mark.parametrize(
-    ("limit", "value", "name", "content"),
-    [
-        ("FILE_BYTES", 5000, "a.csv", BIG),
-        ("FILE_BYTES", 5000, "a.csv.gz", gzip.compress(BIG.encode())),
-        ("FILE_BYTES", 5000, "a.zip", zipped({"a.csv": BIG})),
-        ("ARCHIVE_BYTES", 20000, "a.zip", zipped({"a.csv": BIG, "b.csv": BIG})),
-        ("ARCHIVE_DEPTH", 1, "a.zip", zipped({"b.zip": zipped({"a.csv": TABLE})})),
-        ("POST_BYTES", 50, "a.txt", "a" * 51),
-        ("JSON_DEPTH", 100, "a.jsonl", DEEP),
-        ("JSON_DEPTH", 100, "a.json", DEEP),
-    ],
-    ids=lambda value: str(value)[:15] if not isinstance(value, bytes) else "bytes",
-)
-def test_a_file_is_read_within_a_limit_and_refused_past_it(
-    tmp_path, monkeypatch, limit, value, name, content
-):
-    path = folder(tmp_path, {name: content}) / name
-    monkeypatch.setattr(limits, limit, value * 3)
-    assert load_corpus(path).posts
-    monkeypatch.setattr(limits, limit, value)
-    with pytest.raises(InputError, match=r"limit|deep"):
-        load_corpus(path)
-
-
-def test_nesting_far_past_the_limit_is_our_error_and_pictures_never_count(tmp_path, monkeypatch):
-    with pytest.raises(InputError, match="levels"):
-        load_corpus(folder(tmp_path, {"a.json": "[" * 200_000}) / "a.json")
-    monkeypatch.setattr(limits, "ARCHIVE_BYTES", 1000)
-    folder(tmp_path, {"b.zip": zipped({"a.csv": TABLE, "film.mp4": BIG})})
-    assert load_corpus(tmp_path / "b.zip").posts == [Post("one", "a")]
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "posts", "cross_posts"),
     [("senate", 46_345, 5318), ("yelp", 398_146, 0), ("imdb", 23_474, 0)],

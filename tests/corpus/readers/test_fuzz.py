@@ -14,6 +14,8 @@ from xstyle.corpus.sources import load_corpus, read_corpus, write_corpus
 from xstyle.errors import InputError
 from xstyle.settings import DataSettings
 
+pytestmark = pytest.mark.slow
+
 OFTEN = settings(max_examples=4 * settings.default.max_examples)
 LAYOUTS = [
     [
@@ -73,12 +75,12 @@ def check(tmp_path_factory):
         (folder / name).write_bytes(data)
         try:
             chosen = DataSettings(platform="any", skip_broken=True)
-            corpus, ledger = read_corpus(folder / name, chosen)
+            corpus, result = read_corpus(folder / name, chosen)
         except InputError as error:
             assert "\n" not in str(error)
             return
-        assert all(file.records == file.posts + file.dropped.total() for file in ledger.files)
-        assert len(corpus.posts) == sum(file.posts for file in ledger.files)
+        assert all(file.records == file.posts + file.dropped.total() for file in result.files)
+        assert len(corpus.posts) == sum(file.posts for file in result.files)
         assert all(post.text.strip() and post.style for post in corpus.posts)
         write_corpus(corpus, folder / "out.jsonl")
 

@@ -1,20 +1,21 @@
 """Whole exports: their posts, and all that must stay out. All text and accounts are made up."""
 
 import hashlib
-import io
-import json
 import tarfile
-import zipfile
 from datetime import datetime
+from xml.etree import ElementTree
 
 import cbor2
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.corpus.files import folder, texts, zipped
+from xstyle.corpus.examples import Post
+from xstyle.corpus.readers import exports
+from xstyle.corpus.readers.records import Export, Layout, Record, Table
+from xstyle.corpus.readers.tables import neighbour_rows
 from xstyle.corpus.sources import load_corpus, read_corpus, read_history
-from xstyle.corpus.summary import describe
 from xstyle.errors import InputError
 from xstyle.settings import DataSettings
 
@@ -22,32 +23,6 @@ WHEN = "2023-06-14T07:30:00Z"
 SECONDS = int(datetime.fromisoformat(WHEN).timestamp())
 SECRET = "the safe is behind the painting"
 TABLE = f"platform,text\ntwitter,{SECRET}\n"
-
-
-def as_bytes(content):
-    if isinstance(content, dict | list):
-        content = json.dumps(content)
-    return content.encode() if isinstance(content, str) else content
-
-
-def folder(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(as_bytes(content))
-    return root
-
-
-def zipped(files):
-    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, as_bytes(content))
-    return data.getvalue()
-
-
-def texts(source, **settings):
-    return [post.text for post in load_corpus(source, DataSettings(**settings)).posts]
-
-
 ME = "https://town.example/users/otter"
 PUBLIC, FOLLOWERS = "https://www.w3.org/ns/activitystreams#Public", f"{ME}/followers"
 
@@ -127,7 +102,6 @@ LINKEDIN_MAIL = f"CONVERSATION ID,FROM,TO,DATE,CONTENT\n1,A,B,{WHEN},{SECRET}"
 REDDIT_MAIL = f"id,permalink,date,from,to,subject,body\n1,p,{WHEN},a,b,hi,{SECRET}"
 REDDIT_CHAT = f"message_id,created_at,username,message,subreddit\n1,{WHEN},a,{SECRET},"
 WEIBO_COMMENTS = f"id,weibo_id,created_at,user_screen_name,text\n1,2,{WHEN},邻人,{SECRET}"
-
 # The files of each export, of which the first has posts; its posts; and its private posts.
 EXPORTS = {
     "mastodon": (
@@ -240,11 +214,11 @@ def test_an_export_gives_its_own_posts_however_it_is_packed(tmp_path, platform):
     packed = {"a.zip": zipped(files), "b/outer.zip": zipped({"x/inner.zip": zipped(files)})}
     folder(folder(tmp_path, packed) / "c" / "export", files)
     for source in ("a.zip", "b", "c", "c/export"):
-        corpus, ledger = read_corpus(tmp_path / source, DataSettings(user="me"))
+        corpus, result = read_corpus(tmp_path / source, DataSettings(user="me"))
         assert sorted(post.text for post in corpus.posts) == sorted(public)
         assert {(p.style, p.user, p.time) for p in corpus.posts} == {(platform, "me", SECONDS)}
-        assert ledger.private == len(private)
-        assert not any(word in str(ledger) for word in (SECRET, "vole_1", *private))
+        assert result.private == len(private)
+        assert not any(word in str(result) for word in (SECRET, "vole_1", *private))
         kept = texts(tmp_path / source, keep_private=True, platform="blog")
         assert sorted(kept) == sorted(public + private)
     assert texts(tmp_path / "c" / "export" / next(iter(files)))[0] == public[0]
@@ -346,52 +320,81 @@ def test_a_download_may_come_in_parts_of_which_one_has_the_posts(tmp_path):
         texts(tmp_path / "1.zip")
 
 
-@pytest.mark.parametrize(
-    ("column", "shown", "hidden"),
-    [
-        ("visibility", ["public", "Unlisted", None], ["friends", "Followers only", "?", False]),
-        ("可见性", ["公开"], ["仅自己可见", "好友圈"]),
-        ("private", [False, "no", 0], [True, "Yes", 1]),
-        ("is_public", [True, None], [False, 0]),
-        ("privacy", [{"value": "EVERYONE"}], [{"value": "ALL_FRIENDS"}]),
-    ],
-)
-def test_a_table_marks_as_private_all_that_is_not_public(column, shown, hidden):
-    marks = pd.Series([*shown, *hidden], dtype=object)
-    words = ["shown"] * len(shown) + ["hidden"] * len(hidden)
-    frame = pd.DataFrame({"platform": "a", "text": words, column: marks})
-    assert texts(frame) == texts(frame, keep_private=True, drop_private=True) == words[: len(shown)]
-    assert texts(frame, keep_private=True) == texts(frame, columns="private=") == words
-
-
-def test_a_direct_message_in_a_table_is_never_a_post():
-    frame = pd.DataFrame({"platform": "a", "text": ["hi", SECRET], "visibility": ["", "direct"]})
-    assert texts(frame, keep_private=True) == texts(frame, columns="private=") == ["hi"]
-
-
-@pytest.mark.parametrize("order", [1, -1])
-def test_a_copy_of_a_private_post_is_private_whichever_comes_first(order):
-    rows = {"platform": ["a", "b"], "time": WHEN, "text": [SECRET, "hi"], "crosspost": 1}
-    frames = [pd.DataFrame(rows), pd.DataFrame(rows | {"private": [True, False]})][::order]
-    corpus, ledger = read_corpus(frames, DataSettings())
-    assert ([post.text for post in corpus.posts], corpus.cross_posts) == (["hi"], [])
-    assert (sum(file.posts for file in ledger.files), ledger.private) == (1, 1)
-
-
-def test_no_report_quotes_a_private_record(tmp_path):
-    rows = [
-        {"platform": "a", "text": "for all to see"},
-        {"platform": "a", "private": True, "text": [SECRET]},
-        {"platform": "a", "private": True, "text": "shifted", "time": SECRET},
-        SECRET,
-    ]
-    summary = describe(folder(tmp_path, {"a.json": rows}), DataSettings(skip_broken=True))
-    assert summary.facts["dropped"] == {"broken": 2, "private": 1}
-    assert "safe" not in summary.to_json()
-
-
 def test_a_history_leaves_out_private_posts_and_says_so(tmp_path, caplog):
     files, public, private = EXPORTS["mastodon"]
     assert read_history(folder(tmp_path, files), "mastodon") == public
     assert "private posts were left out (1)" in caplog.text
     assert read_history(tmp_path, "mastodon", keep_private=True) == public + private
+
+
+def guestbook_table(document, text):
+    if not text.start(20).startswith("<guestbook"):
+        return None
+    rows = [{"words": entry.text, **entry.attrib} for entry in ElementTree.fromstring(text.start())]
+    return Table(document, "guestbook", ["words", "when"], enumerate(rows, 1), "entry")
+
+
+def guestbook_layout(table):
+    if table.kind != "guestbook":
+        return None
+    [profile] = neighbour_rows(table.document, "profile")
+    return Layout("Guestbook", lambda row: Record(row["words"], row["when"]), profile["name"])
+
+
+def test_a_new_format_needs_only_its_row_in_the_table(tmp_path, monkeypatch):
+    files = {
+        "entries.xml": f'<guestbook><entry when="{WHEN}">Lovely stay</entry></guestbook>',
+        "profile.json": {"name": "otter"},
+        "drafts.csv": f"text\n{SECRET}",
+    }
+    folder(folder(tmp_path, {"a.zip": zipped(files)}) / "b", files)
+    export = Export(
+        "guestbook",
+        guestbook_layout,
+        own_files=r"entries\.xml",
+        from_text=guestbook_table,
+        neighbours={r"entries\.xml": r"profile\.json"},
+    )
+    monkeypatch.setattr(exports, "EXPORTS", [*exports.EXPORTS, export])
+    for source in ("a.zip", "b", "b/entries.xml"):
+        assert load_corpus(tmp_path / source).posts == [
+            Post("Lovely stay", "guestbook", "otter", SECONDS)
+        ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "records", "posts", "originals"),
+    [
+        ("weibo-crawler/*1.csv", 5, 4, 3),
+        ("weibo-crawler/*1.json", 5, 4, 3),
+        ("weibo-crawler/*2.csv", 2, 2, 2),
+        ("weiboSpider/*.csv", 5, 3, 2),
+        ("weiboSpider/*.json", 4, 3, 2),
+        ("weiboSpider/*.txt", 4, 3, 2),
+        ("nghuyong-WeiboSpider/*user_id*", 4, 3, 2),
+        ("nghuyong-WeiboSpider/*keyword*", 2, 2, 2),
+        ("tofu/*.xlsx", 9, 5, 4),
+        ("douban-backup/*.csv", 3, 2, 2),
+        ("twitter/data/tweets.js", 4, 3, 3),
+        ("twitter/data/account.js", 1, 0, 0),
+        ("facebook/*.json", 4, 2, 2),
+        ("mastodon/outbox.json", 7, 3, 3),
+        ("threads/*/threads/*.json", 3, 2, 2),
+        ("instagram/*/media/posts_1.json", 3, 2, 2),
+        ("instagram/*/media/reels.json", 1, 1, 1),
+        ("linkedin/Shares.csv", 3, 2, 2),
+        ("reddit/posts.csv", 2, 2, 2),
+        ("reddit/comments.csv", 2, 1, 1),
+        ("bluesky/repo.car", 6, 3, 2),
+    ],
+)
+def test_each_sample_gives_its_known_counts(shared, tmp_path, pattern, records, posts, originals):
+    [sample] = (shared / "samples").glob(pattern)
+    nameless = tmp_path / "download"  # so that only the content can tell the format
+    nameless.write_bytes(sample.read_bytes())
+    for path in (sample, nameless):
+        [file] = read_corpus(path, DataSettings(keep_private=True))[1].files
+        assert (file.records, file.posts) == (records, posts)
+        assert file.posts + file.dropped.total() == records
+        settings = DataSettings(keep_private=True, drop_reposts=True)
+        assert len(read_corpus(path, settings)[0].posts) == originals

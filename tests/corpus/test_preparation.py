@@ -6,17 +6,14 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from xstyle.corpus import preparation as near_copies_module
+from xstyle.corpus import preparation
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Corpus, CrossPost, Post
 from xstyle.corpus.preparation import near_copies, prepare
 from xstyle.corpus.sources import load_corpus
 from xstyle.errors import InputError
 from xstyle.settings import DataSettings
-from xstyle.text.tokens import Tokeniser, remembering
 
 DAY = 86400
 WORDS = ["".join(random.Random(number).choices("bcdfghjklm", k=6)) for number in range(5000)]
@@ -24,13 +21,13 @@ WORDS = ["".join(random.Random(number).choices("bcdfghjklm", k=6)) for number in
 
 def make_posts(count, authors=4, seed=0):
     """Unrelated posts. Facebook's have a date only, and many share their day with a tweet."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     posts = []
     for number in range(count):
-        text, user = " ".join(chance.sample(WORDS, 12)), f"u{number // 2 % authors}"
-        midnight = chance.randrange(30) * DAY
+        text, user = " ".join(rng.sample(WORDS, 12)), f"u{number // 2 % authors}"
+        midnight = rng.randrange(30) * DAY
         if number % 2:
-            posts.append(Post(text, "twitter", user, midnight + chance.randrange(DAY)))
+            posts.append(Post(text, "twitter", user, midnight + rng.randrange(DAY)))
         else:
             posts.append(Post(text, "facebook", user, midnight, whole_day=True))
     return posts
@@ -125,6 +122,7 @@ def test_reworded_cross_posts_become_references_and_identical_ones_do_not():
     assert not any(example.references for example in dataset.train)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "held_out", "each"),
     [(20, 2000, 2), (300, 2000, 14), (2000, 2000, 100), (2000, 30, 30)],
@@ -198,21 +196,13 @@ def test_a_dataset_survives_its_files():
     assert again.to_files() == dataset.to_files()
 
 
-PIECES = ["Dr.", "it's", "w/", "@a", "#b", "www.", "a.com/", "http://", "1", ":)", "é", "😅", "'s"]
-
-
-@given(st.lists(st.sampled_from([*PIECES, *"  \n,.-/aB你"]), max_size=30).map("".join))
-def test_cutting_word_by_word_gives_the_tokenisers_own_tokens(text):
-    assert remembering(Tokeniser("words"))(text) == Tokeniser("words")(text)
-
-
-def test_near_copies_agree_with_comparing_every_pair_by_hand(monkeypatch):
-    monkeypatch.setattr(near_copies_module, "_CHUNK", 7)
-    monkeypatch.setattr(near_copies_module, "_BLOCK", 70)
-    chance = random.Random(0)
-    held_out = [tuple(chance.choices(WORDS[:60], k=chance.randint(3, 20))) for _ in range(20)]
+def test_near_copies_agree_with_comparing_every_pair_directly(monkeypatch):
+    monkeypatch.setattr(preparation, "_CHUNK", 7)
+    monkeypatch.setattr(preparation, "_BLOCK", 70)
+    rng = random.Random(0)
+    held_out = [tuple(rng.choices(WORDS[:60], k=rng.randint(3, 20))) for _ in range(20)]
     posts = [
-        (*chance.choice(held_out)[: chance.randint(0, 12)], *chance.choices(WORDS[:60], k=n % 9))
+        (*rng.choice(held_out)[: rng.randint(0, 12)], *rng.choices(WORDS[:60], k=n % 9))
         for n in range(200)
     ]
     frequency = Counter(word for post in posts for word in set(post))
@@ -231,6 +221,7 @@ def test_near_copies_agree_with_comparing_every_pair_by_hand(monkeypatch):
     assert near_copies(posts, held_out).tolist() == expected
 
 
+@pytest.mark.slow
 def test_senate_has_the_papers_split_sizes_references_and_no_leaked_cross_post(shared):
     corpus = load_corpus(shared / "data" / "senate")
     dataset = prepare(corpus, DataSettings())
@@ -240,3 +231,13 @@ def test_senate_has_the_papers_split_sizes_references_and_no_leaked_cross_post(s
     trained = {example.text for example in dataset.train}
     pairs = [set(pair.texts.values()) for pair in corpus.cross_posts]
     assert not any(pair & held_out and pair & trained for pair in pairs)
+
+
+def test_each_post_is_prepared_by_its_own_platforms_rule():
+    posts = [
+        Post(text=f"今天 下雨 {split} @jo介绍 了", style=style, split=split)
+        for split in ("train", "dev", "test")
+        for style in ("twitter", "weibo")
+    ]
+    dataset = prepare(Corpus("mixed", posts), DataSettings())
+    assert {e.style: "介绍" in e.tokens for e in dataset.train} == {"twitter": True, "weibo": False}

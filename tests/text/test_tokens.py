@@ -1,15 +1,11 @@
+"""Tokens, links and mentions in English and Chinese."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.corpus.examples import Corpus, Example, Post
-from xstyle.corpus.preparation import prepare
-from xstyle.corpus.rewrite import Rewrite
-from xstyle.settings import DataSettings
-from xstyle.text.surface import learn_names
-from xstyle.text.tokens import LINK, Tokeniser, choose_segmentation, is_number, remembering
-
-WORDS, JIEBA, SPACES = Tokeniser("words"), Tokeniser("jieba"), Tokeniser("spaces")
+from tests.text.posts import JIEBA, SPACES, WORDS
+from xstyle.text.tokens import LINK, Tokeniser, cached_tokeniser, choose_segmentation, is_number
 
 
 @pytest.mark.parametrize(
@@ -92,16 +88,6 @@ def test_the_platform_settles_where_a_mention_ends(styles, text, expected):
     assert " ".join(Tokeniser("jieba", styles)(text)) == expected
 
 
-def test_each_post_is_prepared_by_its_own_platforms_rule():
-    posts = [
-        Post(text=f"今天 下雨 {split} @jo介绍 了", style=style, split=split)
-        for split in ("train", "dev", "test")
-        for style in ("twitter", "weibo")
-    ]
-    dataset = prepare(Corpus("mixed", posts), DataSettings())
-    assert {e.style: "介绍" in e.tokens for e in dataset.train} == {"twitter": True, "weibo": False}
-
-
 @pytest.mark.parametrize(
     ("traditional", "simple"),
     [
@@ -115,19 +101,9 @@ def test_traditional_chinese_is_cut_as_simplified_and_keeps_its_characters(tradi
     assert list(map(len, JIEBA(traditional))) == list(map(len, JIEBA(simple)))
 
 
-def test_traditional_names_are_names():
-    post = Example("1", "", JIEBA("我們去廣州"), "weibo")
-    assert learn_names([post], [], JIEBA) == {"廣州"}
-
-
-def test_changes_are_marked_at_the_same_cuts():
-    page = Rewrite("@moss.city 的圖書館壞了", "@moss.garden 的電腦壞了")._repr_html_()
-    assert all(f">{cut}</" in page for cut in ["@moss.garden", "@moss.city", "電腦", "圖書館"])
-
-
 @given(st.lists(st.sampled_from(["@jo", "苔", " ", "ex.am/", "a", ".de", "#", "@"])).map("".join))
-def test_remembering_gives_the_same_tokens(text):
-    assert remembering(WORDS)(text) == WORDS(text)
+def test_caching_gives_the_same_tokens(text):
+    assert cached_tokeniser(WORDS)(text) == WORDS(text)
 
 
 def test_typed_text_is_cut_like_a_benchmark():
@@ -164,3 +140,11 @@ def test_numbers_are_tokens_with_a_figure():
 def test_segmentation_follows_the_script():
     assert choose_segmentation(["你好", "hi", "hi"]) == "jieba"
     assert choose_segmentation(["你好", *["hi"] * 9]) == "words"
+
+
+PIECES = ["Dr.", "it's", "w/", "@a", "#b", "www.", "a.com/", "http://", "1", ":)", "é", "😅", "'s"]
+
+
+@given(st.lists(st.sampled_from([*PIECES, *"  \n,.-/aB你"]), max_size=30).map("".join))
+def test_cutting_word_by_word_gives_the_tokenisers_own_tokens(text):
+    assert cached_tokeniser(Tokeniser("words"))(text) == Tokeniser("words")(text)
