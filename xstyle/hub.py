@@ -48,13 +48,13 @@ class Unavailable(Exception):
 
 def locate(source: Source) -> Located:
     """Find a model on this machine, or download it."""
-    if found := on_hand(source):
+    if found := try_locate(source):
         return found
     raise Unavailable(source.name)
 
 
 @cache
-def on_hand(source: Source) -> Located | None:
+def try_locate(source: Source) -> Located | None:
     """`locate`, but None for a model that cannot be had. A download that fails is tried once."""
     from huggingface_hub import constants, snapshot_download
     from huggingface_hub.errors import HFValidationError

@@ -591,7 +591,7 @@ def _check_address(address: str) -> None:
 @cache
 def _types() -> dict[str, Any]:
     """Each setting's annotation, under its dotted name."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, kind in get_type_hints(Settings, include_extras=True).items():
         if isinstance(kind, type) and issubclass(kind, _Section):
             hints = get_type_hints(kind, include_extras=True)

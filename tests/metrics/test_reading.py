@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from xstyle.errors import InputError
-from xstyle.hub import Source, on_hand
+from xstyle.hub import Source, try_locate
 from xstyle.metrics.evaluator import Evaluator
 from xstyle.metrics.facts import PlantedTruth
 from xstyle.metrics.meaning import MODELS, Embedder, Entailment, Reader, TokenScorer
@@ -100,7 +100,7 @@ def test_a_download_is_announced_with_its_size(monkeypatch, capsys, tmp_path):
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-    assert on_hand.__wrapped__(Source("made/up", None, 12)).folder == tmp_path
+    assert try_locate.__wrapped__(Source("made/up", None, 12)).folder == tmp_path
 
 
 @pytest.fixture(scope="module")
@@ -195,9 +195,9 @@ def test_a_folder_that_is_no_such_model_is_refused(stand_ins, tmp_path):
 
 READ_THEM = """
 import json, sys
-from xstyle.hub import on_hand
+from xstyle.hub import try_locate
 from xstyle.metrics.meaning import MODELS, Reader
-if all(map(on_hand, MODELS["english"].values())):
+if all(map(try_locate, MODELS["english"].values())):
     pairs, reader = json.load(sys.stdin), Reader(MODELS["english"], lambda: None)
     pairs = list(map(tuple, pairs))
     print(json.dumps([reader.meaning(pairs), reader.factual_errors(pairs), reader.grammar(pairs)]))

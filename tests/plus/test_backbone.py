@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from xstyle.errors import InputError
-from xstyle.hub import on_hand
+from xstyle.hub import try_locate
 from xstyle.metrics.meaning import MODELS
 from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model
@@ -64,7 +64,7 @@ def test_a_model_refuses_a_backbone_that_has_changed(untrained, backbones, tmp_p
     safetensors.torch.save_file(
         {n: 2 * w for n, w in weights.items()}, folder / "model.safetensors"
     )
-    on_hand.cache_clear()
+    try_locate.cache_clear()
     with pytest.raises(InputError, match="holds other weights"):
         Model.from_files(files)
 

@@ -84,7 +84,7 @@ def run(
         bool, Option("--solutions", help="Also run the exercises' solutions, and the playground.")
     ] = False,
 ) -> None:
-    """Train and score the systems, execute the notebooks and write the report.
+    """Train, score, execute the notebooks and write the report.
 
     Only what is missing is computed, so the same command resumes a run that was stopped, and more
     systems or seeds extend one.
@@ -258,7 +258,7 @@ def sweep(
     max_time: MaxTime = None,
     force: Force = False,
 ) -> None:
-    """Train at every combination of some settings, and choose the best.
+    """Train on a grid of settings, and choose the best.
 
     The choice goes by the mean over seeds on the dev split, never by the test split. The exit
     status is 1 if training failed for any combination.
@@ -296,7 +296,7 @@ def transfer(
     model: Annotated[str, argument("MODEL", "A folder under a run's models/, or `prompted`.")],
     to: Annotated[str, option("STYLE", "The style to rewrite in, such as twitter.")],
     text: Annotated[
-        str | None, argument("[TEXT]", "The post. By default, each line of standard input.")
+        str | None, argument("TEXT", "The post. By default, each line of standard input.")
     ] = None,
     history: Annotated[
         Path | None, option("FILE", "The author's earlier posts: an export, or one post a line.")
@@ -377,7 +377,7 @@ def transfer(
 @command
 def settings(
     prefix: Annotated[
-        str, argument("[PREFIX]", "List only the names that start like this, as in train.")
+        str, argument("PREFIX", "List only the names that start like this, as in train.")
     ] = "",
     preset: Preset = "laptop",
     system: Annotated[
@@ -385,7 +385,7 @@ def settings(
     ] = None,
     corpus: Corpus = ["planted"],  # noqa: B006
 ) -> None:
-    """List the settings that --set takes, with their meanings and values.
+    """List the settings that --set takes, with their meanings.
 
     Each value is the default for the preset, the kind of corpus and the system.
     """
@@ -411,7 +411,7 @@ def settings(
 def lab(
     place: Annotated[
         Path | None,
-        argument("[DIR]", "Where to keep your copy of the notebooks, or a packed run's .zip."),
+        argument("DIR", "Where to keep your copy of the notebooks, or a packed run's .zip."),
     ] = None,
     corpus: Annotated[
         str | None, option("C", "Open copies that use this corpus, such as planted-en.")

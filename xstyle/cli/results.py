@@ -77,7 +77,7 @@ def score(
     preset: Preset = "laptop",
     settings: Set = None,
 ) -> None:
-    """Score any system's outputs for style, meaning, faithfulness and grammar.
+    """Score any system's outputs for style, meaning and grammar.
 
     List the posts with --template, fill in each `output`, and score that file. Give both commands
     the same --corpus, --preset and --set, as they decide the split.
@@ -261,7 +261,7 @@ def browse(
 def rate(
     run: RunFolder,
     sheets: Annotated[
-        list[Path] | None, argument("[SHEET]...", "Filled sheets to sum up, or their folder.")
+        list[Path] | None, argument("SHEET...", "Filled sheets to sum up, or their folder.")
     ] = None,
     out: Annotated[Path | None, option("FILE", "The new sheet. By default sheet.csv.")] = None,
     only: Annotated[
@@ -270,7 +270,7 @@ def rate(
     posts: Annotated[int | None, option("N", "The test posts to rate. By default 20.")] = None,
     force: Force = False,
 ) -> None:
-    """Write a sheet on which people rate rewrites, or sum up filled sheets.
+    """Write a sheet for people to rate rewrites, or sum up sheets.
 
     The sheet is blind: it does not say which system wrote a rewrite.
     """
@@ -298,7 +298,7 @@ def pack(
     ] = False,
     force: Force = False,
 ) -> None:
-    """Make a zip archive of a run, to share it or to hand it to a class.
+    """Make a zip archive of a run, to share it or to teach with.
 
     By default, that of a private corpus holds only scores and training curves.
     """

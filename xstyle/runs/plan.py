@@ -342,11 +342,11 @@ def _pretrained_judges(header: bytes, dev: bytes, settings: EvalSettings) -> lis
     """The signature of each pretrained judge, or None if it is unavailable. May download them."""
     if (facts := json.loads(header))["generated"] or len(facts["styles"]) == 1:
         return []
-    from xstyle.hub import on_hand
+    from xstyle.hub import try_locate
     from xstyle.metrics.meaning import judge_models
 
     files = {"dataset.json": header, "dev.jsonl": dev, "test.jsonl": b"", "train.jsonl": b""}
-    found = map(on_hand, judge_models(Dataset.from_files(files), settings).values())
+    found = map(try_locate, judge_models(Dataset.from_files(files), settings).values())
     return [model and model.signature for model in found]
 
 

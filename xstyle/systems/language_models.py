@@ -22,7 +22,7 @@ from tqdm.auto import tqdm
 from xstyle.cache import note_use, stage_folder
 from xstyle.errors import InputError, RunError
 from xstyle.files import write_atomically
-from xstyle.hub import Source, load, on_hand
+from xstyle.hub import Source, load, try_locate
 from xstyle.settings import PromptedSettings, base_url, is_withheld
 
 if TYPE_CHECKING:
@@ -219,7 +219,7 @@ class Local(LanguageModel):
     """A chat model, or an encoder-decoder such as Flan-T5. It is loaded when first needed."""
 
     def __init__(self, source: Source, device: str) -> None:
-        if not (found := on_hand(source)):
+        if not (found := try_locate(source)):
             raise InputError(
                 f"the model {source.name} could not be downloaded: check its name, go online, or "
                 "give a folder or another model with --llm (prompted.model)"

@@ -14,7 +14,7 @@ import torch
 from xstyle.corpus.examples import Request
 from xstyle.corpus.rewrite import Rewrite
 from xstyle.errors import InputError
-from xstyle.hub import Source, load, on_hand
+from xstyle.hub import Source, load, try_locate
 from xstyle.systems.guard import Guard
 from xstyle.systems.guard.excerpts import Sentences, shortened
 from xstyle.systems.model import Model
@@ -50,7 +50,7 @@ class Entailment:
     @cached_property
     def _loaded(self) -> tuple[Any, Any, list[str]] | None:
         name = self._source.name
-        if not on_hand(self._source):
+        if not try_locate(self._source):
             _log.warning(
                 "%s could not be fetched, so the guard refuses rewordings, and knows bad news by "
                 "its word lists alone.",

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.errors import InputError
-from xstyle.hub import Source, load, on_hand
+from xstyle.hub import Source, load, try_locate
 from xstyle.settings import Settings
 from xstyle.training.generator import Rewriter
 from xstyle.training.profile import Profile
@@ -156,7 +156,7 @@ def _source(setting: str, named: str, default: Source) -> Source:
     name, revision = source.name, source.revision or ""
     if not named or (name == default.name and revision in ("", default.revision)):
         source = default
-    if not (found := on_hand(source)):
+    if not (found := try_locate(source)):
         raise InputError(
             f"the backbone {source.name} could not be fetched: check the name and the connection "
             f"to the Hugging Face hub, or give {setting} a folder with its safetensors weights"
