@@ -47,6 +47,7 @@ dependencies:
   - scikit-learn>=1.5
   - scipy>=1.13
   - seaborn>=0.13
+  - tabulate>=0.9
   - threadpoolctl>=3.5
   - tqdm>=4.66
   - transformers>=4.56
@@ -54,3 +55,4 @@ dependencies:
   - pip:
       - kenlm>=0.3; sys_platform != 'win32'
       - opencc>=1.1
+      - textalloc>=1.2.4

@@ -86,7 +86,7 @@ def run(work: Path, case: str, *flags: object) -> tuple[int, str]:
         with (copy / "xstyle" / module).open("a", encoding="utf-8") as file:
             file.write(f"\n{patch}\n")
     if case == EARLY_EXIT:
-        write_quitter(copy / "notebooks" / "01_early.ipynb")
+        write_early_exit(copy / "notebooks" / "01_early.ipynb")
     systems = SYSTEMS.get(case, MAIN)
     line = [sys.executable, "-m", "xstyle", "run", "--only", systems, "--jobs", "1"]
     line += ["--out", str(work / case), *map(str, flags)]
@@ -95,7 +95,7 @@ def run(work: Path, case: str, *flags: object) -> tuple[int, str]:
     return done.returncode, done.stdout.strip().rpartition("\n")[2]
 
 
-def write_quitter(path: Path) -> None:
+def write_early_exit(path: Path) -> None:
     cell, parameters = nbformat.v4.new_code_cell, " = None\n".join([*PARAMETERS, ""])
     cells = [
         cell(parameters, metadata={"tags": ["parameters"]}),
@@ -118,7 +118,7 @@ def lowered(run: Snapshot, system: str, metric: str) -> Snapshot:
     return Snapshot(run.manifest, rows, run.cases | {(system, row.seed, metric): worse})
 
 
-def falls_seen(reference: Snapshot, run: Snapshot) -> dict[str, bool]:
+def falls_detected(reference: Snapshot, run: Snapshot) -> dict[str, bool]:
     """Whether each headline share, lowered alone, turns its own check red."""
     seen = {}
     for name in judge(reference, run).margins:
@@ -165,13 +165,13 @@ def main(work: Path, chosen: list[str]) -> bool:
             is_right.append(not verdict.is_green)
             print(f"  and against the other four seeds alone: {verdict.line}")
         elif seed in SEEDS:
-            falls = falls_seen(reference, done)
+            falls = falls_detected(reference, done)
             reds = {f"with {name} worse by {FALL}": falls[name] for name in falls}
             reds |= false_alarms(reference, done)
             seen.update(name for name in reds if reds[name])
             tried.update(list(reds))
         elif case == "seed-0":
-            falls = falls_seen(reference, done)
+            falls = falls_detected(reference, done)
             is_right.append(all(falls.values()))
             print(f"  a fall of {FALL} is red in {sum(falls.values())} of {len(falls)} shares")
     for name, count in tried.items():

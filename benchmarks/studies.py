@@ -17,8 +17,7 @@ from xstyle.files import write_json
 from xstyle.metrics.studies import stored_reference
 from xstyle.metrics.submissions import read_submissions
 from xstyle.plots.papers import dial_over_published
-from xstyle.plots.scores import figure_bytes
-from xstyle.plots.theme import use_theme
+from xstyle.plots.theme import figure_bytes, use_theme
 from xstyle.report.tables import STUDIES, STUDIES_FORMAT, reference_folder
 from xstyle.runs.run import Run
 from xstyle.runs.scoring import scores_by_strength

@@ -59,7 +59,7 @@ def test_the_margin_over_seeds_is_students_prediction_interval():
     verdict = judge(made(flat), made({("mine", 99): np.full(CASES, 0.6)}))
     expected = stats.t.ppf(0.995, 7) * np.std(levels, ddof=1) * np.sqrt(1 + 1 / 8)
     assert verdict.margins == {"mine accuracy": pytest.approx(expected, rel=1e-3)}
-    assert verdict.notes[COARSE] == [f"mine accuracy sees a fall of {expected:.2}"]
+    assert verdict.notes[COARSE] == [f"mine accuracy allows a fall of {expected:.2}"]
 
 
 @pytest.mark.parametrize(
@@ -73,10 +73,11 @@ def test_the_margin_over_seeds_is_students_prediction_interval():
         ({"scores": seeds([0.2], first=9)}, False),
     ],
 )
-def test_an_unsteady_system_has_room_only_where_luck_can_be_the_cause(run, is_green):
+def test_an_unsteady_system_has_room_only_where_training_noise_can_be_the_cause(run, is_green):
     assert judge(made(seeds([0.8, 0.5, 0.95, 0.85, 0.7])), made(**run)).is_green == is_green
 
 
+@pytest.mark.slow
 def test_steady_seeds_are_seldom_red_and_a_fall_of_a_tenth_nearly_always():
     rng, reds = np.random.default_rng(0), []
     for _ in range(30):
@@ -124,6 +125,7 @@ def test_a_claim_is_red_when_it_is_newly_reversed(before, after, is_green):
     assert ("reverses too" in str(verdict)) == (before > 0.6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("corpus", ["planted", "senate", "yelp"])
 def test_a_stored_seed_is_green_by_the_others_and_red_when_a_share_falls(corpus):
     whole = read_reference(f"runs/reference/{corpus}")

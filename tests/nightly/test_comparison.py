@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +11,11 @@ from xstyle.cache import stage_folder
 from xstyle.errors import InputError, RunError
 from xstyle.metrics.catalogue import Row
 from xstyle.nightly.snapshot import Snapshot
-from xstyle.report.page import log_scores, past_scores, render_report
 from xstyle.runs.experiments import run_experiment
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.plan import Plan
 
-pytestmark = pytest.mark.usefixtures("without_workers")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_workers")]
 SCORES = {"accuracy": 0.8, "self_bleu": 60.0, "perplexity": 100.0, "degenerate": 0.0, "uma": 0.5}
 
 
@@ -176,24 +174,6 @@ def test_the_same_seed_machine_and_code_must_give_the_same_outputs(copied, posts
     assert "broken" not in states()
 
 
-def test_a_reference_keeps_headline_cases_and_nothing_of_the_posts(finished, tmp_path):
-    reference = xstyle.accept(finished.path, tmp_path)
-    for path in tmp_path.rglob("*.json*"):
-        assert not re.search("quokka|wombat", path.read_text(encoding="utf-8"))
-    stored = Snapshot.read(reference)
-    assert {metric for system, _, metric in stored.cases if system == "copy"} == {
-        "accuracy",
-        "self_bleu",
-    }
-    for (system, _, metric), cases in stored.cases.items():
-        [pooled] = stored.scores[system, metric, "all"]
-        assert cases.value == pytest.approx(pooled.value, rel=1e-4)
-    path = tmp_path / "cases" / "persona.jsonl"
-    path.write_bytes(path.read_bytes().replace(b'"groups":[0', b'"groups":[1'))
-    with pytest.raises(InputError, match=r"persona\.jsonl is damaged"):
-        xstyle.compare(reference, finished.path)
-
-
 def test_rows_with_cases_are_added_beside_rows_without(finished, copied, tmp_path):
     """The earlier reference has `persona` alone, without cases, under the name `mssrnet`."""
     reference = xstyle.accept(finished.path, tmp_path / "reference")
@@ -255,26 +235,3 @@ def test_a_run_is_red_until_it_ends_well(copied, finished, posts, chain, command
     flags = ["--only", "persona"]
     assert run().exit_code == 0
     assert not list(copied.glob("verdict.*"))
-
-
-def test_past_runs_here_and_next_door_are_plotted(copied, tmp_path):
-    def night(folder, day, trained=1):
-        timings = {"started": f"2100-01-0{day}T02:00:00+00:00"}
-        RunFolder(folder).update(timings=timings, models={"trained": trained})
-        log_scores(xstyle.open_run(folder), ["persona"], [0])
-
-    (copied / "past-runs.jsonl").write_text("{\n")
-    for name, day in (("before", 1), ("later", 9), ("unlike", 2)):
-        other = shutil.copytree(copied, tmp_path / name)
-        if name == "unlike":
-            RunFolder(other).update(identity=RunFolder(other).manifest["identity"] | {"preset": ""})
-        night(other, day)
-    night(copied, 3)
-    night(copied, 4, trained=0)
-    night(copied, 5)
-    run = xstyle.open_run(copied)
-    past = past_scores(run).query("metric == 'accuracy'")
-    assert [started[9] for started in past["started"]] == ["1", "3", "5"]
-    now = run.results().query("system == 'persona' and metric == 'accuracy' and direction == 'all'")
-    assert past["value"].iloc[-1] == pytest.approx(now["value"].item(), abs=1e-5)
-    assert "over past runs" in render_report(run)

@@ -1,63 +1,20 @@
-"""Verdicts on runs whose scores are invented, so that the truth is known."""
+"""Verdicts on runs whose scores are made up, so that the right answer is known."""
 
-import json
 import shutil
-import zlib
-from itertools import count
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-import xstyle
-from xstyle.metrics.catalogue import Row, results_document
-from xstyle.report.claims import claims_markdown, judge_claims, overall, verdicts_for
+from tests.report.conftest import WOBBLE, pair
+from xstyle.report.claims import judge_claims, overall_verdict, verdicts_for
 from xstyle.report.page import render_report
 from xstyle.report.significance import effect, in_words
-from xstyle.report.tables import reference_folder
-
-WOBBLE = np.array([-2, -1, 0, 1, 2]) * 0.001
-PLANTED = reference_folder("planted")
-
-
-@pytest.fixture
-def make(tmp_path):
-    """A run from each system's score on each metric, seed by seed."""
-    numbers = count()
-
-    def write(scores, by_case=0.0, weights=None, stale=(), paired=True, **data):
-        rows = []
-        for system, metrics in scores.items():
-            luck = np.random.default_rng(zlib.crc32(system.encode())).normal(size=20)
-            for metric, values in metrics.items():
-                for seed, value in enumerate(map(float, values)):
-                    without = tuple(value + by_case * (luck - luck.mean()) / 19) * paired
-                    scored = metric, value, value, value, 20, metric, without
-                    rows.append(Row(system, seed, "test", "all", *scored))
-        manifest = json.loads((PLANTED / "manifest.json").read_bytes())
-        manifest["seeds"] = sorted({row.seed for row in rows})
-        manifest["data"].update(data)
-        manifest["experiments"] = [
-            {"system": system, "seed": seed, "stale": system in stale, "records": {}}
-            | {"notices": [], "checksums": {"weights.safetensors": (weights or {}).get(system)}}
-            for system, seed in dict.fromkeys(row[:2] for row in rows)
-        ]
-        folder = tmp_path / str(next(numbers))
-        folder.mkdir()
-        (folder / "manifest.json").write_text(json.dumps(manifest))
-        (folder / "results.json").write_text(json.dumps(results_document(rows)))
-        return xstyle.open_run(folder)
-
-    return write
 
 
 def judged(run, rival, metric, system="persona"):
     return judge_claims(run).set_index("claim").loc[f"{system} beats {rival} on {metric}"]
-
-
-def pair(lead, metric="accuracy"):
-    return {"persona": {metric: 0.6 + lead}, "persona-s": {metric: np.full(len(lead), 0.6)}}
 
 
 @pytest.mark.parametrize(
@@ -66,7 +23,7 @@ def pair(lead, metric="accuracy"):
         (0.2 + WOBBLE, "holds", "no smaller than the paper's 0.098"),
         (0.02 + WOBBLE, "holds", "but smaller than the paper's 0.098"),
         (-0.02 + WOBBLE, "does not hold", "reversed"),
-        (WOBBLE, "does not hold", "excludes the paper's 0.098"),
+        (WOBBLE, "does not hold", "clearly smaller than the paper's 0.098"),
         (0.05 + 30 * WOBBLE, "cannot tell", "seeds would decide it"),
         (np.array([0.3]), "cannot tell", "one seed"),
     ],
@@ -111,7 +68,7 @@ def test_lower_perplexity_is_a_lead_and_the_papers_gap_is_a_share(make):
         ((0.2, 0.3), (0.5, 0.3), ("cannot tell", "reversed", "holds")),
     ],
 )
-def test_a_reading_counts_only_where_persona_beats_chance(make, literal, real, expected):
+def test_a_measure_counts_only_where_persona_beats_chance(make, literal, real, expected):
     scores = {
         "persona": {"uma": literal[0] + WOBBLE, "uma_real": real[0] + WOBBLE},
         "persona-s": {"uma": [literal[1]] * 5, "uma_real": [real[1]] * 5},
@@ -120,9 +77,9 @@ def test_a_reading_counts_only_where_persona_beats_chance(make, literal, real, e
     assert tuple(found[["verdict", "literal", "real"]]) == expected
 
 
-def test_a_bound_on_one_reading_decides_nothing_while_the_other_is_open():
-    assert overall(["too small", "cannot tell"]) == "cannot tell"
-    assert overall(["reversed", "cannot tell"]) == "does not hold"
+def test_a_bound_on_one_measure_decides_nothing_while_the_other_is_open():
+    assert overall_verdict(["too small", "cannot tell"]) == "cannot tell"
+    assert overall_verdict(["reversed", "cannot tell"]) == "does not hold"
 
 
 def test_one_seed_of_a_rival_will_do_only_where_no_seed_can_change_its_score(make):
@@ -159,19 +116,6 @@ def test_old_and_stale_rows_get_no_verdict(make):
     assert stale["verdict"] == "not tested" and "earlier code" in stale["reason"]
 
 
-@pytest.mark.parametrize(
-    ("lead", "words"),
-    [
-        (0.1 + WOBBLE, "is better on accuracy."),
-        (-0.1 + WOBBLE, "is worse on accuracy."),
-        (np.array([0.3, -0.01]), "is within noise on accuracy."),
-        (np.array([0.3]), "two trained models: another seed may differ."),
-    ],
-)
-def test_an_effect_in_words(make, lead, words):
-    assert in_words(effect(make(pair(lead), 0.01), "persona", "persona-s")).endswith(words)
-
-
 def test_one_seed_stands_beside_the_references_verdicts(make, tmp_path, monkeypatch):
     shutil.copytree(make(pair(0.2 + WOBBLE)).path, tmp_path / "planted")
     monkeypatch.setattr("xstyle.report.tables.reference_folder", lambda name: tmp_path / name)
@@ -191,9 +135,3 @@ def test_one_seed_stands_beside_the_references_verdicts(make, tmp_path, monkeypa
     assert verdicts_for(make(pair(WOBBLE))).whose == "this run"
     monkeypatch.setattr("xstyle.report.tables.origin", lambda manifest: "private")
     assert verdicts_for(make(one, checksum="a user's own")).whose == "this run"
-
-
-def test_the_markdown_has_every_claim_tested_or_not(make):
-    text = claims_markdown(make(pair(0.2 + WOBBLE)).path)
-    assert "| persona beats persona-s on accuracy | holds | 0.800 vs 0.600 | 0.715 vs 0.617" in text
-    assert "mssrnet beats dirr on accuracy, self_bleu" in text.split("Not tested")[1]

@@ -11,9 +11,8 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 import xstyle
+from tests.report.conftest import MEANING, STOCK, sample
 from xstyle.errors import InputError
-from xstyle.metrics.catalogue import Measure, Row
-from xstyle.metrics.intervals import CaseScores
 from xstyle.report.exports import (
     latex_document,
     latex_program,
@@ -21,10 +20,9 @@ from xstyle.report.exports import (
     markdown_table,
     score_table,
 )
-from xstyle.report.significance import Column, Sample, effect
+from xstyle.report.significance import Column, effect
 from xstyle.report.tables import reference_folder
 
-MEANING, STOCK = Column("meaning", "all"), Column("stock", "all")
 NOISE = np.random.default_rng(0).normal(0, 0.05, (4, 40))
 AWKWARD = [
     r"\input{x} 5% & $a_b$ #1",
@@ -33,19 +31,6 @@ AWKWARD = [
     'café `q` "r" 😀\n2',
     "x_" * 60,
 ]
-
-
-def sample(values, column=MEANING, with_cases=True):
-    """`values` has a line for each seed, and each case is by another author."""
-    rows, cases = [], []
-    for seed, own in enumerate(np.atleast_2d(values)):
-        place, mean = ("s", seed, "test"), own.mean()
-        signature, ids = f"{column.metric}|rev:1|judge:a_b", np.arange(len(own))
-        numbers = mean, mean - 0.01, mean + 0.02, len(own)
-        rows.append(Row(*place, column.direction, column.metric, *numbers, signature))
-        described = ids.astype(str), ids, ids.astype(str), Measure.mean(own, "")
-        cases.append(CaseScores(*place, column.metric, signature, *described))
-    return Sample(rows, cases * with_cases)
 
 
 @pytest.fixture
@@ -82,16 +67,10 @@ def test_latex_and_markdown_show_interval_bold_mark_and_signature(planted_table)
     assert (
         r"good & $\mathbf{0.605}^{+.020}_{-.010}$ & \textsuperscript{\textdagger{}}$0.605" in latex
     )
-    assert "| good | **0.605** (0.595\u20130.625) | 0.605† (0.595\u20130.625) |" in markdown
+    row = "| good | **0.605** (0.595\u20130.625) | 0.605† (0.595\u20130.625) |"
+    assert row in " ".join(markdown.split())
     assert "    stock|rev:1|judge:a_b" in markdown
     assert "? could not be tested" in latex and "With one seed" in markdown
-
-
-def test_the_interval_of_several_seeds_is_students_where_only_seeds_vary():
-    scores = np.array([0.5, 0.55, 0.62])
-    expected = stats.ttest_1samp(scores, 0).confidence_interval()
-    assert sample(np.tile(scores[:, None], 40)).estimate()[1:] == pytest.approx(expected)
-    assert sample(np.tile([[0.9], [1.0]], 40)).estimate().high == 1
 
 
 @given(st.text(st.sampled_from("a1 _*|\\`<>[]()!&#~:/.@$\n微"), min_size=1).filter(str.strip))
@@ -122,6 +101,7 @@ def compiled(source, folder):
     return "".join(text.decode().split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("names", "direction", "expected"),
     [
@@ -142,6 +122,7 @@ def no_figures(monkeypatch):
     monkeypatch.setattr("xstyle.report.exports.report_figures", lambda results: {})  # slow to draw
 
 
+@pytest.mark.slow
 def test_the_largest_stored_run_fits_its_pages_with_booktabs_alone(no_figures, tmp_path):
     run = xstyle.open_run(reference_folder("planted"))
     xstyle.export(run.path, tmp_path, metrics="joint,accuracy,self_bleu,ref_bleu,perplexity,uma")
@@ -150,6 +131,7 @@ def test_the_largest_stored_run_fits_its_pages_with_booktabs_alone(no_figures, t
     assert all(name in text for name in run.systems)
 
 
+@pytest.mark.slow
 def test_a_runs_own_cases_test_every_metric_even_against_a_control(finished, no_figures, tmp_path):
     options = {
         "metrics": ["unchanged", "self_bleu"],
@@ -166,6 +148,7 @@ def test_a_runs_own_cases_test_every_metric_even_against_a_control(finished, no_
     assert list(effect(finished, "shuffled", "copy", ["bleu5"])["verdict"]) == ["worse"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

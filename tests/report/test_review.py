@@ -1,13 +1,18 @@
+"""The output browser, and rating sheets. Every rating here is made up by the test."""
+
 import html
 import json
 import re
 import shutil
 import subprocess
 
+import pandas as pd
 import pytest
 
 import xstyle
 from xstyle.errors import InputError
+from xstyle.metrics.intervals import krippendorff_alpha
+from xstyle.report.review import ASPECTS, read_sheets, write_sheet
 from xstyle.report.tables import reference_folder
 from xstyle.runs.folder import RunFolder
 
@@ -23,6 +28,7 @@ def side(rewrite, which):
     return "".join(part if isinstance(part, str) else part[which] for part in rewrite["parts"])
 
 
+@pytest.mark.slow
 def test_the_marked_changes_lead_from_each_source_to_its_output(finished, tmp_path):
     found = content(xstyle.browse(finished.path, tmp_path / "a.html", only="shuffled,copy"))
     stored = finished.outputs("shuffled").to_dict("records")
@@ -36,6 +42,7 @@ def test_the_marked_changes_lead_from_each_source_to_its_output(finished, tmp_pa
     assert wrong == round((1 - row["value"]) * row["n"]) > 0
 
 
+@pytest.mark.slow
 def test_private_histories_appear_only_when_asked_for(finished, tmp_path, command):
     result = command("browse", finished.path, "--out", page := tmp_path / "a.html")
     assert "--with-posts" in result.stderr and content(page)["posts"] == []
@@ -51,6 +58,7 @@ def test_a_run_without_text_has_nothing_to_browse(tmp_path):
         xstyle.browse(reference_folder("senate"), tmp_path / "a.html")
 
 
+@pytest.mark.slow
 def test_in_chromium_an_output_stays_text(finished, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium")
@@ -65,3 +73,66 @@ def test_in_chromium_an_output_stays_text(finished, tmp_path):
     assert f"{len(outputs)} of {len(outputs)} test cases" in shown and "<img" not in cases
     kept = html.unescape(re.sub("<del>.*?</del>|<[^>]+>", "", cases))
     assert AWKWARD.replace(" ", "") in kept.replace(" ", "")
+
+
+@pytest.fixture
+def sheet(finished, tmp_path):
+    """Copies get 5 for content, and everything else 1."""
+    blank = write_sheet(finished.path, tmp_path / "blank.csv", only="copy,retrieve", posts=6)
+    table = pd.read_csv(blank)
+    return table.assign(style=3, fluency=4, content=1 + 4 * table["source"].eq(table["output"]))
+
+
+@pytest.mark.slow
+def test_a_sheet_is_blind_balanced_and_shuffled(sheet):
+    assert not {"copy", "retrieve"} & {*sheet.columns, *sheet.astype(str).to_numpy().ravel()}
+    assert sheet["target_style"].value_counts().tolist() == [6, 6]
+    assert sheet["content"].diff().ne(0).sum() > 2
+    assert sheet["source"].ne(sheet["source"].shift()).sum() > 6
+
+
+@pytest.mark.slow
+def test_planted_ratings_come_back_however_they_are_saved(finished, sheet, tmp_path):
+    filled = tmp_path / "filled"
+    filled.mkdir()
+    sheet.assign(style="３．０").to_excel(filled / "one.xlsx", index=False)
+    other = sheet.assign(style=2.5, fluency=None)[::-1].rename(columns=str.title)
+    other.to_csv(filled / "two.csv", sep=";", decimal=",", index=False, encoding="utf-16")
+    means, agreement = read_sheets(finished.path, filled)
+    table = means.pivot(index="system", columns="metric", values="value")[list(ASPECTS)]
+    assert table.loc[["copy", "retrieve"]].to_numpy().tolist() == [[2.75, 5, 4], [2.75, 1, 4]]
+    assert agreement["raters"].tolist() == [2, 2, 1]
+    assert agreement["alpha"][1] == 1
+    assert agreement["alpha"][0] < 0
+    assert pd.isna(agreement["alpha"][2])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda table: table.assign(style=7), "line 2: style is '7'.*from 0 to 5"),
+        (lambda table: table.assign(style="good"), "line 2: style is 'good'"),
+        (lambda table: table.assign(item="r1-0"), "line 2.*not of this run"),
+        (lambda table: table.drop(columns="fluency"), "no `fluency` column"),
+        (lambda table: pd.concat([table, table]), "twice"),
+        (lambda table: table.assign(style=None, content=None, fluency=None), "no ratings"),
+    ],
+)
+def test_a_spoilt_sheet_names_its_fault(finished, sheet, tmp_path, spoil, message):
+    spoil(sheet).to_csv(tmp_path / "mine.csv", index=False)
+    with pytest.raises(InputError, match=message):
+        read_sheets(finished.path, tmp_path / "mine.csv")
+
+
+@pytest.mark.slow
+def test_a_sheet_is_never_overwritten(finished, sheet, tmp_path):
+    with pytest.raises(InputError, match="may hold ratings"):
+        write_sheet(finished.path, tmp_path / "blank.csv")
+
+
+def test_alpha_of_krippendorffs_worked_example():
+    """Four raters and twelve units, from his "Computing Krippendorff's Alpha-Reliability"."""
+    raters = ["123321412...", "1233224125.3", ".3332342251.", "12332441251."]
+    marks = pd.Series([None if mark == "." else float(mark) for row in raters for mark in row])
+    assert krippendorff_alpha(marks, pd.Series([*range(12)] * 4)) == pytest.approx(0.849, abs=5e-4)

@@ -59,7 +59,7 @@ def rewrites(frame: pd.DataFrame) -> None:
 
 def figure(drawn: Any) -> None:
     """Show a matplotlib figure, whether or not pyplot made it."""
-    from xstyle.plots.scores import figure_bytes
+    from xstyle.plots.theme import figure_bytes
 
     picture = figure_bytes(drawn, small=not is_live())
     display(Image(picture, width=round(100 * drawn.get_figwidth())))

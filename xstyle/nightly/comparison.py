@@ -1,6 +1,8 @@
-"""A run against a reference: which rows compare, and the verdict on them.
+"""Comparing a run with a reference, for `xstyle compare` and `xstyle run --against`.
 
-A run under `--against`: its verdict is red from the start, until a comparison says otherwise.
+This module decides which rows can be compared, and gathers the checks into a verdict. A run under
+`--against` has a red verdict from its start until the comparison passes, so that no crash or kill
+can leave a green one.
 """
 
 from collections import defaultdict
@@ -68,37 +70,11 @@ def compare(
     except BaseException:
         # An earlier green verdict must not stay there.
         if out and (not foreign_files(Path(out)) or has_verdict(Path(out))):
-            broken("comparable", "the runs could not be compared").write(Path(out))
+            _broken("comparable", "the runs could not be compared").write(Path(out))
         raise
     if out:
         write_files(verdict.files(Path(out)), force=True)
     return verdict
-
-
-def check_only(reference: Snapshot, only: Collection[str] | None) -> None:
-    """Refuse to judge the controls alone, unless they were asked for by name."""
-    if only is not None and not only and reference.systems:  # as from a script's unset variable
-        raise InputError("--only names no system: name some, or leave it out to judge them all")
-    trained = [name for name in only or () if name not in UNTRAINED]
-    if trained and not set(trained) & set(reference.systems):
-        raise unknown_name("system in the reference", trained[0], reference.systems or UNTRAINED)
-
-
-def check_data(reference: Snapshot, manifest: Manifest) -> None:
-    """Refuse other data at once. A leak is other data too, but it earns a red verdict."""
-    is_same = reference.manifest["data"]["checksum"] == manifest["data"]["checksum"]
-    if not is_same and (reason := reference.manifest.get("results_only")):
-        raise InputError(
-            f"the reference is results only ({reason.rstrip('.')}): make one of your own run with "
-            "`xstyle accept RUN --out DIR`"
-        )
-    if not is_same and not manifest["data"].get("leaked"):
-        changes = differences(reference.manifest, manifest)
-        causes = [*changes["data"], *changes.get("settings", [])[:3], *changes.get("code", [])[-1:]]
-        raise InputError(
-            f"the data is not the reference's ({'; '.join(causes)}), so no score compares: "
-            f"use its corpus and settings, or {_RENEW}"
-        )
 
 
 def judge(
@@ -107,17 +83,17 @@ def judge(
     only: Collection[str] | None = None,
     seeds: Collection[int] | None = None,
 ) -> Verdict:
-    """`only` and `seeds` choose among the experiments that the new run's folder has gathered."""
+    """The verdict on `new`. `only` and `seeds` limit it to some of that run's experiments."""
     check_only(old, only)
-    check_data(old, new.manifest)
+    _check_data(old, new.manifest)
     old = old.with_names_of(new.manifest)
     asked = {*(old.systems if only is None else only), *UNTRAINED}
     wanted = old.with_rows([row for row in old.rows if row.system in asked])
-    given = new.with_rows([row for row in new.rows if _is_given(row, new, asked, seeds)])
-    found = Findings(wanted, given, list(_whole_run(new.manifest)))
+    requested = new.with_rows([row for row in new.rows if _is_requested(row, new, asked, seeds)])
+    found = Findings(wanted, requested, list(_run_checks(new.manifest)))
     if not new.manifest["data"].get("leaked"):
         headline = {*headline_systems([*old.systems, *UNTRAINED]), *(only or ())}
-        _drop_unlike(found, headline)
+        _drop_incomparable(found, headline)
         _find_missing(found, headline)
         found.judge_outputs()
         found.judge_scores(headline)
@@ -145,11 +121,85 @@ def judge(
     )
 
 
-def broken(name: str, cause: str) -> Verdict:
+def check_only(reference: Snapshot, only: Collection[str] | None) -> None:
+    """Refuse to judge the controls alone, unless they were asked for by name."""
+    if only is not None and not only and reference.systems:  # as from a script's unset variable
+        raise InputError("--only names no system: name some, or leave it out to judge them all")
+    trained = [name for name in only or () if name not in UNTRAINED]
+    if trained and not set(trained) & set(reference.systems):
+        raise unknown_name("system in the reference", trained[0], reference.systems or UNTRAINED)
+
+
+@contextmanager
+def red_if_refused(path: Path) -> Iterator[None]:
+    """Wrap the steps before `judging`, so that a refused run leaves no green verdict behind."""
+    folder = RunFolder(path)
+    _turn_red(folder, _broken("started", "the run has not started"))
+    try:
+        yield
+    except BaseException as error:
+        if not any(note.startswith(RED) for note in getattr(error, "__notes__", ())):
+            verdict = _broken("started", _cause(error, folder))
+            error.add_note(verdict.line)
+            if _turn_red(folder, verdict) and isinstance(error, Exception):
+                with suppress(Exception):
+                    write_report(Run(folder))
+        raise
+
+
+@contextmanager
+def judging(
+    folder: RunFolder, reference: Snapshot, only: Collection[str] | None, seeds: Collection[int]
+) -> Iterator[None]:
+    """Judge the work done inside. If it raises, the red line is added to the error as a note."""
+    unfinished = replace(
+        _broken("finished", "the run has not finished"),
+        differences=differences(reference.manifest, folder.manifest),
+        started=now(),
+    )
+    unfinished.write(folder.path)
+    (folder.path / REPORT).unlink(missing_ok=True)
+    has_begun = False
+    try:
+        _check_data(reference, folder.manifest)
+        has_begun = True
+        yield
+        judge(reference, Snapshot.read(folder.path), only, seeds).write(folder.path)
+    except BaseException as error:
+        checks = _broken("finished", _cause(error, folder)).checks
+        models = folder.manifest.get("models", {}) if has_begun else {}
+        verdict = replace(unfinished, checks=checks, models=models)
+        error.add_note(verdict.line)
+        with suppress(Exception):  # as on a full disk, where the first error is the one to report
+            verdict.write(folder.path)
+            if isinstance(error, Exception):
+                write_report(Run(folder))
+        raise
+    write_report(Run(folder))
+
+
+def _check_data(reference: Snapshot, manifest: Manifest) -> None:
+    """Refuse a run on other data, unless leaked test posts are the cause: that gets a verdict."""
+    is_same = reference.manifest["data"]["checksum"] == manifest["data"]["checksum"]
+    if not is_same and (reason := reference.manifest.get("results_only")):
+        raise InputError(
+            f"the reference is results only ({reason.rstrip('.')}): make one of your own run with "
+            "`xstyle accept RUN --out DIR`"
+        )
+    if not is_same and not manifest["data"].get("leaked"):
+        changes = differences(reference.manifest, manifest)
+        causes = [*changes["data"], *changes.get("settings", [])[:3], *changes.get("code", [])[-1:]]
+        raise InputError(
+            f"the data is not the reference's ({'; '.join(causes)}), so no score compares: "
+            f"use its corpus and settings, or {_RENEW}"
+        )
+
+
+def _broken(name: str, cause: str) -> Verdict:
     return Verdict([Check(WHOLE_RUN, name, "broken", cause)])
 
 
-def _whole_run(manifest: Manifest) -> Iterator[Check]:
+def _run_checks(manifest: Manifest) -> Iterator[Check]:
     status, leaked = manifest["status"], manifest["data"].get("leaked", 0)
     state: State = "broken" if status in UNFINISHED else "passed"
     yield Check(WHOLE_RUN, "finished", state, f"the run's status is {status}")
@@ -157,7 +207,7 @@ def _whole_run(manifest: Manifest) -> Iterator[Check]:
     yield Check(WHOLE_RUN, "no leak", "broken" if leaked else "passed", detail)
 
 
-def _is_given(
+def _is_requested(
     row: Row, run: Snapshot, systems: Collection[str], seeds: Collection[int] | None
 ) -> bool:
     """A file of outputs has its own seeds, whichever the command trained."""
@@ -165,8 +215,8 @@ def _is_given(
     return row.system in systems and (seeds is None or row.seed in (None, *seeds) or is_added)
 
 
-def _drop_unlike(found: Findings, headline: Collection[str]) -> None:
-    """Name and take out the reference's rows that earlier code measured in another way."""
+def _drop_incomparable(found: Findings, headline: Collection[str]) -> None:
+    """Remove, with a warning, the reference's rows that earlier code measured differently."""
     old, new = found.old, found.new
     kept: list[Row] = []
     causes: dict[str, dict[str, None]] = defaultdict(dict)
@@ -178,7 +228,7 @@ def _drop_unlike(found: Findings, headline: Collection[str]) -> None:
         if not pairs:
             kept += rows
             continue
-        cause = _why_unlike(*pairs[0], old, new)
+        cause = _why_incomparable(*pairs[0], old, new)
         causes[cause][metric] = None
         if system in headline and direction == ALL and metric in headline_metrics(system):
             found.notes[UNCOUNTED].append(f"{system} {metric}, as the reference has {cause}")
@@ -190,8 +240,8 @@ def _drop_unlike(found: Findings, headline: Collection[str]) -> None:
     ]
 
 
-def _why_unlike(one: Row, other: Row, old: Snapshot, new: Snapshot) -> str:
-    """Where the code is the same or the run's is the older, it is the run that must change."""
+def _why_incomparable(one: Row, other: Row, old: Snapshot, new: Snapshot) -> str:
+    """Why two rows' signatures differ. It is an error unless the reference's code is older."""
     age = revision(other.signature) - revision(one.signature)
     if age > 0:
         return "an older revision"
@@ -220,9 +270,9 @@ def _find_missing(found: Findings, headline: Collection[str]) -> None:
         Check(name, "experiment", "missing", "is missing") for name in systems - seeds.keys()
     ]
     minor: dict[str, None] = {}
-    for place in found.old.scores:
-        system, metric, direction = place
-        there = {row.seed for row in found.new.scores.get(place, ())}
+    for key in found.old.scores:
+        system, metric, direction = key
+        there = {row.seed for row in found.new.scores.get(key, ())}
         if there == seeds.get(system, there):
             continue
         if system in headline and direction == ALL and metric in headline_metrics(system):
@@ -245,25 +295,8 @@ def _unjudged(old: Snapshot, new: Snapshot, only: Collection[str] | None) -> Ite
         yield f"metrics not in the reference, so not judged: {', '.join(added)}"
 
 
-@contextmanager
-def red_if_refused(path: Path) -> Iterator[None]:
-    """Cover what comes before `judging`, so that the last night's verdict cannot stay green."""
-    folder = RunFolder(path)
-    _turn_red(folder, broken("started", "the run has not started"))
-    try:
-        yield
-    except BaseException as error:
-        if not any(note.startswith(RED) for note in getattr(error, "__notes__", ())):
-            verdict = broken("started", _cause(error, folder))
-            error.add_note(verdict.line)
-            if _turn_red(folder, verdict) and isinstance(error, Exception):
-                with suppress(Exception):
-                    write_report(Run(folder))
-        raise
-
-
 def _turn_red(folder: RunFolder, verdict: Verdict) -> bool:
-    """Where there is a verdict, and no other command is at work on the next."""
+    """Replace the folder's verdict, if it has one and no other command is using the folder."""
     with suppress(InputError, OSError):
         if has_verdict(folder.path):
             with folder.exclusive():
@@ -272,37 +305,6 @@ def _turn_red(folder: RunFolder, verdict: Verdict) -> bool:
                     (folder.path / REPORT).unlink(missing_ok=True)
                 return True
     return False
-
-
-@contextmanager
-def judging(
-    folder: RunFolder, reference: Snapshot, only: Collection[str] | None, seeds: Collection[int]
-) -> Iterator[None]:
-    """Judge the work done inside. If it raises, the red line is added to the error as a note."""
-    unfinished = replace(
-        broken("finished", "the run has not finished"),
-        differences=differences(reference.manifest, folder.manifest),
-        started=now(),
-    )
-    unfinished.write(folder.path)
-    (folder.path / REPORT).unlink(missing_ok=True)
-    has_begun = False
-    try:
-        check_data(reference, folder.manifest)
-        has_begun = True
-        yield
-        judge(reference, Snapshot.read(folder.path), only, seeds).write(folder.path)
-    except BaseException as error:
-        checks = broken("finished", _cause(error, folder)).checks
-        models = folder.manifest.get("models", {}) if has_begun else {}
-        verdict = replace(unfinished, checks=checks, models=models)
-        error.add_note(verdict.line)
-        with suppress(Exception):  # as on a full disk, where the first error is the one to tell
-            verdict.write(folder.path)
-            if isinstance(error, Exception):
-                write_report(Run(folder))
-        raise
-    write_report(Run(folder))
 
 
 def _cause(error: BaseException, folder: RunFolder) -> str:

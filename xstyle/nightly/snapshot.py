@@ -30,7 +30,7 @@ _OF_ANY_SYSTEM = (
     "habit_recovery",
 )
 _OF_HISTORY = ("uma_real", "steer", "steer_paired")
-# These watch the judges: real posts must keep their scores, and cheats must gain nothing.
+# These check the metrics: real posts must keep their scores, and gaming a metric must not pay.
 _OF_CONTROLS = {
     REAL_TEXT: ("accuracy", "steer"),
     "copy": ("accuracy", "self_bleu"),
@@ -47,7 +47,7 @@ ScoreKey = tuple[str, str, str]  # system, metric, direction
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A run as it was when read."""
+    """A run's manifest, its rows on the test split, and each case's headline scores."""
 
     manifest: Manifest
     rows: list[Row]
@@ -58,7 +58,7 @@ class Snapshot:
         """Without `stale`, the rows that earlier code computed are left out."""
         folder = RunFolder(path)
         manifest = folder.manifest
-        with _undamaged(path):
+        with _refusing_damage(path):
             folder.verify(folder.current(), (*WITH_TEXT, CASES), missing_ok=True)
             rows = [Row.from_record(row) for row in folder.rows(stale)]
             if not all(math.isfinite(number) for row in rows for number in row[5:9]):
@@ -77,7 +77,7 @@ class Snapshot:
         return cls(manifest, [row for row in rows if row.split == "test"], cases)
 
     def with_names_of(self, other: Manifest) -> "Snapshot":
-        """With the names that another run of the same data has. A reference may withhold them."""
+        """Use the corpus and style names of a run on the same data. A reference may hide them."""
         ours, theirs = self.manifest["data"], other["data"]
         if ours["checksum"] != theirs["checksum"]:
             return self
@@ -98,10 +98,10 @@ class Snapshot:
     @cached_property
     def scores(self) -> dict[ScoreKey, list[Row]]:
         """Each score's rows, one for each seed."""
-        places = defaultdict(list)
+        scores = defaultdict(list)
         for row in self.rows:
-            places[row.system, row.metric, row.direction].append(row)
-        return dict(places)
+            scores[row.system, row.metric, row.direction].append(row)
+        return dict(scores)
 
     @cached_property
     def entries(self) -> dict[tuple[str, int | None], Entry]:
@@ -109,14 +109,14 @@ class Snapshot:
         return {(entry["system"], entry["seed"]): entry for entry in self.manifest["experiments"]}
 
     def cases_of(self, rows: Collection[Row]) -> list[CaseScores]:
-        """Those behind some pooled rows, or none unless every row has them."""
+        """The scores of single cases behind some rows. Empty unless every row has them."""
         keys = [(row.system, row.seed, row.metric) for row in rows if row.direction == ALL]
         found = [self.cases[key] for key in keys if key in self.cases]
         return found if len(found) == len(rows) else []
 
 
 def read_reference(path: Path | str) -> Snapshot:
-    """`runs/reference/NAME` is the one that comes with xstyle, where there is no such folder."""
+    """Read a finished run. A missing `runs/reference/NAME` means the one that comes with xstyle."""
     path = Path(path)
     is_ours = path.parent == Path("runs", "reference") and reference_folder(path.name).is_dir()
     if is_ours and not path.exists():
@@ -138,6 +138,7 @@ def headline_systems(systems: Collection[str]) -> list[str]:
 
 
 def headline_metrics(system: str) -> tuple[str, ...]:
+    """The metrics on which a system or control can fail a verdict."""
     if system in _OF_CONTROLS:
         return _OF_CONTROLS[system]
     reads_history = system not in SYSTEMS or system == PROMPTED or SYSTEMS[system].needs_authors
@@ -151,6 +152,7 @@ def headline_cases(folder: RunFolder, system: str, seeds: Collection[int | None]
 
 
 def differences(old: Manifest, new: Manifest) -> dict[str, list[str]]:
+    """What changed between two runs, by kind: data, settings, code, packages and machine."""
     found = {
         "data": _changes(*(_data(manifest) for manifest in (old, new))),
         "settings": _changes(_settings(old, new), _settings(new, old)),
@@ -162,7 +164,7 @@ def differences(old: Manifest, new: Manifest) -> dict[str, list[str]]:
 
 
 def resource_warnings(old: Manifest, new: Manifest) -> Iterator[str]:
-    """Times count only where both runs did the work, and neither took it from the cache."""
+    """What became much slower or larger. Work that a run took from the cache is not timed."""
     before, after = _seconds(old), _seconds(new)
     shared = {name: (before[name], after[name]) for name in after if name in before}
     slower = {name: pair for name, pair in shared.items() if _is_slower(*pair)}
@@ -177,7 +179,7 @@ def resource_warnings(old: Manifest, new: Manifest) -> Iterator[str]:
 
 
 @contextmanager
-def _undamaged(path: Path | str) -> Iterator[None]:
+def _refusing_damage(path: Path | str) -> Iterator[None]:
     try:
         yield
     except InputError:

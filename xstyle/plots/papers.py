@@ -1,10 +1,7 @@
-"""Each paper's model as boxes and arrows, each box with its equations.
+"""Our versions of the two papers' figures, and the other pictures that explain their models.
 
-Figures of the linguistic analysis, from the tables that `xstyle.analysis.analyse` returns.
-
-Reading a history: the persona model's attention and gate, and when attention pays.
-
-Our versions of the MSSRNet paper's figures, and the dial of `mssrnet+`.
+The persona paper comes first: its linguistic analysis, which `xstyle.analysis` computes, and then
+its model. MSSRNet's figures follow.
 """
 
 from collections.abc import Mapping, Sequence
@@ -35,92 +32,16 @@ from xstyle.plots.theme import (
 )
 from xstyle.text.tokens import HAN, has_link
 
-Box = tuple[float, float, str, str]  # x, y, label, colour
+_GAPS = ("text gap", "style gap")
 _CONTENT, _STYLE, _BOTH, _TRAINING = PALETTE[:4]
-
-
-def persona_diagram() -> Figure:
-    boxes = {
-        "post": (0.6, 3, "post +\nstyle token", _CONTENT),
-        "encoder": (2.6, 3, "Transformer\nencoder, Eq. 2", _CONTENT),
-        "post route": (6.8, 3, "post route\nEq. 11", _CONTENT),
-        "history": (0.6, 1, "earlier\nposts", _STYLE),
-        "lstm": (2.6, 1, "BiLSTM\nEqs. 3-4", _STYLE),
-        "history route": (6.8, 1, "history route\nEq. 12", _STYLE),
-        "bi-attention": (4.7, 2, "bi-attention\nEqs. 5-9", _BOTH),
-        "gate": (8.6, 2, "gate\nEqs. 13-14", _BOTH),
-        "word": (10.4, 2, "next\nword", _BOTH),
-    }
-    arrows = (
-        ("post", "encoder", ""),
-        ("history", "lstm", ""),
-        ("encoder", "bi-attention", "$z^p$"),
-        ("lstm", "bi-attention", "$z^h$"),
-        ("bi-attention", "post route", "$v^p$"),
-        ("bi-attention", "history route", "$v^h$"),
-        ("post route", "gate", "$o^p$"),
-        ("history route", "gate", "$o^h$"),
-        ("gate", "word", ""),
-    )
-    return _diagram(boxes, arrows, bottom=0.4)
-
-
-def mssrnet_diagram() -> Figure:
-    """The lowest row is used in training only."""
-    boxes = {
-        "post": (0.6, 3, "post", _CONTENT),
-        "content": (3.2, 3, "content encoder\nEq. 2", _CONTENT),
-        "asked": (0.6, 1, "post +\nstyle token", _STYLE),
-        "style": (3.2, 1, "style generator\nEq. 1", _STYLE),
-        "fusion": (5.7, 2, "fusion\nEq. 3", _BOTH),
-        "decoder": (7.7, 2, "decoder\nEq. 4", _BOTH),
-        "rewrite": (9.7, 2, "rewrite", _BOTH),
-        "style critic": (2.0, -0.9, "style critic\nEqs. 9-10", _TRAINING),
-        "teacher": (5.7, -0.9, "teacher\nEqs. 6-8", _TRAINING),
-        "text critic": (9.7, -0.9, "text critic\nEq. 11", _TRAINING),
-    }
-    arrows = (
-        ("post", "content", ""),
-        ("asked", "style", ""),
-        ("content", "fusion", "$C$"),
-        ("style", "fusion", "$S_y$"),
-        ("fusion", "decoder", "$H$"),
-        ("decoder", "rewrite", ""),
-        ("style", "style critic", "Eq. 13"),
-        ("style", "teacher", "Eqs. 14-15"),
-        ("teacher", "style critic", "$S_x$"),
-        ("rewrite", "teacher", "Eq. 16"),
-        ("rewrite", "text critic", "Eq. 13"),
-    )
-    return _diagram(boxes, arrows, bottom=-1.5)
-
-
-def _diagram(
-    boxes: Mapping[str, Box], arrows: Sequence[tuple[str, str, str]], bottom: float
-) -> Figure:
-    figure = Figure(figsize=(8.5, 0.84 * (3.6 - bottom)), layout="constrained")
-    axes = figure.subplots()
-    axes.set(xlim=(-0.2, 11), ylim=(bottom, 3.6))
-    axes.axis("off")
-    drawn = {}
-    for name, (x, y, label, colour) in boxes.items():
-        look = {"boxstyle": "round,pad=0.45", "facecolor": f"{colour}30", "edgecolor": colour}
-        drawn[name] = axes.text(x, y, label, ha="center", va="center", bbox=look)
-    for start, end, label in arrows:
-        (x, y, *_), (to_x, to_y, *_) = boxes[start], boxes[end]
-        ends = {"patchA": drawn[start].get_bbox_patch(), "patchB": drawn[end].get_bbox_patch()}
-        axes.annotate("", (to_x, to_y), (x, y), arrowprops={"arrowstyle": "-|>", **ends})
-        # A label stands beside its arrow: above it, on the side that a slope leaves free.
-        side = "center" if y == to_y else "left" if (to_x - x) * (to_y - y) <= 0 else "right"
-        shift = {"center": 0, "left": 4, "right": -4}[side]
-        middle = ((x + to_x) / 2, (y + to_y) / 2)
-        axes.annotate(label, middle, (shift, 4), textcoords="offset points", ha=side)
-    return figure
-
-
-_FOUND, _NOT_FOUND = INK, "#9A9A9A"
+_POST, _HISTORY = PALETTE[:2]
+_SIGNIFICANT, _NOT_SIGNIFICANT = INK, "#9A9A9A"
 _MEASURES = {"posts": "per post", "words": "per word"}
 _HISTORIES = {"own": "own history", "shuffled": "another author's history"}
+_POST_LABEL = 52  # Latin letters, or half as many Chinese characters
+_LONGEST_LABEL = _POST_LABEL + 8  # once emoji that no font has are spelt out
+
+Box = tuple[float, float, str, str]  # x, y, label, colour
 
 
 def distribution_gap(rates: Mapping[str, ArrayLike], label: str) -> Figure:
@@ -134,7 +55,7 @@ def distribution_gap(rates: Mapping[str, ArrayLike], label: str) -> Figure:
     heights = np.array([sample.searchsorted(points, "right") / len(sample) for sample in samples])
     gaps = np.ptp(heights, axis=0)
     ends, where = heights[:, gaps.argmax()], points[gaps.argmax()]
-    axes.plot([where] * 2, ends, "o:", color=_FOUND, label=f"widest gap, {gaps.max():.2f}")
+    axes.plot([where] * 2, ends, "o:", color=_SIGNIFICANT, label=f"widest gap, {gaps.max():.2f}")
     axes.set(xlabel=safe_label(label), ylabel="share at or below", ylim=(-0.03, 1.03))
     figure.legend(loc="outside upper center", ncols=3)
     return figure
@@ -149,18 +70,20 @@ def effect_sizes(differences: pd.DataFrame) -> Figure:
     panels = figure.subplots(1, len(measures), sharey=True, squeeze=False)[0]
     for axes, (measure, rows) in zip(panels, measures, strict=True):
         places = np.arange(len(rows))
-        edges = np.where(rows["differs"], _FOUND, _NOT_FOUND)
-        faces = np.where(rows["differs"], _FOUND, "white")
-        axes.axvline(0, color=_NOT_FOUND, linewidth=1)
+        edges = np.where(rows["differs"], _SIGNIFICANT, _NOT_SIGNIFICANT)
+        faces = np.where(rows["differs"], _SIGNIFICANT, "white")
+        axes.axvline(0, color=_NOT_SIGNIFICANT, linewidth=1)
         axes.hlines(places, rows["low"], rows["high"], colors=list(edges))
         axes.scatter(rows["delta"], places, c=list(faces), edgecolors=list(edges), zorder=3)
         axes.set(xlim=(-1.06, 1.06), xlabel=f"← more on {second}      more on {first} →")
         axes.set_title(f"Cliff's δ, {_MEASURES[str(measure)]}, with its interval")
-    panels[0].set_yticks(range(len(categories)), map(_label, categories))
+    panels[0].set_yticks(range(len(categories)), map(_category_label, categories))
     panels[0].set_ylim(len(categories) - 0.4, -0.6)
     keys = [
-        Line2D([], [], marker="o", color=_FOUND, label="differs (KS test, corrected)"),
-        Line2D([], [], marker="o", color=_NOT_FOUND, mfc="white", label="no difference shown"),
+        Line2D([], [], marker="o", color=_SIGNIFICANT, label="differs (KS test, corrected)"),
+        Line2D(
+            [], [], marker="o", color=_NOT_SIGNIFICANT, mfc="white", label="no difference shown"
+        ),
     ]
     figure.legend(handles=keys, loc="outside lower center", ncols=2)
     return figure
@@ -187,46 +110,37 @@ def coefficient_grids(coefficients: pd.DataFrame, title: str) -> Figure:
     figure, panels = panel_grid(len(grids), 2, panel=(4.75, 3.7), margins=(0, 0.4))
     limit = max(0.2, coefficients["coefficient"].abs().max())
     for axes, ((style, history), cells) in zip(panels, grids, strict=False):
-        _grid(axes, cells, limit)
+        _heatmap(axes, cells, limit)
         axes.set_title(f"{safe_label(style)}: {_HISTORIES[str(history)]}")
     figure.suptitle(safe_label(title), x=0.01, ha="left")
     return figure
 
 
-def _grid(axes: Axes, cells: pd.DataFrame, limit: float) -> None:
-    names = cells["response"].unique()
-    texts = [
-        f"{value:z.2f}".replace("0.", ".", abs(value) < 9) + "*" * starred
-        for value, starred in zip(cells["coefficient"], cells["significant"], strict=True)
-    ]
-    wide = cells.assign(text=texts).pivot(index="response", columns="predictor")
-    labels = list(map(_label, names))
-    sns.heatmap(
-        wide["coefficient"].loc[names, names].astype(float),
-        annot=wide["text"].loc[names, names],
-        fmt="",
-        annot_kws={"fontsize": 8},
-        cmap="RdBu",
-        vmin=-limit,
-        vmax=limit,
-        cbar=False,
-        xticklabels=labels,
-        yticklabels=labels,
-        ax=axes,
+def persona_diagram() -> Figure:
+    """The generator of Figure 2, with each part's equations."""
+    boxes = {
+        "post": (0.6, 3, "post +\nstyle token", _CONTENT),
+        "encoder": (2.6, 3, "Transformer\nencoder, Eq. 2", _CONTENT),
+        "post route": (6.8, 3, "post route\nEq. 11", _CONTENT),
+        "history": (0.6, 1, "earlier\nposts", _STYLE),
+        "lstm": (2.6, 1, "BiLSTM\nEqs. 3-4", _STYLE),
+        "history route": (6.8, 1, "history route\nEq. 12", _STYLE),
+        "bi-attention": (4.7, 2, "bi-attention\nEqs. 5-9", _BOTH),
+        "gate": (8.6, 2, "gate\nEqs. 13-14", _BOTH),
+        "word": (10.4, 2, "next\nword", _BOTH),
+    }
+    arrows = (
+        ("post", "encoder", ""),
+        ("history", "lstm", ""),
+        ("encoder", "bi-attention", "$z^p$"),
+        ("lstm", "bi-attention", "$z^h$"),
+        ("bi-attention", "post route", "$v^p$"),
+        ("bi-attention", "history route", "$v^h$"),
+        ("post route", "gate", "$o^p$"),
+        ("history route", "gate", "$o^h$"),
+        ("gate", "word", ""),
     )
-    axes.set_xticks(axes.get_xticks(), labels, rotation=35, ha="right", rotation_mode="anchor")
-    axes.tick_params(axis="y", rotation=0)
-    axes.set(xlabel="mean in the history", ylabel="count in the new post")
-    axes.grid(False)
-
-
-def _label(category: str) -> str:
-    return safe_label(category.replace("_", " "))
-
-
-_POST, _HISTORY = PALETTE[:2]
-_POST_LABEL = 52  # Latin letters, or half as many Chinese characters
-_LONGEST_LABEL = _POST_LABEL + 8  # once emoji that no font has are spelt out
+    return _diagram(boxes, arrows, bottom=0.4)
 
 
 def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:
@@ -235,15 +149,15 @@ def attention_map(weights: pd.DataFrame, posts: int = 8) -> Figure:
     size = (5.2 + 0.24 * max(12, shown.shape[1]), 2 + 0.36 * max(4, len(shown)))
     figure = Figure(figsize=size, layout="constrained")
     axes = figure.subplots()
-    image = axes.imshow(shown.to_numpy(), aspect="auto", vmin=0, vmax=_brightest(shown))
+    image = axes.imshow(shown.to_numpy(), aspect="auto", vmin=0, vmax=_colour_limit(shown))
     pairs = zip(shown.index, glosses(shown.index), strict=True)
     labels = [f"{_shortened(post)}\n{_shortened(english)}".strip() for post, english in pairs]
     axes.set_yticks(range(len(shown)), labels, fontsize="small")
     token_ticks(axes, list(shown.columns))
-    axes.set(xlabel="token being written", ylabel="earlier post")
+    axes.set(xlabel="output token", ylabel="earlier post")
     count = weights.shape[1]
     which = f"The {posts} most attended of {count} posts" if count > posts else "The whole history"
-    axes.set_title(f"{which} (even: {1 / count:.2f})")
+    axes.set_title(f"{which} (uniform: {1 / count:.2f})")
     axes.grid(visible=False)
     figure.colorbar(image, label="attention", extend="max")
     return figure
@@ -256,16 +170,20 @@ def gate_bars(steps: pd.DataFrame) -> Figure:
     colours = [_POST if is_copied else _HISTORY for is_copied in steps["is_copied"]]
     axes.bar(range(len(steps)), steps["history_share"], color=colours)
     token_ticks(axes, list(steps["token"]))
-    axes.set(xlabel="token being written", ylabel="history's share, 1 − α", ylim=(0, 1))
+    axes.set(xlabel="output token", ylabel="history's share, 1 − α", ylim=(0, 1))
     axes.set_title("The routing gate")
-    kinds = [Patch(color=_POST, label="copied"), Patch(color=_HISTORY, label="newly written")]
+    kinds = [Patch(color=_POST, label="copied"), Patch(color=_HISTORY, label="generated")]
     figure.legend(handles=kinds, loc="outside lower center", ncols=2)
     axes.grid(axis="x", visible=False)
     return figure
 
 
 def reader_curves(sweep: pd.DataFrame) -> Figure:
-    """A panel for each knob and a line for each reader. `sweep` is indexed by knob and level."""
+    """How well two ways of reading a history predict an author's habits.
+
+    `sweep` has a column for each way. Its index is `knob`, a setting of the generated corpus, and
+    that setting's value.
+    """
     knobs = list(sweep.index.unique("knob"))
     figure, panels = panel_grid(len(knobs), len(knobs), (2.1, 2.4), (0.6, 0.5), sharey=True)
     for axes, knob in zip(panels, knobs, strict=True):
@@ -273,30 +191,12 @@ def reader_curves(sweep: pd.DataFrame) -> Figure:
         for reader, look in zip(scores, ("s--", "o-"), strict=True):
             axes.plot(scores.index, scores[reader], look, markersize=4, label=reader)
         axes.set(xlabel=f"data.{knob}", xticks=scores.index)
-    panels[0].set(ylabel="share of slots filled rightly", ylim=(None, 1))
-    figure.suptitle("Two readers of a history, with one knob turned at a time", size="medium")
+    panels[0].set(ylabel="share of habits predicted correctly", ylim=(None, 1))
+    figure.suptitle(
+        "Two ways to read a history, as one corpus setting changes at a time", size="medium"
+    )
     figure.legend(handles=panels[0].get_lines(), loc="outside lower center", ncols=2)
     return figure
-
-
-def _brightest(weights: pd.DataFrame) -> float:
-    """The top of the colour scale, which one stray cell must not set."""
-    return float(np.quantile(weights.to_numpy(), 0.99))
-
-
-def _shortened(text: str) -> str:
-    """A post's two ends, where most of an author's habits are."""
-    text = " ".join(word for word in text.split() if not has_link(word))
-    half = _POST_LABEL // (4 if HAN.search(text) else 2)
-    if len(text) <= 2 * half:
-        return safe_label(text, _LONGEST_LABEL)
-    start, end = text[:half], text[-half:]
-    if not HAN.search(text):  # whole words only
-        start, end = start.rsplit(" ", 1)[0], end.split(" ", 1)[-1]
-    return safe_label(f"{start} … {end}", _LONGEST_LABEL)
-
-
-GAPS = ("text gap", "style gap")
 
 
 def token_strengths(tables: Sequence[pd.DataFrame], titles: Sequence[str] = ()) -> Figure:
@@ -316,6 +216,36 @@ def token_strengths(tables: Sequence[pd.DataFrame], titles: Sequence[str] = ()) 
     axes.set_xlabel("token of the source")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
+
+
+def mssrnet_diagram() -> Figure:
+    """Figures 2 and 3, with each part's equations. The lowest row is used in training only."""
+    boxes = {
+        "post": (0.6, 3, "post", _CONTENT),
+        "content": (3.2, 3, "content encoder\nEq. 2", _CONTENT),
+        "target": (0.6, 1, "post +\nstyle token", _STYLE),
+        "style": (3.2, 1, "style generator\nEq. 1", _STYLE),
+        "fusion": (5.7, 2, "fusion\nEq. 3", _BOTH),
+        "decoder": (7.7, 2, "decoder\nEq. 4", _BOTH),
+        "rewrite": (9.7, 2, "rewrite", _BOTH),
+        "style critic": (2.0, -0.9, "style critic\nEqs. 9-10", _TRAINING),
+        "teacher": (5.7, -0.9, "teacher\nEqs. 6-8", _TRAINING),
+        "text critic": (9.7, -0.9, "text critic\nEq. 11", _TRAINING),
+    }
+    arrows = (
+        ("post", "content", ""),
+        ("target", "style", ""),
+        ("content", "fusion", "$C$"),
+        ("style", "fusion", "$S_y$"),
+        ("fusion", "decoder", "$H$"),
+        ("decoder", "rewrite", ""),
+        ("style", "style critic", "Eq. 13"),
+        ("style", "teacher", "Eqs. 14-15"),
+        ("teacher", "style critic", "$S_x$"),
+        ("rewrite", "teacher", "Eq. 16"),
+        ("rewrite", "text critic", "Eq. 13"),
+    )
+    return _diagram(boxes, arrows, bottom=-1.5)
 
 
 def embedding_views(views: pd.DataFrame) -> Figure:
@@ -340,9 +270,9 @@ def embedding_views(views: pd.DataFrame) -> Figure:
 def critic_gaps(curves: Mapping[str, pd.DataFrame]) -> Figure:
     """Figure 4 (d). A line is the mean of a system's seeds, and a band their range."""
     figure = Figure(figsize=(8, 3.3), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(GAPS)), GAPS, strict=True):
+    for axes, name in zip(figure.subplots(1, len(_GAPS)), _GAPS, strict=True):
         for (system, curve), line in zip(curves.items(), cycle(("-", "--", ":"))):
-            gaps = gaps_by_round(curve, name)
+            gaps = _gaps_by_round(curve, name)
             colour = system_colour(system)
             label = safe_label(f"{system} ({gaps.shape[1]} seed{'s' * (gaps.shape[1] > 1)})")
             axes.plot(gaps.mean(axis=1), line, color=colour, label=label)
@@ -355,16 +285,8 @@ def critic_gaps(curves: Mapping[str, pd.DataFrame]) -> Figure:
     return figure
 
 
-def gaps_by_round(curve: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Rounds down, seeds across."""
-    is_round = curve["phase"] == "adversarial"
-    points = curve[is_round & (curve["name"] == name)]
-    rounds = points["step"] - max(curve["step"][~is_round], default=0)
-    return points.assign(round=rounds).pivot(index="round", columns="seed", values="value")
-
-
 def steadiness(curves: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """The figure in numbers: how far a gap moves between points, and how far seeds lie apart."""
+    """`critic_gaps` in numbers: each gap's mean, its change per logged step, and its spread."""
     rows = [
         {
             "gap": name,
@@ -373,9 +295,9 @@ def steadiness(curves: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
             "mean jump": gaps.diff().abs().mean().mean(),
             "deviation over seeds": gaps.std(axis=1).mean(),
         }
-        for name in GAPS
+        for name in _GAPS
         for system, curve in curves.items()
-        if len(gaps := gaps_by_round(curve, name))
+        if len(gaps := _gaps_by_round(curve, name))
     ]
     return pd.DataFrame(rows)
 
@@ -407,7 +329,10 @@ def rating_bars(means: pd.DataFrame) -> Figure:
 
 
 def dial_over_published(dial: pd.DataFrame, published: pd.DataFrame) -> Figure:
-    """`dial` is indexed by strength, and has accuracy and self_bleu, with any intervals."""
+    """`mssrnet+` at several transfer strengths, over the published systems' scores on Yelp.
+
+    `dial` is indexed by strength, and has accuracy and self_bleu, with any intervals.
+    """
     figure = Figure(figsize=(7.4, 4.8), layout="constrained")
     axes = figure.subplots()
     points = score_crosses(axes, published, "self_bleu", "accuracy")
@@ -418,7 +343,86 @@ def dial_over_published(dial: pd.DataFrame, published: pd.DataFrame) -> Figure:
         axes.hlines(dial["accuracy"], dial["self_bleu low"], dial["self_bleu high"], **look)
         axes.vlines(dial["self_bleu"], dial["accuracy low"], dial["accuracy high"], **look)
     curve = dial[["self_bleu", "accuracy"]].assign(colour=colour)
-    axes.set_title("Yelp test: our dial, and published outputs rescored, with 95% intervals")
+    axes.set_title("Yelp test: mssrnet+ and published outputs, with 95% intervals")
     axes.legend(loc="lower left")
     label_points(axes, [*curve.rename(index="{:g}".format).itertuples(), *points.itertuples()])
     return figure
+
+
+def _diagram(
+    boxes: Mapping[str, Box], arrows: Sequence[tuple[str, str, str]], bottom: float
+) -> Figure:
+    figure = Figure(figsize=(8.5, 0.84 * (3.6 - bottom)), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlim=(-0.2, 11), ylim=(bottom, 3.6))
+    axes.axis("off")
+    drawn = {}
+    for name, (x, y, label, colour) in boxes.items():
+        look = {"boxstyle": "round,pad=0.45", "facecolor": f"{colour}30", "edgecolor": colour}
+        drawn[name] = axes.text(x, y, label, ha="center", va="center", bbox=look)
+    for start, end, label in arrows:
+        (x, y, *_), (to_x, to_y, *_) = boxes[start], boxes[end]
+        ends = {"patchA": drawn[start].get_bbox_patch(), "patchB": drawn[end].get_bbox_patch()}
+        axes.annotate("", (to_x, to_y), (x, y), arrowprops={"arrowstyle": "-|>", **ends})
+        # A label stands beside its arrow: above it, on the side that a slope leaves free.
+        side = "center" if y == to_y else "left" if (to_x - x) * (to_y - y) <= 0 else "right"
+        shift = {"center": 0, "left": 4, "right": -4}[side]
+        middle = ((x + to_x) / 2, (y + to_y) / 2)
+        axes.annotate(label, middle, (shift, 4), textcoords="offset points", ha=side)
+    return figure
+
+
+def _heatmap(axes: Axes, cells: pd.DataFrame, limit: float) -> None:
+    names = cells["response"].unique()
+    texts = [
+        f"{value:z.2f}".replace("0.", ".", abs(value) < 9) + "*" * starred
+        for value, starred in zip(cells["coefficient"], cells["significant"], strict=True)
+    ]
+    wide = cells.assign(text=texts).pivot(index="response", columns="predictor")
+    labels = list(map(_category_label, names))
+    sns.heatmap(
+        wide["coefficient"].loc[names, names].astype(float),
+        annot=wide["text"].loc[names, names],
+        fmt="",
+        annot_kws={"fontsize": 8},
+        cmap="RdBu",
+        vmin=-limit,
+        vmax=limit,
+        cbar=False,
+        xticklabels=labels,
+        yticklabels=labels,
+        ax=axes,
+    )
+    axes.set_xticks(axes.get_xticks(), labels, rotation=35, ha="right", rotation_mode="anchor")
+    axes.tick_params(axis="y", rotation=0)
+    axes.set(xlabel="mean in the history", ylabel="count in the new post")
+    axes.grid(False)
+
+
+def _category_label(category: str) -> str:
+    return safe_label(category.replace("_", " "))
+
+
+def _colour_limit(weights: pd.DataFrame) -> float:
+    """The top of the colour scale, which one stray cell must not set."""
+    return float(np.quantile(weights.to_numpy(), 0.99))
+
+
+def _shortened(text: str) -> str:
+    """A post's two ends, where most of an author's habits are."""
+    text = " ".join(word for word in text.split() if not has_link(word))
+    half = _POST_LABEL // (4 if HAN.search(text) else 2)
+    if len(text) <= 2 * half:
+        return safe_label(text, _LONGEST_LABEL)
+    start, end = text[:half], text[-half:]
+    if not HAN.search(text):  # whole words only
+        start, end = start.rsplit(" ", 1)[0], end.split(" ", 1)[-1]
+    return safe_label(f"{start} … {end}", _LONGEST_LABEL)
+
+
+def _gaps_by_round(curve: pd.DataFrame, name: str) -> pd.DataFrame:
+    """One critic's gap, with a row for each round and a column for each seed."""
+    is_round = curve["phase"] == "adversarial"
+    points = curve[is_round & (curve["name"] == name)]
+    rounds = points["step"] - max(curve["step"][~is_round], default=0)
+    return points.assign(round=rounds).pivot(index="round", columns="seed", values="value")

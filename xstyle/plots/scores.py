@@ -1,27 +1,17 @@
-"""Figures about the metrics themselves. `scores` has system, metric, value, low and high.
+"""Figures of scores: a run's, a sweep's, earlier runs', and those logged during training.
 
-A run's headline figures. `scores` has the columns system, metric, value, low and high.
-
-Each metric over past runs.
-
-A sweep's figure. `scores` has a row for each split, line and value of the setting across.
-
-Losses and dev scores over training.
+Unless a function says otherwise, `scores` has the columns system, metric, value, low and high.
 """
 
-import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.text import Text
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image
 
 from xstyle.plots.theme import (
     INK,
@@ -33,11 +23,61 @@ from xstyle.plots.theme import (
     score_bars,
     score_crosses,
     system_colour,
-    use_theme,
 )
 from xstyle.systems.table import SYSTEMS
 
-_COLUMNS = 3
+_COLUMNS, _NARROW_COLUMNS = 3, 4  # panels in a row
+_WIDTH = 4.8  # inches: narrow enough to read on a phone
+_MOST_NAMES = 12  # among more systems, variants go unnamed
+_MARKERS = "osD^vP<X>"  # a method's variants differ too little in colour
+_SPLIT_TITLES = {"dev": "dev: the choice is made here", "test": "test"}
+_LONGEST_TICK = 24
+# The phases that train another network, and leave the generator as it is.
+_AUXILIARY_PHASES = ("discriminator", "teacher", "critics", "language model", "classifier")
+_VARIANT_LINES = (("s", "--"), ("^", ":"), ("D", "-."))  # their tints differ too little
+
+
+def trade_off(scores: pd.DataFrame, style: str = "accuracy", content: str = "self_bleu") -> Figure:
+    """Style accuracy against content preservation, with 95% intervals."""
+    figure = Figure(figsize=(_WIDTH, 4.8), layout="constrained")
+    axes = figure.subplots()
+    systems = set(scores["system"][scores["metric"] == content])
+    variants = {name for name in systems & SYSTEMS.keys() if method_of(name) in systems - {name}}
+    unnamed = variants if len(systems) > _MOST_NAMES else set()
+    points = score_crosses(axes, scores, content, style, hollow=unnamed)
+    keys = [Line2D([], [], color=INK, marker="+", ms=9, ls="", label="95% intervals")]
+    if unnamed:
+        label = "a variant, in a tint of its method's colour"
+        keys.append(Line2D([], [], color=INK, marker="o", mfc="white", ls="", label=label))
+    if {"copy", "retrieve"} <= set(points.index):
+        ends = points.loc[["copy", "retrieve"]]
+        label = "a mix of copy and retrieve"
+        keys += axes.plot(ends["x"], ends["y"], ":", color="grey", zorder=1, label=label)
+    axes.set_title("Up and to the right is better")
+    figure.legend(handles=keys, loc="outside lower center", fontsize="small")
+    label_points(axes, points[~points.index.isin(unnamed)].itertuples())
+    return figure
+
+
+def published_trade_off(scores: pd.DataFrame, content: str = "self_bleu") -> Figure:
+    """Accuracy against content, each system named beside its point."""
+    figure = Figure(figsize=(7.4, 4.8), layout="constrained")
+    axes = figure.subplots()
+    points = score_crosses(axes, scores, content, "accuracy")
+    axes.set_title("Published outputs, rescored, with 95% intervals")
+    label_points(axes, points.itertuples())
+    return figure
+
+
+def ranking(scores: pd.DataFrame, metric: str, chance: float | None = None) -> Figure:
+    """One metric that runs from 0 to 1, for every system, with its 95% interval."""
+    rows = scores[scores["metric"] == metric].sort_values("value", ascending=False, kind="stable")
+    figure = Figure(figsize=(_WIDTH, 1.1 + 0.22 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    score_bars(axes, rows, list(rows["system"]), chance)
+    axes.set(xlim=(0, 1.16), xticks=[0, 0.5, 1], xlabel="score, with its 95% interval")
+    axes.set_title(metric if chance is None else f"{metric} (dotted: chance)")
+    return figure
 
 
 def metric_panels(
@@ -65,7 +105,10 @@ def metric_panels(
 
 
 def length_curves(verdicts: pd.DataFrame) -> Figure:
-    """`verdicts` has a row for each output: its direction, its length, and each judge's 0 or 1."""
+    """How each style classifier's accuracy depends on an output's length.
+
+    `verdicts` has a row for each output: its direction, its length, and each classifier's 0 or 1.
+    """
     groups = verdicts.groupby(["direction", "length"])
     shares, margins = groups.mean(), 1.96 * groups.sem().fillna(0)
     directions = list(shares.index.unique(0))
@@ -84,16 +127,6 @@ def length_curves(verdicts: pd.DataFrame) -> Figure:
         axes.set_ylabel("share judged transferred")
     lines = panels[0].get_lines()
     figure.legend(handles=lines, loc="outside lower center", ncols=3, title="Bands: 95% intervals")
-    return figure
-
-
-def published_trade_off(scores: pd.DataFrame, content: str = "self_bleu") -> Figure:
-    """Accuracy against content, each system named beside its point."""
-    figure = Figure(figsize=(7.4, 4.8), layout="constrained")
-    axes = figure.subplots()
-    points = score_crosses(axes, scores, content, "accuracy")
-    axes.set_title("Published outputs, rescored, with 95% intervals")
-    label_points(axes, points.itertuples())
     return figure
 
 
@@ -121,80 +154,13 @@ def correlation_maps(correlations: pd.DataFrame) -> Figure:
     return figure
 
 
-_WIDTH = 4.8  # inches: narrow enough to read on a phone
-_MOST_NAMES = 12  # among more systems, variants go unnamed
-_DPI = 160
-
-
-def trade_off(scores: pd.DataFrame, style: str = "accuracy", content: str = "self_bleu") -> Figure:
-    """Style gained against content kept, with intervals. Up and to the right is better."""
-    figure = Figure(figsize=(_WIDTH, 4.8), layout="constrained")
-    axes = figure.subplots()
-    systems = set(scores["system"][scores["metric"] == content])
-    variants = {name for name in systems & SYSTEMS.keys() if method_of(name) in systems - {name}}
-    unnamed = variants if len(systems) > _MOST_NAMES else set()
-    points = score_crosses(axes, scores, content, style, hollow=unnamed)
-    keys = [Line2D([], [], color=INK, marker="+", ms=9, ls="", label="95% intervals")]
-    if unnamed:
-        label = "a variant, in a tint of its method's colour"
-        keys.append(Line2D([], [], color=INK, marker="o", mfc="white", ls="", label=label))
-    if {"copy", "retrieve"} <= set(points.index):
-        ends = points.loc[["copy", "retrieve"]]
-        label = "a mix of copy and retrieve"
-        keys += axes.plot(ends["x"], ends["y"], ":", color="grey", zorder=1, label=label)
-    axes.set_title("Up and to the right is better")
-    figure.legend(handles=keys, loc="outside lower center", fontsize="small")
-    label_points(axes, points[~points.index.isin(unnamed)].itertuples())
-    return figure
-
-
-def ranking(scores: pd.DataFrame, metric: str, chance: float | None = None) -> Figure:
-    """One metric that runs from 0 to 1, for every system, with its 95% interval."""
-    rows = scores[scores["metric"] == metric].sort_values("value", ascending=False, kind="stable")
-    figure = Figure(figsize=(_WIDTH, 1.1 + 0.22 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    score_bars(axes, rows, list(rows["system"]), chance)
-    axes.set(xlim=(0, 1.16), xticks=[0, 0.5, 1], xlabel="score, with its 95% interval")
-    axes.set_title(metric if chance is None else f"{metric} (dotted: chance)")
-    return figure
-
-
-def figure_bytes(figure: Figure, kind: str = "png", *, small: bool = True) -> bytes:
-    """A figure as a file. A `small` PNG has 256 colours: a third of the size, but slower."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=_DPI)
-    if kind == "png" and small:
-        # Pillow's default method would change the colour of small marks, and band a colour scale.
-        picture = Image.open(buffer).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
-        buffer = io.BytesIO()
-        picture.save(buffer, "png", optimize=True, dpi=(_DPI, _DPI))
-    return buffer.getvalue()
-
-
-def figure_files(draw: Callable[[], Mapping[str, Figure]]) -> dict[str, bytes]:
-    """Some named figures in the theme, each as PDF and PNG."""
-    files: dict[str, bytes] = {}
-    with mpl.rc_context():
-        use_theme()
-        for name, figure in draw().items():
-            # Publishers refuse Type 3 fonts, but matplotlib embeds the CJK font wrongly as Type 42.
-            words = "".join(text.get_text() for text in figure.findobj(Text))
-            mpl.rcParams["pdf.fonttype"] = 3 if max(words, default="") >= "\u2e80" else 42
-            files |= {f"{name}.{kind}": figure_bytes(figure, kind) for kind in ("pdf", "png")}
-    return files
-
-
-_HISTORY_COLUMNS = 4
-_HISTORY_MARKERS = "osD^vP<X>"  # a method's variants differ too little in colour
-
-
 def history_figure(past: pd.DataFrame) -> Figure:
     """A panel for each metric. `past` has the columns started, system, metric and value."""
     starts, systems = sorted(set(past["started"])), sorted(set(past["system"]))
     metrics = list(past["metric"].unique())
-    legend = 0.2 * (1 + len(systems) // _HISTORY_COLUMNS)
-    width = 9 / min(len(metrics), _HISTORY_COLUMNS)
-    figure, panels = panel_grid(len(metrics), _HISTORY_COLUMNS, (width, 1.7), (1, 0.9 + legend))
+    legend = 0.2 * (1 + len(systems) // _NARROW_COLUMNS)
+    width = 9 / min(len(metrics), _NARROW_COLUMNS)
+    figure, panels = panel_grid(len(metrics), _NARROW_COLUMNS, (width, 1.7), (1, 0.9 + legend))
     ticks = sorted({0, (len(starts) - 1) // 2, len(starts) - 1})
     labels = [safe_label(f"{starts[tick][5:10]}\n{starts[tick][11:16]}") for tick in ticks]
     lines = {}
@@ -204,7 +170,7 @@ def history_figure(past: pd.DataFrame) -> Figure:
             [lines[name]] = axes.plot(
                 points["started"].map(starts.index),
                 points["value"],
-                marker=_HISTORY_MARKERS[systems.index(name) % len(_HISTORY_MARKERS)],
+                marker=_MARKERS[systems.index(name) % len(_MARKERS)],
                 markersize=3,
                 linewidth=1,
                 color=system_colour(name),
@@ -215,19 +181,17 @@ def history_figure(past: pd.DataFrame) -> Figure:
         axes.tick_params(labelsize="small")
         axes.ticklabel_format(axis="y", useOffset=False)
     names = list(map(safe_label, lines))
-    figure.legend(lines.values(), names, loc="outside upper center", ncols=_HISTORY_COLUMNS)
+    figure.legend(lines.values(), names, loc="outside upper center", ncols=_NARROW_COLUMNS)
     figure.supxlabel("runs in order, by their start (month-day, UTC)", fontsize="medium")
     figure.supylabel("test score, mean over seeds", fontsize="medium")
     return figure
 
 
-_TITLES = {"dev": "dev: the choice is made here", "test": "test"}
-_MARKERS = "os^Dv"
-_LONGEST_TICK = 24
-
-
 def sweep_figure(scores: pd.DataFrame, setting: str, metric: str) -> Figure:
-    """`scores` has the columns split, line, x, value, low, high, seeds (a list) and chosen."""
+    """One metric on dev and on test, across the values of a setting.
+
+    `scores` has the columns split, line, x, value, low, high, seeds (a list) and chosen.
+    """
     ticks, lines = list(dict.fromkeys(scores["x"])), list(dict.fromkeys(scores["line"]))
     margins = (0.6, 1.0 + 0.2 * (len(lines) // 2))
     figure, panels = panel_grid(2, 2, (max(2.9, 0.35 * len(ticks)), 2.3), margins, sharey=True)
@@ -239,7 +203,7 @@ def sweep_figure(scores: pd.DataFrame, setting: str, metric: str) -> Figure:
         shift = (number - (len(lines) - 1) / 2) * min(0.08, 0.5 / len(lines))
         if len(lines) > 1:
             keys.append(Line2D([], [], color=colour, marker=marker, label=safe_label(line, 60)))
-        for axes, split in zip(panels, _TITLES, strict=True):
+        for axes, split in zip(panels, _SPLIT_TITLES, strict=True):
             own = scores[(scores["line"] == line) & (scores["split"] == split)]
             xs = own["x"].map(ticks.index) + shift
             axes.plot(xs, own["value"], color=colour, marker=marker, markersize=5, linewidth=1.2)
@@ -248,7 +212,7 @@ def sweep_figure(scores: pd.DataFrame, setting: str, metric: str) -> Figure:
                 axes.plot([x] * len(seeds), seeds, "_", color=colour, markersize=9, alpha=0.7)
             is_chosen = own["chosen"].astype(bool)
             axes.plot(xs[is_chosen], own["value"][is_chosen], "o", ms=13, mfc="none", color=INK)
-    for axes, title in zip(panels, _TITLES.values(), strict=True):
+    for axes, title in zip(panels, _SPLIT_TITLES.values(), strict=True):
         axes.set_xticks(range(len(ticks)), labels, rotation=30 * is_crowded)
         if is_crowded:
             for label in axes.get_xticklabels():
@@ -266,12 +230,6 @@ def sweep_figure(scores: pd.DataFrame, setting: str, metric: str) -> Figure:
     return figure
 
 
-# The phases in which the generator waits while another network trains.
-_WAITING = ("discriminator", "teacher", "critics", "language model", "classifier")
-_CURVE_COLUMNS = 4
-_VARIANT_LOOKS = (("s", "--"), ("^", ":"), ("D", "-."))  # their tints differ too little
-
-
 def training_curves(
     curves: Mapping[str, pd.DataFrame], names: Sequence[str], at: int | None = None
 ) -> Figure:
@@ -280,35 +238,35 @@ def training_curves(
     `at` is a step as the first system logged it, to be marked in every panel.
     """
     logged = [name for name in names if any(name in set(c["name"]) for c in curves.values())]
-    figure, panels = panel_grid(len(logged), _CURVE_COLUMNS, panel=(2.5, 2.4), margins=(0.8, 0.5))
+    figure, panels = panel_grid(len(logged), _NARROW_COLUMNS, panel=(2.5, 2.4), margins=(0.8, 0.5))
     for axes, name in zip(panels, logged, strict=False):
-        _draw(axes, curves, name, at)
+        _draw_curves(axes, curves, name, at)
     keys = {
         label: handle
         for axes in panels
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if keys:
-        columns = min(len(logged), _CURVE_COLUMNS) + (len(logged) > 1)
+        columns = min(len(logged), _NARROW_COLUMNS) + (len(logged) > 1)
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns)
     return figure
 
 
-def _draw(axes: Axes, curves: Mapping[str, pd.DataFrame], name: str, at: int | None) -> None:
+def _draw_curves(axes: Axes, curves: Mapping[str, pd.DataFrame], name: str, at: int | None) -> None:
     series = {system: curve[curve["name"] == name] for system, curve in curves.items()}
-    # A loss such as the teacher's is logged only while the generator waits.
-    is_aside = all(points["phase"].isin(_WAITING).all() for points in series.values())
+    # A loss such as the teacher's is logged only in phases that do not train the generator.
+    is_auxiliary = all(points["phase"].isin(_AUXILIARY_PHASES).all() for points in series.values())
 
-    def place(curve: pd.DataFrame, steps: ArrayLike) -> NDArray:
-        return np.asarray(steps) if is_aside else _generator_steps(curve, steps)
+    def x_of(curve: pd.DataFrame, steps: ArrayLike) -> NDArray:
+        return np.asarray(steps) if is_auxiliary else _generator_steps(curve, steps)
 
-    spans, looks = set(), cycle(_VARIANT_LOOKS)
+    spans, variant_lines = set(), cycle(_VARIANT_LINES)
     for system, points in series.items():
-        marker, line = ("o", "-") if method_of(system) == system else next(looks)
-        shown = points if is_aside else points[~points["phase"].isin(_WAITING)]
+        marker, line = ("o", "-") if method_of(system) == system else next(variant_lines)
+        shown = points if is_auxiliary else points[~points["phase"].isin(_AUXILIARY_PHASES)]
         if len(shown):
             axes.plot(
-                place(curves[system], shown["step"]),
+                x_of(curves[system], shown["step"]),
                 shown["value"],
                 marker * (len(shown) < 12) + line,
                 color=system_colour(system),
@@ -317,16 +275,18 @@ def _draw(axes: Axes, curves: Mapping[str, pd.DataFrame], name: str, at: int | N
             )
             spans.add(_adversarial_span(curves[system]))
     axes.set_xlim(axes.get_xlim())  # neither shading nor marker may move the view
-    if len(spans) == 1 and (span := spans.pop()) and not is_aside:
+    if len(spans) == 1 and (span := spans.pop()) and not is_auxiliary:
         axes.axvspan(*span, color="#00000012", linewidth=0, label="adversarial phase")
     if at is not None:
-        _mark(axes, place(next(iter(curves.values())), [at])[0], "this checkpoint")
+        _mark_step(axes, x_of(next(iter(curves.values())), [at])[0], "this checkpoint")
     unit = "score" if name.startswith("dev") else "gap" if name.endswith("gap") else "loss"
-    axes.set(title=safe_label(name), ylabel=unit, xlabel="step" if is_aside else "generator step")
+    axes.set(
+        title=safe_label(name), ylabel=unit, xlabel="step" if is_auxiliary else "generator step"
+    )
     axes.locator_params(axis="x", integer=True, nbins=4)
 
 
-def _mark(axes: Axes, step: int, label: str) -> None:
+def _mark_step(axes: Axes, step: int, label: str) -> None:
     """A line at the step, or an arrowhead at the edge if the panel does not reach that far."""
     low, high = axes.get_xlim()
     if low <= step <= high:
@@ -338,14 +298,14 @@ def _mark(axes: Axes, step: int, label: str) -> None:
 
 def _generator_steps(curve: pd.DataFrame, steps: ArrayLike) -> NDArray:
     """How many steps the generator had taken at each step of the log."""
-    asked, waited, start = np.asarray(steps), 0, 0
+    logged, skipped, start = np.asarray(steps), 0, 0
     curve = curve.sort_values("step", kind="stable")
     is_last = curve["phase"] != curve["phase"].shift(-1)
     for phase, end in zip(curve["phase"][is_last], curve["step"][is_last], strict=True):
-        if phase in _WAITING:
-            waited += np.clip(asked, start, end) - start
+        if phase in _AUXILIARY_PHASES:
+            skipped += np.clip(logged, start, end) - start
         start = end
-    return asked - waited
+    return logged - skipped
 
 
 def _adversarial_span(curve: pd.DataFrame) -> tuple[int, ...]:

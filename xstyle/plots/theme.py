@@ -1,31 +1,32 @@
-"""One look for every figure: colours that colour-blind readers can tell apart, and CJK glyphs.
+"""What all figures share: colours, fonts, labels, error bars, and saving to a file.
 
-What several figures draw alike: scores with their intervals, and labels beside points.
+The colours suit colour-blind readers, and each system has the same one in every figure.
 """
 
 import colorsys
+import io
 import sys
 import unicodedata
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+import textalloc
 from cycler import cycler
 from matplotlib import colors, font_manager
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
-from matplotlib.transforms import Bbox
-from numpy.typing import NDArray
+from matplotlib.text import Text
+from PIL import Image
 
 from xstyle.corpus.planted import gloss
 from xstyle.systems.table import CHEATS, PUBLISHED_AS, SYSTEMS
@@ -45,7 +46,7 @@ PALETTE = (
     "#AA4499",
 )
 INK = "#222222"
-_METHODS = {
+_COLOURS = {
     "persona": PALETTE[0],
     "style-transformer": PALETTE[1],
     "mssrnet": PALETTE[2],
@@ -69,10 +70,14 @@ _METHODS = {
     "shuffled": "#C9BFB0",
 }
 # Their curves are drawn beside persona's, where two of its tints could not be told apart.
-_WITHOUT_A_LOSS = {"persona-no-style-loss": PALETTE[5], "persona-no-cycle-loss": "#6655DD"}
-_SPARE = ("#CC6677", "#8877DD", "#BBCC33", "#EE3377", "#C4A484", "#AA1111", "#C9B3E6")
+_LOSS_ABLATIONS = {"persona-no-style-loss": PALETTE[5], "persona-no-cycle-loss": "#6655DD"}
+_SPARE_COLOURS = ("#CC6677", "#8877DD", "#BBCC33", "#EE3377", "#C4A484", "#AA1111", "#C9B3E6")
 _TOYS = ("deaf", "stamper", "recogniser", "parrot", "one-liner", "scramble")  # of the notebooks
-_TOKEN_LABEL = 24  # characters: a slanted label that is longer leaves its axes no room
+_LONGEST_TOKEN = 24  # characters: a slanted label that is longer leaves its axes no room
+_LABEL_BOX = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
+_DPI = 160
+
+Label = tuple[str, float, float, str]  # text, x, y, colour
 
 
 def use_theme() -> None:
@@ -120,7 +125,7 @@ def panel_grid(
 
 def method_of(name: str) -> str:
     """The method that a system is a variant of, or else its own name."""
-    return next((method for method in _METHODS if name.startswith(f"{method}-")), name)
+    return next((method for method in _COLOURS if name.startswith(f"{method}-")), name)
 
 
 def system_colour(name: str) -> str:
@@ -129,18 +134,26 @@ def system_colour(name: str) -> str:
     Any other name takes one of the spare colours, which no built-in system has.
     """
     name = PUBLISHED_AS.get(name, name)
-    if colour := (_METHODS | _WITHOUT_A_LOSS).get(name):
+    if colour := (_COLOURS | _LOSS_ABLATIONS).get(name):
         return colour
     if name in _TOYS:
-        return _SPARE[_TOYS.index(name)]
+        return _SPARE_COLOURS[_TOYS.index(name)]
     method = method_of(name)
     if method == name or name not in SYSTEMS:
-        return _SPARE[zlib.crc32(name.encode(errors="replace")) % len(_SPARE)]
+        return _SPARE_COLOURS[zlib.crc32(name.encode(errors="replace")) % len(_SPARE_COLOURS)]
     variants = [other for other in SYSTEMS if other != method == method_of(other)]
-    variants = [other for other in variants if other not in _WITHOUT_A_LOSS]
-    hue, lightness, saturation = colorsys.rgb_to_hls(*colors.to_rgb(_METHODS[method]))
+    variants = [other for other in variants if other not in _LOSS_ABLATIONS]
+    hue, lightness, saturation = colorsys.rgb_to_hls(*colors.to_rgb(_COLOURS[method]))
     lightness += (0.8 - lightness) * (0.25 + 0.75 * (variants.index(name) + 0.5) / len(variants))
     return colors.to_hex(colorsys.hls_to_rgb(hue, lightness, 0.5 * saturation))
+
+
+def safe_label(text: object, longest: int | None = None) -> str:
+    """Text as a label: `$` starts no formula, and a glyph that the fonts lack is named."""
+    label = "".join(map(_drawable, str(text)))
+    if longest and len(label) > longest:
+        label = f"{label[: longest // 2]}…{label[1 - longest // 2 :]}"
+    return label.replace("$", r"\$")
 
 
 def glosses(texts: Iterable[str]) -> list[str]:
@@ -155,25 +168,124 @@ def glosses(texts: Iterable[str]) -> list[str]:
 def glossed(tokens: Sequence[str]) -> list[str]:
     """Tokens as labels, each followed by its gloss."""
     pairs = zip(tokens, glosses(tokens), strict=True)
-    return [safe_label(f"{token} {english}".rstrip(), _TOKEN_LABEL) for token, english in pairs]
+    return [safe_label(f"{token} {english}".rstrip(), _LONGEST_TOKEN) for token, english in pairs]
 
 
-def safe_label(text: object, longest: int | None = None) -> str:
-    """Make anyone's text safe as a label: no mathematics, and a name for each missing glyph."""
-    label = "".join(map(_drawable, str(text)))
-    if longest and len(label) > longest:
-        label = f"{label[: longest // 2]}…{label[1 - longest // 2 :]}"
-    return label.replace("$", r"\$")
+def token_ticks(axes: Axes, tokens: Sequence[str]) -> None:
+    """Tokens along the bottom, with their glosses."""
+    slant: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(range(len(tokens)), glossed(tokens), fontsize="small", **slant)
 
 
-def _drawable(character: str) -> str:
-    if character.isspace():
-        return character if character == "\n" else " "
-    if unicodedata.category(character).startswith("C") or "\ufe00" <= character <= "\ufe0f":
-        return ""
-    if character.isascii() or ord(character) in _glyphs():
-        return character
-    return f":{unicodedata.name(character, f'U+{ord(character):X}').lower()}:"
+def score_bars(
+    axes: Axes, rows: pd.DataFrame, systems: Sequence[str], chance: float | None = None
+) -> None:
+    """One metric's bars, each with its interval and value. `systems` orders them, from the top."""
+    places = [systems.index(name) for name in rows["system"]]
+    axes.barh(places, rows["value"], 0.65, color=list(map(system_colour, rows["system"])))
+    halo = [withStroke(linewidth=2.6, foreground="white")]  # to show on the darkest bars
+    axes.hlines(places, rows["low"], rows["high"], color=INK, linewidth=1.2, path_effects=halo)
+    for place, value, high in zip(places, rows["value"], rows["high"], strict=True):
+        axes.annotate(
+            f"{value:,.{2 if value < 5 else 1 if value < 100 else 0}f}",
+            (high, place),
+            (4, 0),
+            textcoords="offset points",
+            va="center",
+            fontsize="small",
+            bbox=_LABEL_BOX,
+        )
+    if chance is not None:
+        axes.axvline(chance, color=INK, linestyle=":", linewidth=1)
+    axes.set_yticks(range(len(systems)), list(map(safe_label, systems)))
+    axes.set_ylim(len(systems) - 0.4, -0.6)
+    axes.grid(axis="y", visible=False)
+
+
+def score_crosses(
+    axes: Axes, scores: pd.DataFrame, content: str, style: str, hollow: Collection[str] = ()
+) -> pd.DataFrame:
+    """Draw each system as a point with error bars, and return its x, y and colour.
+
+    The controls that game a metric are left out, as they would crowd one corner.
+    """
+    scores = scores[~scores["system"].isin(CHEATS)]
+    across, up = (scores[scores["metric"] == name].set_index("system") for name in (content, style))
+    points = pd.concat({"x": across["value"], "y": up["value"]}, axis=1, join="inner")
+    points["colour"] = points.index.map(system_colour)
+    for name, x, y, colour in points.itertuples():
+        layer = 2 if name in hollow else 2.5
+        options: dict[str, Any] = {"color": colour, "linewidth": 1, "zorder": layer}
+        axes.plot(across.loc[name, ["low", "high"]], [y, y], **options)
+        axes.plot([x, x], up.loc[name, ["low", "high"]], **options)
+        axes.plot(x, y, "o", markersize=5.5, mfc="white" if name in hollow else colour, **options)
+    axes.set(xlabel=f"content kept ({content})", ylabel=f"style reached ({style})")
+    axes.set(xlim=(-3, 104), ylim=(-0.03, 1.12), yticks=np.linspace(0, 1, 6))
+    return points
+
+
+def label_points(axes: Axes, labels: Iterable[Label]) -> None:
+    """Name some points, clear of the data and of each other. Call it when all else is drawn."""
+    rows = pd.DataFrame(labels, columns=["text", "x", "y", "colour"])
+    if rows.empty:
+        return
+    # The most crowded points choose their places first.
+    points = axes.transLimits.transform(rows[["x", "y"]])
+    neighbours = (np.linalg.norm(points[:, None] - points, axis=2) < 0.08).sum(axis=1)
+    rows = rows.iloc[np.argsort(-neighbours, kind="stable")]
+    shades = [colors.to_hex(0.65 * np.array(colors.to_rgb(each))) for each in rows["colour"]]
+    # A dotted line is only a guide, so a label may cover it.
+    lines = [np.asarray(line.get_xydata()) for line in axes.lines if line.get_linestyle() != ":"]
+    markers = np.concatenate(lines)
+    textalloc.allocate(
+        axes,
+        rows["x"],
+        rows["y"],
+        list(map(safe_label, rows["text"])),
+        x_scatter=markers[:, 0],
+        y_scatter=markers[:, 1],
+        x_lines=[line[:, 0] for line in lines],
+        y_lines=[line[:, 1] for line in lines],
+        textsize=8,
+        textcolor=shades,
+        linecolor=shades,
+        linewidth=0.5,
+        margin=0.006,
+        min_distance=0.015,
+        max_distance=0.3,
+        nbr_candidates=800,
+        avoid_label_lines_overlap=True,
+        avoid_crossing_label_lines=True,
+        in_layout=False,
+        bbox=_LABEL_BOX,
+        zorder=1.5,
+        va="center",
+    )
+
+
+def figure_bytes(figure: Figure, kind: str = "png", *, small: bool = True) -> bytes:
+    """A figure as a file. A `small` PNG has 256 colours, and a third of the size."""
+    buffer = io.BytesIO()
+    if kind == "png" and small:
+        # Pillow's default method would change the colour of small marks, and band a colour scale.
+        picture = _pixels(figure).quantize(256, Image.Quantize.MAXCOVERAGE)
+        picture.save(buffer, "png", dpi=(_DPI, _DPI))
+    else:
+        figure.savefig(buffer, format=kind, dpi=_DPI)
+    return buffer.getvalue()
+
+
+def figure_files(draw: Callable[[], Mapping[str, Figure]]) -> dict[str, bytes]:
+    """Some named figures in the theme, each as PDF and PNG."""
+    files: dict[str, bytes] = {}
+    with mpl.rc_context():
+        use_theme()
+        for name, figure in draw().items():
+            # Publishers refuse Type 3 fonts, but matplotlib embeds the CJK font wrongly as Type 42.
+            words = "".join(text.get_text() for text in figure.findobj(Text))
+            mpl.rcParams["pdf.fonttype"] = 3 if max(words, default="") >= "\u2e80" else 42
+            files |= {f"{name}.{kind}": figure_bytes(figure, kind) for kind in ("pdf", "png")}
+    return files
 
 
 def cjk_font() -> Path | None:
@@ -184,6 +296,16 @@ def cjk_font() -> Path | None:
         folders.insert(0, Path(spec.origin).with_name("fonts"))
     found = (path for folder in folders for path in sorted(folder.glob("NotoSansCJK[s-]*")))
     return next(found, None)
+
+
+def _drawable(character: str) -> str:
+    if character.isspace():
+        return character if character == "\n" else " "
+    if unicodedata.category(character).startswith("C") or "\ufe00" <= character <= "\ufe0f":
+        return ""
+    if character.isascii() or ord(character) in _glyphs():
+        return character
+    return f":{unicodedata.name(character, f'U+{ord(character):X}').lower()}:"
 
 
 def _font_files() -> list[Path]:
@@ -206,119 +328,14 @@ def _glyphs() -> frozenset[int]:
     return frozenset(code for font in fonts for code in font.get_charmap())
 
 
-Label = tuple[str, float, float, str]  # text, x, y, colour
-_BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
-_REACHES = (8, 14, 21, 31, 43, 57, 73)  # from a point to its label, in typographic points
-_ANGLES = np.radians([0, 180, 90, 270, 30, 150, 330, 210, 60, 120, 300, 240])
-
-
-def score_bars(
-    axes: Axes, rows: pd.DataFrame, systems: Sequence[str], chance: float | None = None
-) -> None:
-    """One metric's bars, each with its interval and value. `systems` orders them, from the top."""
-    places = [systems.index(name) for name in rows["system"]]
-    axes.barh(places, rows["value"], 0.65, color=list(map(system_colour, rows["system"])))
-    halo = [withStroke(linewidth=2.6, foreground="white")]  # to show on the darkest bars
-    axes.hlines(places, rows["low"], rows["high"], color=INK, linewidth=1.2, path_effects=halo)
-    for place, value, high in zip(places, rows["value"], rows["high"], strict=True):
-        axes.annotate(
-            f"{value:,.{2 if value < 5 else 1 if value < 100 else 0}f}",
-            (high, place),
-            (4, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize="small",
-            bbox=_BACKING,
-        )
-    if chance is not None:
-        axes.axvline(chance, color=INK, linestyle=":", linewidth=1)
-    axes.set_yticks(range(len(systems)), list(map(safe_label, systems)))
-    axes.set_ylim(len(systems) - 0.4, -0.6)
-    axes.grid(axis="y", visible=False)
-
-
-def score_crosses(
-    axes: Axes, scores: pd.DataFrame, content: str, style: str, hollow: Collection[str] = ()
-) -> pd.DataFrame:
-    """Each system's point, crossed by its two intervals. Returns x, y and colour by system.
-
-    The cheats are left out: they would crowd one corner.
-    """
-    scores = scores[~scores["system"].isin(CHEATS)]
-    across, up = (scores[scores["metric"] == name].set_index("system") for name in (content, style))
-    points = pd.concat({"x": across["value"], "y": up["value"]}, axis=1, join="inner")
-    points["colour"] = points.index.map(system_colour)
-    for name, x, y, colour in points.itertuples():
-        layer = 2 if name in hollow else 2.5
-        look: dict[str, Any] = {"color": colour, "linewidth": 1, "zorder": layer}
-        axes.plot(across.loc[name, ["low", "high"]], [y, y], **look)
-        axes.plot([x, x], up.loc[name, ["low", "high"]], **look)
-        axes.plot(x, y, "o", markersize=5.5, mfc="white" if name in hollow else colour, **look)
-    axes.set(xlabel=f"content kept ({content})", ylabel=f"style reached ({style})")
-    axes.set(xlim=(-3, 104), ylim=(-0.03, 1.12), yticks=np.linspace(0, 1, 6))
-    return points
-
-
-def label_points(axes: Axes, labels: Iterable[Label]) -> None:
-    """Put each label at the nearest clear place. Call it last: it measures the finished figure."""
-    figure, labels = axes.figure, list(labels)
-    assert isinstance(figure, Figure)
-    figure.draw_without_rendering()
-    scale = figure.dpi / 72
-    data = [line for line in axes.lines if line.get_linestyle() != ":"]  # a guide may be covered
-    ink = [_along(axes.transData.transform(line.get_xydata())) for line in data]
-    placed: list[Bbox] = []
-    points = axes.transData.transform(np.reshape([label[1:3] for label in labels], (-1, 2)))
-    crowding = (np.linalg.norm(points[:, None] - points, axis=2) < 20 * scale).sum(axis=1)
-    for number in np.argsort(-crowding, kind="stable"):  # those with least room choose first
-        (text, x, y, colour), point = labels[number], points[number]
-        shade = tuple(0.65 * np.array(to_rgb(colour)))  # dark enough to read
-        note = axes.annotate(safe_label(text), (x, y), (0, 0), textcoords="offset points")
-        note.set(ha="center", va="center", fontsize="small", color=shade, in_layout=False)
-        note.set(bbox=_BACKING, zorder=1.5)
-        size = np.array(note.get_window_extent().size)
-        box, leader = _clearest(point, size, scale, axes.bbox, np.concatenate(ink), placed)
-        note.xyann = tuple((box.get_points().mean(axis=0) - point) / scale)
-        ends = axes.transData.inverted().transform(leader[[0, -1]])
-        axes.plot(*ends.T, color=shade, linewidth=0.5, zorder=1.2)
-        placed.append(box.padded(8 * scale, scale))  # two names on a line must not read as one
-        ink.append(leader)
-
-
-def token_ticks(axes: Axes, tokens: Sequence[str]) -> None:
-    """Tokens along the bottom, with their glosses."""
-    slant: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(range(len(tokens)), glossed(tokens), fontsize="small", **slant)
-
-
-def _clearest(
-    point: NDArray, size: NDArray, scale: float, frame: Bbox, ink: NDArray, placed: list[Bbox]
-) -> tuple[Bbox, NDArray]:
-    """A label's box, and the line that leads to it. All is in pixels."""
-    # A leader may start among its point's neighbours, but should cross nothing further out.
-    near = ink[np.hypot(*(ink - point).T) < _REACHES[-1] * scale]
-    near = near[np.hypot(*(near - point).T) > 6 * scale]
-    options = []
-    for reach in _REACHES:
-        for angle in _ANGLES:
-            direction = np.array([np.cos(angle), np.sin(angle)])
-            end = point + reach * scale * direction
-            centre = end + np.sign(direction.round(3)) * (size / 2 + scale)
-            box = Bbox([centre - size / 2, centre + size / 2])
-            leader = _along(np.array([point, end]))
-            clashes = (
-                100 * (box.count_overlaps(placed) + (frame.count_contains(box.corners()) < 4))
-                + 10 * bool(box.padded(3.5 * scale).count_contains(ink))
-                + 10 * any(other.count_contains(leader[2:]) for other in placed)
-                + (np.abs(near[:, None] - leader).max(axis=2) < 2 * scale).any()
-            )
-            if not clashes:
-                return box, leader
-            options.append((clashes, box, leader))
-    return min(options, key=lambda option: option[0])[1:]
-
-
-def _along(corners: NDArray) -> NDArray:
-    """A point every few pixels of a line."""
-    stretches = [np.linspace(a, b, 2 + int(np.hypot(*(b - a)) / 3)) for a, b in pairwise(corners)]
-    return np.concatenate(stretches or [corners])
+def _pixels(figure: Figure) -> Image.Image:
+    """Draw a figure once. `savefig` would draw it twice, and then compress it."""
+    canvas, dpi = figure.canvas, figure.dpi
+    try:
+        figure.dpi = _DPI
+        renderer = FigureCanvasAgg(figure)
+        renderer.draw()
+        return Image.fromarray(np.asarray(renderer.buffer_rgba())).convert("RGB")
+    finally:
+        figure.set_canvas(canvas)
+        figure.dpi = dpi

@@ -1,26 +1,129 @@
 """The papers' claims, with the figures that they published, and a run's verdict on each.
 
-`docs/claims.md` gives the rules in words.
+A claim says that one system beats another on one metric. Our data, judges and budgets are not the
+papers', so a verdict says only whether that order carries over to a run.
+
+The *lead* is the difference of the two systems' scores, with the sign that makes the claimed order
+positive. Its interval comes from the paired test of `metrics/intervals.py`, which allows for both
+the sampling of test cases and variation between training seeds. Each side needs two seeds or more,
+and five are advisable: three decide only leads that are far larger than their spread.
+
+The claims form four families (see `Claim.family`). Bonferroni's correction gives each claim an
+equal share of its family's 5% error rate, whether or not the run tests it.
+
+UMA and MRR are measured in two ways, which halve the claim's share. The paper's *literal* measure
+rewrites a post under ten histories, and asks whether the author's gives the likeliest rewrite. A
+model that has learnt every author's habits is equally confident under any history, so it can stay
+near chance. The *real* measure asks which history best explains what the author really wrote. Both
+are compared with the paper's one lead, and each counts only if the system beats chance on it.
+
+Not tested are the persona paper's perplexities, its BLEU in Tables 5 to 7, its accuracy and MRR in
+Tables 6 and 7, and MSSRNet's stylistic tokens and human ratings. The "-History" row of Table 6 is
+the Style Transformer, and counts once, in Table 5.
 """
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from xstyle.metrics.catalogue import METRICS
 from xstyle.metrics.intervals import Estimate, Gap
-from xstyle.report.significance import CHANCE, RunScores
+from xstyle.report.significance import CHANCE, LEVEL, RunScores
 from xstyle.report.tables import format_number, reference_for
-from xstyle.runs.run import Run, open_run
+from xstyle.runs.run import Run
 
 HOLDS, FAILS, UNCLEAR, NOT_TESTED = "holds", "does not hold", "cannot tell", "not tested"
-REVERSED, TOO_SMALL, UNCOUNTED = "reversed", "too small", "does not count"  # of one reading
-LEVEL = 0.05  # the chance that any interval of a family of claims misses
-MOST_SEEDS = 100  # that a forecast tries
-_READINGS = ("literal", "real")
+_REVERSED, _TOO_SMALL, _UNCOUNTED = "reversed", "too small", "does not count"  # on one measure
+_MOST_SEEDS = 100  # the most that `seeds needed` considers
+_MEASURE_COLUMNS = ("literal", "real")
+
+_TABLE_4, _TABLE_5, _TABLE_6, _TABLE_7 = (f"persona paper, Table {n}" for n in (4, 5, 6, 7))
+_YELP, _IMDB = (f"MSSRNet, Table 1 ({name})" for name in ("Yelp", "IMDb"))
+_MANY_STYLES = "MSSRNet, Table 3"
+TOPICS = {
+    _TABLE_4: "persona against the baselines",
+    _TABLE_5: "ways of using the history",
+    _TABLE_6: "each part of the bi-attention",
+    _TABLE_7: "longer and shorter histories",
+    _YELP: "mssrnet against its baselines and ablations",
+    _IMDB: "mssrnet against its baselines and ablations",
+    _MANY_STYLES: "mssrnet with more than two styles",
+}
+_STYLE_TRANSFORMER = "style-transformer"
+# The rivals' scores, by table, metric and the score of `persona`.
+_PERSONA_TABLES = {
+    (_TABLE_4, "accuracy", 0.715): {
+        _STYLE_TRANSFORMER: 0.661,
+        "cross-alignment": 0.539,
+        "multi-decoder": 0.702,
+        "delete-only": 0.514,
+        "delete-and-retrieve": 0.515,
+    },
+    (_TABLE_4, "bleu5", 51.590): {
+        _STYLE_TRANSFORMER: 47.227,
+        "cross-alignment": 1.127,
+        "multi-decoder": 0.432,
+        "delete-only": 33.638,
+        "delete-and-retrieve": 20.551,
+    },
+    (_TABLE_5, "accuracy", 0.715): {"persona-s": 0.617, "persona-t": 0.594, "persona-c": 0.678},
+    (_TABLE_5, "uma", 0.698): {
+        _STYLE_TRANSFORMER: 0.100,
+        "persona-s": 0.506,
+        "persona-t": 0.444,
+        "persona-c": 0.525,
+    },
+    (_TABLE_5, "mrr", 0.736): {
+        _STYLE_TRANSFORMER: 0.293,
+        "persona-s": 0.594,
+        "persona-t": 0.511,
+        "persona-c": 0.599,
+    },
+    (_TABLE_6, "uma", 0.698): {
+        "persona-no-post-aware": 0.672,
+        "persona-no-history-aware": 0.600,
+        "persona-no-bi-attention": 0.533,
+    },
+    (_TABLE_7, "uma", 0.698): {
+        "persona-history-5": 0.317,
+        "persona-history-10": 0.470,
+        "persona-history-15": 0.537,
+    },
+}
+_MSSRNET_METRICS = ("accuracy", "self_bleu", "ref_bleu", "perplexity_ends_uncounted")
+_MSSRNET_TABLES: dict[str, dict[str, tuple[float, float, float | None, float]]] = {
+    _YELP: {
+        "mssrnet": (0.956, 58.8, 25.6, 67.2),
+        "mssrnet-no-sequential": (0.927, 54.3, 23.1, 78.1),
+        "mssrnet-no-teacher": (0.921, 56.7, 24.4, 75.3),
+        "delete-and-retrieve": (0.877, 29.4, 10.5, 97.3),
+        "multi-decoder": (0.881, 36.3, 10.8, 112.4),
+        "style-transformer-conditional": (0.915, 41.6, 18.3, 98.5),
+        _STYLE_TRANSFORMER: (0.860, 52.8, 20.2, 85.5),
+        "dgst": (0.866, 54.1, 20.8, 85.8),
+        "dirr": (0.942, 52.6, 20.7, 88.0),
+        "bartm": (0.883, 53.2, 22.7, 84.4),
+    },
+    _IMDB: {
+        "mssrnet": (0.913, 64.7, None, 71.0),
+        "mssrnet-no-sequential": (0.901, 60.4, None, 81.6),
+        "mssrnet-no-teacher": (0.887, 61.3, None, 80.3),
+        "delete-and-retrieve": (0.758, 39.0, None, 77.1),
+        "multi-decoder": (0.873, 39.4, None, 86.3),
+        "style-transformer-conditional": (0.837, 60.4, None, 105.2),
+        _STYLE_TRANSFORMER: (0.789, 64.3, None, 107.4),
+        "dgst": (0.724, 60.25, None, 89.8),
+        "dirr": (0.827, 64.2, None, 83.1),
+        "bartm": (0.826, 60.2, None, 81.6),
+    },
+    _MANY_STYLES: {
+        "mssrnet": (0.899, 55.3, 32.5, 50.8),
+        "multi-decoder": (0.821, 18.5, 15.6, 139.2),
+        _STYLE_TRANSFORMER: (0.813, 51.2, 31.9, 154.2),
+    },
+}
 
 
 class Claim(NamedTuple):
@@ -38,7 +141,7 @@ class Claim(NamedTuple):
 
     @property
     def measures(self) -> tuple[str, ...]:
-        """UMA and MRR have two readings: the literal one, and that on the author's real post."""
+        """The metric, and for UMA and MRR also its version on the author's real post."""
         return (self.metric, f"{self.metric}_real") if self.metric in CHANCE else (self.metric,)
 
     @property
@@ -48,240 +151,40 @@ class Claim(NamedTuple):
         return self.system, is_ablation
 
 
-def _claims(
-    source: str, system: str, metric: str, figure: float, rivals: dict[str, float]
-) -> list[Claim]:
-    return [Claim(source, system, name, metric, (figure, other)) for name, other in rivals.items()]
-
-
-_TABLE_4, _TABLE_5, _TABLE_6, _TABLE_7 = (f"persona paper, Table {n}" for n in (4, 5, 6, 7))
-_PLAIN = "style-transformer"
-_PERSONA_CLAIMS = (
-    *_claims(
-        _TABLE_4,
-        "persona",
-        "accuracy",
-        0.715,
-        {
-            _PLAIN: 0.661,
-            "cross-alignment": 0.539,
-            "multi-decoder": 0.702,
-            "delete-only": 0.514,
-            "delete-and-retrieve": 0.515,
-        },
-    ),
-    *_claims(
-        _TABLE_4,
-        "persona",
-        "bleu5",
-        51.590,
-        {
-            _PLAIN: 47.227,
-            "cross-alignment": 1.127,
-            "multi-decoder": 0.432,
-            "delete-only": 33.638,
-            "delete-and-retrieve": 20.551,
-        },
-    ),
-    *_claims(
-        _TABLE_5,
-        "persona",
-        "accuracy",
-        0.715,
-        {"persona-s": 0.617, "persona-t": 0.594, "persona-c": 0.678},
-    ),
-    *_claims(
-        _TABLE_5,
-        "persona",
-        "uma",
-        0.698,
-        {_PLAIN: 0.100, "persona-s": 0.506, "persona-t": 0.444, "persona-c": 0.525},
-    ),
-    *_claims(
-        _TABLE_5,
-        "persona",
-        "mrr",
-        0.736,
-        {_PLAIN: 0.293, "persona-s": 0.594, "persona-t": 0.511, "persona-c": 0.599},
-    ),
-    *_claims(
-        _TABLE_6,
-        "persona",
-        "uma",
-        0.698,
-        {
-            "persona-no-post-aware": 0.672,
-            "persona-no-history-aware": 0.600,
-            "persona-no-bi-attention": 0.533,
-        },
-    ),
-    *_claims(
-        _TABLE_7,
-        "persona",
-        "uma",
-        0.698,
-        {"persona-history-5": 0.317, "persona-history-10": 0.470, "persona-history-15": 0.537},
-    ),
-)
-_MSSRNET_METRICS = ("accuracy", "self_bleu", "ref_bleu", "perplexity_ends_uncounted")
-_YELP, _IMDB = (f"MSSRNet, Table 1 ({name})" for name in ("Yelp", "IMDb"))
-_MANY_STYLES = "MSSRNet, Table 3"
-TOPICS = {
-    _TABLE_4: "persona against the baselines",
-    _TABLE_5: "ways of bringing in the history",
-    _TABLE_6: "each part of the bi-attention",
-    _TABLE_7: "longer and shorter histories",
-    _YELP: "mssrnet against its baselines and ablations",
-    _IMDB: "mssrnet against its baselines and ablations",
-    _MANY_STYLES: "mssrnet among more than two styles",
-}
-_MSSRNET_TABLES: dict[str, dict[str, tuple[float, float, float | None, float]]] = {
-    _YELP: {
-        "mssrnet": (0.956, 58.8, 25.6, 67.2),
-        "mssrnet-no-sequential": (0.927, 54.3, 23.1, 78.1),
-        "mssrnet-no-teacher": (0.921, 56.7, 24.4, 75.3),
-        "delete-and-retrieve": (0.877, 29.4, 10.5, 97.3),
-        "multi-decoder": (0.881, 36.3, 10.8, 112.4),
-        "style-transformer-conditional": (0.915, 41.6, 18.3, 98.5),
-        _PLAIN: (0.860, 52.8, 20.2, 85.5),
-        "dgst": (0.866, 54.1, 20.8, 85.8),
-        "dirr": (0.942, 52.6, 20.7, 88.0),
-        "bartm": (0.883, 53.2, 22.7, 84.4),
-    },
-    _IMDB: {
-        "mssrnet": (0.913, 64.7, None, 71.0),
-        "mssrnet-no-sequential": (0.901, 60.4, None, 81.6),
-        "mssrnet-no-teacher": (0.887, 61.3, None, 80.3),
-        "delete-and-retrieve": (0.758, 39.0, None, 77.1),
-        "multi-decoder": (0.873, 39.4, None, 86.3),
-        "style-transformer-conditional": (0.837, 60.4, None, 105.2),
-        _PLAIN: (0.789, 64.3, None, 107.4),
-        "dgst": (0.724, 60.25, None, 89.8),
-        "dirr": (0.827, 64.2, None, 83.1),
-        "bartm": (0.826, 60.2, None, 81.6),
-    },
-    _MANY_STYLES: {
-        "mssrnet": (0.899, 55.3, 32.5, 50.8),
-        "multi-decoder": (0.821, 18.5, 15.6, 139.2),
-        _PLAIN: (0.813, 51.2, 31.9, 154.2),
-    },
-}
-
-
-def mssrnet_table(results: pd.DataFrame, corpus: str = "") -> tuple[str, pd.DataFrame]:
-    """The MSSRNet paper's table that is most like a run: its name, and the paper's figures."""
-    has_many_styles = results["direction"].nunique() > 3  # all, there and back
-    source = _MANY_STYLES if has_many_styles else _IMDB if corpus == "imdb" else _YELP
-    table = pd.DataFrame.from_dict(_MSSRNET_TABLES[source], "index", columns=_MSSRNET_METRICS)
-    return source, table.dropna(axis=1).rename_axis("system")
-
-
-def claims_for(results: pd.DataFrame, corpus: str) -> list[Claim]:
-    """Both papers' claims, with the table of MSSRNet that suits this corpus."""
-    return [*_PERSONA_CLAIMS, *_mssrnet_claims(results, corpus)]
-
-
-def _mssrnet_claims(results: pd.DataFrame, corpus: str) -> list[Claim]:
-    source, table = mssrnet_table(results, corpus)
-    return [
-        claim
-        for metric, column in table.items()
-        for claim in _claims(
-            source, "mssrnet", str(metric), column["mssrnet"], dict(column.drop("mssrnet"))
-        )
-    ]
-
-
-def reading_of(lead: Estimate, papers_gap: float) -> str:
-    """What one interval says of a claim. Above zero, the order is the paper's."""
-    if lead.low > 0:
-        return HOLDS
-    if lead.high < 0:
-        return REVERSED
-    return TOO_SMALL if lead.high < papers_gap else UNCLEAR
-
-
-def overall(readings: Collection[str]) -> str:
-    """A claim's one verdict. A gap that is shown, either way, outranks one that is only bounded."""
-    counted = set(readings) - {UNCOUNTED}
-    if shown := counted & {HOLDS, REVERSED}:
-        return HOLDS if shown == {HOLDS} else FAILS if shown == {REVERSED} else UNCLEAR
-    return FAILS if counted == {TOO_SMALL} else UNCLEAR
-
-
-class _Reading(NamedTuple):
-    """A claim on one measure."""
-
-    claim: Claim
-    metric: str
-    level: float
-    gap: Gap  # with the sign that makes a lead positive
-    papers_gap: float
-    over_chance: Gap | None  # the system's own lead over chance, where the measure has a chance
-
-    def outcome(self, seeds: int = 0) -> str:
-        # A precondition adds no false verdicts, so it needs no correction.
-        if self.over_chance and self.over_chance.interval(LEVEL, seeds).low <= 0:
-            return UNCOUNTED
-        return reading_of(self.gap.interval(self.level, seeds), self.papers_gap)
-
-    def in_words(self) -> str:
-        outcome, system = self.outcome(), self.claim.system
-        if outcome == UNCOUNTED:
-            assert self.over_chance
-            score = format_number(self.over_chance.value + CHANCE[self.metric])
-            return (
-                f"{self.metric} does not count, as {system}'s {score} is not clearly above chance"
-            )
-        lead, low, high = map(_figure, self.gap.interval(self.level))
-        papers = f"the paper's {_figure(self.papers_gap)}"
-        if self.metric.startswith("perplexity"):
-            papers += " (scaled)"
-        endings = {
-            HOLDS: f"above zero but smaller than {papers}"
-            if self.gap.value < self.papers_gap
-            else f"above zero and no smaller than {papers}",
-            REVERSED: "so the order is reversed",
-            TOO_SMALL: f"which allows zero and excludes {papers}",
-            UNCLEAR: f"which allows both zero and {papers}",
-        }
-        return f"on {self.metric} the lead is {lead} ({low} to {high}), {endings[outcome]}"
-
-
-def judge_claims(run: Run) -> pd.DataFrame:
-    """Each claim with its verdict, the reason, and the figures of this run and of the paper.
-
-    `literal` and `real` are the two readings of a claim on UMA or MRR. `seeds needed` is a
-    forecast, for a claim that more seeds would decide.
-    """
-    evidence = RunScores(run)
-    claims = claims_for(run.results(), run.manifest["data"]["name"])
-    sizes = Counter(claim.family for claim in claims)
-    rows = []
-    for claim in claims:
-        if reason := _why_untested(claim, claims, evidence, run):
-            found: dict[str, Any] = {"verdict": NOT_TESTED, "reason": reason}
-        else:
-            level = LEVEL / sizes[claim.family] / len(claim.measures)
-            found = _judged(claim, evidence, level)
-        papers = "{:g} vs {:g}".format(*claim.published)
-        rows.append(
-            {"claim": claim.name, **dict.fromkeys(_READINGS, ""), **found}
-            | {"this run": _figures(claim, evidence), "the paper's figures": papers}
-            | {"source": claim.source, "system": claim.system, "rival": claim.rival}
-        )
-    columns = ["claim", "verdict", "this run", "the paper's figures", "source", "reason"]
-    table = pd.DataFrame(rows, columns=[*columns, *_READINGS, "seeds needed", "system", "rival"])
-    return table.astype({"seeds needed": "Int64"})
-
-
 class Verdicts(NamedTuple):
-    """What a report or a notebook shows of the claims."""
+    """The verdicts that a report or a notebook shows for a run."""
 
     table: pd.DataFrame  # that of `judge_claims`, with a column `the reference` if there is one
     summary: str
     run: Run  # whose verdicts these are
     whose: str = "this run"  # the same, in words
+
+
+def judge_claims(run: Run) -> pd.DataFrame:
+    """Each claim with its verdict, the reason, and the figures of this run and of the paper.
+
+    `literal` and `real` are the outcomes on the two measures of UMA or MRR. For an undecided claim,
+    `seeds needed` is a rough forecast, which assumes that the lead and its spread stay as they are.
+    """
+    scores = RunScores(run)
+    claims = claims_for(run.results(), run.manifest["data"]["name"])
+    rows = []
+    for claim, level in corrected_levels(claims).items():
+        if reason := _why_untested(claim, claims, scores, run):
+            found: dict[str, Any] = {"verdict": NOT_TESTED, "reason": reason}
+        else:
+            found = _judge(claim, scores, level)
+        papers = "{:g} vs {:g}".format(*claim.published)
+        rows.append(
+            {"claim": claim.name, **dict.fromkeys(_MEASURE_COLUMNS, ""), **found}
+            | {"this run": _scores_text(claim, scores), "the paper's figures": papers}
+            | {"source": claim.source, "system": claim.system, "rival": claim.rival}
+        )
+    columns = ["claim", "verdict", "this run", "the paper's figures", "source", "reason"]
+    table = pd.DataFrame(
+        rows, columns=[*columns, *_MEASURE_COLUMNS, "seeds needed", "system", "rival"]
+    )
+    return table.astype({"seeds needed": "Int64"})
 
 
 def verdicts_for(run: Run) -> Verdicts:
@@ -312,23 +215,7 @@ def summarise_claims(claims: pd.DataFrame, subject: str = "This run") -> str:
     )
 
 
-def claims_markdown(folder: Path | str) -> str:
-    """A run's or a reference's verdicts, as a table for each of the papers' tables."""
-    claims = judge_claims(open_run(folder))
-    is_tested = claims["verdict"] != NOT_TESTED
-    lines = [summarise_claims(claims)]
-    columns = ["claim", "verdict", "this run", "the paper's figures", "reason"]
-    for source, rows in claims[is_tested].groupby("source", sort=False):
-        lines += ["", f"**{source}: {TOPICS[str(source)]}**", ""]
-        lines += ["| Claim | Verdict | Ours | The paper's | Reason |", "|---" * len(columns) + "|"]
-        lines += [f"| {' | '.join(row)} |" for row in rows[columns].to_numpy()]
-    if reasons := untested(claims):
-        lines += ["", "**Not tested**", ""]
-        lines += [f"- {reason[:-1]}: {'; '.join(names)}." for reason, names in reasons.items()]
-    return "\n".join(lines)
-
-
-def untested(claims: pd.DataFrame) -> dict[str, list[str]]:
+def untested_claims(claims: pd.DataFrame) -> dict[str, list[str]]:
     """The claims that were not tested, by reason. Those about one pair of systems are joined."""
     found: dict[str, list[str]] = {}
     rows = claims[claims["verdict"] == NOT_TESTED]
@@ -338,83 +225,171 @@ def untested(claims: pd.DataFrame) -> dict[str, list[str]]:
     return found
 
 
-def _why_untested(claim: Claim, claims: Sequence[Claim], evidence: RunScores, run: Run) -> str:
-    pair = (claim.system, claim.rival)
-    if absent := {*pair} - evidence.systems:
-        if absent <= {
-            entry["system"] for entry in run.manifest["experiments"] if entry.get("stale")
-        }:
-            return "The results are from earlier code, or damaged."
-        return "One of the two systems was not trained."
-    if not _measured(claim, evidence):
-        return "The metric was not measured on this corpus."
-    if evidence.are_same(*pair):
-        return "The two systems are identical, in their weights or in every score."
-    for other in claims:
-        is_alike = (other.system, other.metric) == (claim.system, claim.metric)
-        # The first by name stands for its twins, so a method comes before its variants.
-        if is_alike and other.rival < claim.rival and evidence.are_same(other.rival, claim.rival):
-            return f"The rival is identical to {other.rival}, and one model counts once."
-    return ""
+def mssrnet_table(results: pd.DataFrame, corpus: str = "") -> tuple[str, pd.DataFrame]:
+    """The MSSRNet paper's table that is most like a run: its name, and the paper's figures."""
+    has_many_styles = results["direction"].nunique() > 3  # two styles give three: both, and `all`
+    source = _MANY_STYLES if has_many_styles else _IMDB if corpus == "imdb" else _YELP
+    table = pd.DataFrame.from_dict(_MSSRNET_TABLES[source], "index", columns=_MSSRNET_METRICS)
+    return source, table.dropna(axis=1).rename_axis("system")
 
 
-def _measured(claim: Claim, evidence: RunScores) -> list[str]:
-    return [
-        metric
-        for metric in claim.measures
-        if evidence.rows(claim.system, metric) and evidence.rows(claim.rival, metric)
+def claims_for(results: pd.DataFrame, corpus: str) -> list[Claim]:
+    """Both papers' claims, with the table of MSSRNet that suits this corpus."""
+    claims = [
+        Claim(source, "persona", rival, metric, (score, rivals_score))
+        for (source, metric, score), rivals in _PERSONA_TABLES.items()
+        for rival, rivals_score in rivals.items()
+    ]
+    source, table = mssrnet_table(results, corpus)
+    return claims + [
+        Claim(source, "mssrnet", str(rival), str(metric), (column["mssrnet"], rivals_score))
+        for metric, column in table.items()
+        for rival, rivals_score in column.drop("mssrnet").items()
     ]
 
 
-def _figures(claim: Claim, evidence: RunScores) -> str:
-    return "; ".join(
-        f"{metric} " * (len(claim.measures) > 1)
-        + " vs ".join(_figure(evidence.mean(name, metric)) for name in (claim.system, claim.rival))
-        for metric in _measured(claim, evidence)
-    )
+def corrected_levels(claims: Sequence[Claim]) -> dict[Claim, float]:
+    """The level at which each measure of each claim is tested, after Bonferroni's correction."""
+    sizes = Counter(claim.family for claim in claims)
+    return {claim: LEVEL / sizes[claim.family] / len(claim.measures) for claim in claims}
 
 
-def _figure(value: float) -> str:
-    return format_number(round(value, 3) + 0.0).replace("-", "\u2212")  # + 0.0 turns -0.0 into 0.0
+def overall_verdict(outcomes: Collection[str]) -> str:
+    """A claim's verdict, from the outcomes on its measures.
+
+    A significant lead or reversal decides, unless the other measure shows the opposite. Without
+    one, the claim fails only if the lead is too small on every measure that counts.
+    """
+    counted = set(outcomes) - {_UNCOUNTED}
+    if shown := counted & {HOLDS, _REVERSED}:
+        return HOLDS if shown == {HOLDS} else FAILS if shown == {_REVERSED} else UNCLEAR
+    return FAILS if counted == {_TOO_SMALL} else UNCLEAR
 
 
-def _judged(claim: Claim, evidence: RunScores, level: float) -> dict[str, Any]:
-    readings = []
-    for metric in _measured(claim, evidence):
-        gap = evidence.gap(claim.system, claim.rival, metric)
+class _Test(NamedTuple):
+    """The test of a claim on one measure."""
+
+    claim: Claim
+    metric: str
+    level: float
+    gap: Gap  # with the sign that makes a lead positive
+    papers_gap: float
+    over_chance: Gap | None  # the system's own lead over chance, for UMA and MRR
+
+    def outcome(self, seeds: int = 0) -> str:
+        # A precondition adds no false verdicts, so it needs no correction.
+        if self.over_chance and self.over_chance.interval(LEVEL, seeds).low <= 0:
+            return _UNCOUNTED
+        return _outcome(self.gap.interval(self.level, seeds), self.papers_gap)
+
+    def describe(self) -> str:
+        outcome, system = self.outcome(), self.claim.system
+        if outcome == _UNCOUNTED:
+            assert self.over_chance
+            score = format_number(self.over_chance.value + CHANCE[self.metric])
+            return (
+                f"{self.metric} does not count, as {system}'s {score} is not clearly above chance"
+            )
+        lead, low, high = map(_number, self.gap.interval(self.level))
+        papers = f"the paper's {_number(self.papers_gap)}"
+        if self.metric.startswith("perplexity"):
+            papers += " (scaled to this corpus)"
+        size = "but smaller" if self.gap.value < self.papers_gap else "and no smaller"
+        ending = {
+            HOLDS: f"which is above zero {size} than {papers}",
+            _REVERSED: "which is below zero, so the paper's order is reversed",
+            _TOO_SMALL: f"so it could be zero, and is clearly smaller than {papers}",
+            UNCLEAR: f"so it could be zero, or as large as {papers}",
+        }[outcome]
+        return f"on {self.metric} the lead is {lead} (interval {low} to {high}), {ending}"
+
+
+def _outcome(lead: Estimate, papers_gap: float) -> str:
+    """What the interval of one lead says. It is undecided if it holds zero and the paper's lead."""
+    if lead.low > 0:
+        return HOLDS
+    if lead.high < 0:
+        return _REVERSED
+    return _TOO_SMALL if lead.high < papers_gap else UNCLEAR
+
+
+def _judge(claim: Claim, scores: RunScores, level: float) -> dict[str, Any]:
+    tests = []
+    for metric in _shared_measures(claim, scores):
+        gap = scores.gap(claim.system, claim.rival, metric)
         if gap is None:
             reason = "The scores cannot be paired case by case: run both systems again."
             return {"verdict": UNCLEAR, "reason": reason}
         if gap.seeds == 1:
-            reason = "A system has one seed, which says nothing of how seeds vary: run 3 or more."
+            reason = "A system has one seed, so its variation is unknown: run 3 or more seeds."
             return {"verdict": UNCLEAR, "reason": reason}
         ours, theirs = claim.published
         papers_gap = ours - theirs
         if METRICS[metric].better == "lower":
             # Perplexity's scale is the corpus's own, so the paper's gap is a share of the rival's.
             gap = gap._replace(value=-gap.value)
-            papers_gap = (1 - ours / theirs) * evidence.mean(claim.rival, metric)
-        over_chance = evidence.gap(claim.system, None, metric) if metric in CHANCE else None
-        readings.append(_Reading(claim, metric, level, gap, papers_gap, over_chance))
+            papers_gap = (1 - ours / theirs) * scores.mean(claim.rival, metric)
+        over_chance = scores.gap(claim.system, None, metric) if metric in CHANCE else None
+        tests.append(_Test(claim, metric, level, gap, papers_gap, over_chance))
 
     def verdict(seeds: int = 0) -> str:
-        return overall([reading.outcome(seeds) for reading in readings])
+        return overall_verdict([test.outcome(seeds) for test in tests])
 
     found: dict[str, Any] = {"verdict": verdict()}
-    clauses = [reading.in_words() for reading in readings]
+    clauses = [test.describe() for test in tests]
     if found["verdict"] == UNCLEAR:
-        more = range(readings[0].gap.seeds + 1, MOST_SEEDS + 1)
+        more = range(tests[0].gap.seeds + 1, _MOST_SEEDS + 1)
         needed = found["seeds needed"] = next((n for n in more if verdict(n) != UNCLEAR), None)
-        if {reading.outcome() for reading in readings} == {HOLDS, REVERSED}:
-            clauses.append("the two readings conflict")
+        if {test.outcome() for test in tests} == {HOLDS, _REVERSED}:
+            clauses.append("the two measures disagree")
         clauses.append(
             f"about {needed} seeds would decide it"
             if needed
-            else f"even {MOST_SEEDS} seeds would not decide it"
+            else f"even {_MOST_SEEDS} seeds would not decide it"
         )
     sentence = "; ".join(clauses)
     found["reason"] = f"O{sentence[1:]}." if sentence.startswith("on ") else f"{sentence}."
     if len(claim.measures) > 1:
-        columns = dict(zip(claim.measures, _READINGS, strict=True))
-        found |= {columns[reading.metric]: reading.outcome() for reading in readings}
+        columns = dict(zip(claim.measures, _MEASURE_COLUMNS, strict=True))
+        found |= {columns[test.metric]: test.outcome() for test in tests}
     return found
+
+
+def _why_untested(claim: Claim, claims: Sequence[Claim], scores: RunScores, run: Run) -> str:
+    pair = (claim.system, claim.rival)
+    if absent := {*pair} - scores.systems:
+        if absent <= {
+            entry["system"] for entry in run.manifest["experiments"] if entry.get("stale")
+        }:
+            return "The results come from earlier code, or are damaged."
+        return "One of the two systems was not trained."
+    if not _shared_measures(claim, scores):
+        return "The metric was not measured on this corpus."
+    if scores.are_same(*pair):
+        return "The two systems are identical, in their weights or in every score."
+    for other in claims:
+        is_alike = (other.system, other.metric) == (claim.system, claim.metric)
+        # Of identical rivals the first by name is tested, so a method comes before its variants.
+        if is_alike and other.rival < claim.rival and scores.are_same(other.rival, claim.rival):
+            return f"The rival is identical to {other.rival}, and one model counts once."
+    return ""
+
+
+def _shared_measures(claim: Claim, scores: RunScores) -> list[str]:
+    return [
+        metric
+        for metric in claim.measures
+        if scores.rows(claim.system, metric) and scores.rows(claim.rival, metric)
+    ]
+
+
+def _scores_text(claim: Claim, scores: RunScores) -> str:
+    return "; ".join(
+        f"{metric} " * (len(claim.measures) > 1)
+        + " vs ".join(_number(scores.mean(name, metric)) for name in (claim.system, claim.rival))
+        for metric in _shared_measures(claim, scores)
+    )
+
+
+def _number(value: float) -> str:
+    return format_number(round(value, 3) + 0.0).replace("-", "\u2212")  # + 0.0 turns -0.0 into 0.0

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from tabulate import tabulate
 
 from xstyle.analysis.linguistics import holm
 from xstyle.errors import InputError, unknown_name
@@ -24,7 +25,7 @@ from xstyle.metrics.catalogue import (
     choose_metrics,
 )
 from xstyle.metrics.intervals import Estimate, can_pair
-from xstyle.plots.scores import figure_files
+from xstyle.plots.theme import figure_files
 from xstyle.report.claims import judge_claims
 from xstyle.report.page import report_figures
 from xstyle.report.significance import LEVEL, Column, Sample, Samples, read_samples
@@ -35,7 +36,7 @@ from xstyle.report.tables import (
     caption,
     chosen_systems,
     csv_bytes,
-    listed,
+    name_list,
     ranked_systems,
     split_evenly,
 )
@@ -45,9 +46,10 @@ from xstyle.runs.run import Run
 from xstyle.systems.table import CONTROLS
 from xstyle.terminal import say
 
-EXPORT, PREVIEW = "export", "preview.tex"
-DIFFERS, UNTESTED = "†", "?"
-_LATEX = (
+EXPORT = "export"  # the default folder, inside the run
+_PREVIEW = "preview.tex"
+_DIFFERS, _UNTESTED = "†", "?"
+_LATEX_ESCAPES = (
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {mark: f"{{{mark}}}" for mark in "[]*"}  # after a line break, they would be its options
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -57,7 +59,8 @@ _LATEX = (
 )
 _ARROWS = {1: "↑", -1: "↓", 0: ""}
 # In points, at \footnotesize. The page is 5.5 inches wide, the narrowest of the field's venues.
-_PAGE, _SCORE, _SEEDS, _LETTER, _LONGEST_NAME = 396, 54, 28, 4.6, 130
+_PAGE_WIDTH, _SCORE_WIDTH, _SEEDS_WIDTH = 396, 54, 28
+_LETTER_WIDTH, _LONGEST_NAME = 4.6, 130
 _MOST_LINES = 30  # a float cannot run on to the next page
 _HEADING = 10  # letters that fit above a score
 Tables = Mapping[str, Sequence[str]]  # a file's name, and its metrics
@@ -82,7 +85,7 @@ def export(
         raise InputError(f"{folder} is a file: give --out a folder")
     tables: Tables = {"transfer": TRANSFER, "personalisation": PERSONALISATION}
     if metrics is not None:
-        tables = {"scores": listed(metrics, "--metrics")}
+        tables = {"scores": name_list(metrics, "--metrics")}
         choose_metrics(tables["scores"])
     source: Sweep | Run
     if Path(run, SWEEP).is_file():
@@ -95,15 +98,15 @@ def export(
     write_files({folder / name: content for name, content in files.items()}, force=force)
     for notice in source.notices:
         say(f"Note: {notice}")
-    if latex_program(files.get(PREVIEW, b"").decode()) != "pdflatex":
-        say(f"Note: some names are beyond pdflatex, so compile with xelatex, as {PREVIEW} shows.")
+    if latex_program(files.get(_PREVIEW, b"").decode()) != "pdflatex":
+        say(f"Note: pdflatex cannot typeset some names, so use xelatex, as {_PREVIEW} shows.")
     return [folder / name for name in files]
 
 
 class Cell(NamedTuple):
     estimate: Estimate
     is_best: bool
-    mark: str  # DIFFERS, UNTESTED or nothing
+    mark: str  # _DIFFERS, _UNTESTED or nothing
 
 
 @dataclass(frozen=True)
@@ -122,7 +125,9 @@ class ScoreTable:
 
     def caption(self, columns: Sequence[Column], rows: Sequence[str]) -> str:
         """What a reader must know of this part of the table, in plain text."""
-        cells = [cell for row in rows for at, cell in self.cells[row].items() if at in columns]
+        cells = [
+            cell for row in rows for column, cell in self.cells[row].items() if column in columns
+        ]
         marks = {cell.mark for cell in cells}
         counts = {self.seeds[row] > 1 for row in rows}
         against = self.baseline or "the best system"
@@ -139,9 +144,9 @@ class ScoreTable:
             ),
             "The best system in each column is in bold.": any(cell.is_best for cell in cells),
             "Controls are in italics, and do not count as systems.": {*rows} & {*self.controls},
-            f"{DIFFERS} differs from {against} in a paired test (p < {LEVEL}, with Holm's "
+            f"{_DIFFERS} differs from {against} in a paired test (p < {LEVEL}, with Holm's "
             "correction in each column).": any(test["p"] is not None for test in self.tests),
-            f"{UNTESTED} could not be tested against {against}.": UNTESTED in marks,
+            f"{_UNTESTED} could not be tested against {against}.": _UNTESTED in marks,
         }
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
@@ -153,45 +158,60 @@ def score_table(
     controls: Collection[str] = (),
     baseline: str | None = None,
 ) -> ScoreTable:
-    """Test every row against `baseline`, or else against the best that is no control.
+    """Test every row against `baseline`, or else against the best system of each column.
 
     A control cannot be the best: copying would win every measure of content.
     """
-    shown = {at for own in samples.values() for at, each in own.items() if each.rows[0].is_compared}
-    columns = [at for metric in metrics for at in sorted(shown) if at.metric == metric]
+    shown = {
+        column
+        for own in samples.values()
+        for column, each in own.items()
+        if each.rows[0].is_compared
+    }
+    columns = [column for metric in metrics for column in sorted(shown) if column.metric == metric]
     names = [name for name, own in samples.items() if own.keys() & columns]
     names.sort(key=lambda name: name in controls)
     cells: dict[str, dict[Column, Cell]] = {name: {} for name in names}
     signatures, spanned = {}, set()
     tests: list[dict[str, Any]] = []
-    for at in columns:
-        own = {name: samples[name][at] for name in names if at in samples[name]}
-        merits = {name: at.sign * each.mean for name, each in own.items() if name not in controls}
-        best = max(merits, key=merits.__getitem__) if merits and at.sign else None
+    for column in columns:
+        own = {name: samples[name][column] for name in names if column in samples[name]}
+        signed = {
+            name: column.sign * each.mean for name, each in own.items() if name not in controls
+        }
+        best = max(signed, key=signed.__getitem__) if signed and column.sign else None
         rival = baseline or best
-        found = _tests(at, own, rival) if rival else {}
+        found = _paired_tests(column, own, rival) if rival else {}
         tests += found.values()
         for name, sample in own.items():
-            is_best = len({*merits.values()}) > 1 and merits.get(name) == max(merits.values())
-            cells[name][at] = Cell(sample.estimate(), is_best, _mark(found.get(name)))
+            is_best = len({*signed.values()}) > 1 and signed.get(name) == max(signed.values())
+            cells[name][column] = Cell(sample.estimate(), is_best, _mark(found.get(name)))
             if len(sample.rows) > 1 and not (sample.cases or can_pair(sample.rows)):
-                spanned.add(at)
-        signatures[at] = [*dict.fromkeys(row.signature for s in own.values() for row in s.rows)]
-    seeds = {name: min(len(samples[name][at].rows) for at in cells[name]) for name in names}
-    lower = [name for name in names if name in controls]
+                spanned.add(column)
+        signatures[column] = [*dict.fromkeys(row.signature for s in own.values() for row in s.rows)]
+    seeds = {name: min(len(samples[name][column].rows) for column in cells[name]) for name in names}
+    shown_controls = [name for name in names if name in controls]
     return ScoreTable(
-        title, columns, cells, seeds, lower, baseline, signatures, frozenset(spanned), tests
+        title,
+        columns,
+        cells,
+        seeds,
+        shown_controls,
+        baseline,
+        signatures,
+        frozenset(spanned),
+        tests,
     )
 
 
 def latex_table(table: ScoreTable, label: str) -> str:
     """Floats that need only the booktabs package: as many as keep each within a page."""
-    widths = [_LETTER * sum(1 + _is_wide(letter) for letter in name) for name in table.cells]
-    room = _PAGE - min(max(widths), _LONGEST_NAME) - _SEEDS * _has_seeds(table)
+    widths = [_LETTER_WIDTH * sum(1 + _is_wide(letter) for letter in name) for name in table.cells]
+    room = _PAGE_WIDTH - min(max(widths), _LONGEST_NAME) - _SEEDS_WIDTH * _has_seeds(table)
     heights = [math.ceil(width / _LONGEST_NAME) for width in widths]
     wraps = max(heights) > 1
     parts = itertools.product(
-        split_evenly(table.columns, int(room // _SCORE)),
+        split_evenly(table.columns, int(room // _SCORE_WIDTH)),
         split_evenly(list(table.cells), max(1, _MOST_LINES * len(heights) // sum(heights))),
     )
     return "\n".join(
@@ -218,25 +238,30 @@ def latex_program(source: str) -> str:
 
 
 def markdown_table(table: ScoreTable) -> str:
-    """As GitHub and Pandoc read it."""
+    """A pipe table, which GitHub and Pandoc read, with its caption and signatures."""
 
-    def cell(found: Cell | None, at: Column) -> str:
+    def cell(found: Cell | None, column: Column) -> str:
         if found is None:
             return "\u2013"
-        value, low, high = (f"{x:.{_decimals(found, at)}f}" for x in found.estimate)
+        value, low, high = (f"{x:.{_decimals(found, column)}f}" for x in found.estimate)
         return f"{f'**{value}**' if found.is_best else value}{found.mark} ({low}\u2013{high})"
 
     seeds = _has_seeds(table)
-    headings = [_markdown(at.name.replace(">", "→") + _ARROWS[at.sign]) for at in table.columns]
-    lines = [["system", *["seeds"] * seeds, *headings], [":--", *["--:"] * (len(headings) + seeds)]]
+    headings = [
+        _escape_markdown(column.name.replace(">", "→") + _ARROWS[column.sign])
+        for column in table.columns
+    ]
+    headings = ["system", *["seeds"] * seeds, *headings]
+    rows = []
     for name, cells in table.cells.items():
-        own = [cell(cells.get(at), at) for at in table.columns]
-        title = f"*{_markdown(name)}*" if name in table.controls else _markdown(name)
-        lines.append([title, *[str(table.seeds[name])] * seeds, *own])
-    caption = _markdown(table.caption(table.columns, list(table.cells)))
+        own = [cell(cells.get(column), column) for column in table.columns]
+        title = f"*{_escape_markdown(name)}*" if name in table.controls else _escape_markdown(name)
+        rows.append([title, *[str(table.seeds[name])] * seeds, *own])
+    caption = _escape_markdown(table.caption(table.columns, list(table.cells)))
     signatures = [f"    {' '.join(text.split())}" for text in _signatures(table, table.columns)]
-    rows = [f"| {' | '.join(line)} |" for line in lines]
-    return "\n".join([*rows, "", f"{caption} Signatures:", "", *signatures, ""])
+    sides = ["left", *["right"] * (len(headings) - 1)]
+    grid = tabulate(rows, headings, "pipe", colalign=sides, disable_numparse=True)
+    return "\n".join([grid, "", f"{caption} Signatures:", "", *signatures, ""])
 
 
 def _run_files(
@@ -264,7 +289,7 @@ def _run_files(
 def _sweep_files(
     sweep: Sweep, tables: Tables, only: Names | None, baseline: str | None
 ) -> dict[str, bytes]:
-    """Its rows are the points of the grid. A single chosen one is what the others are tested by."""
+    """Each point of the grid is a row. If just one was chosen, it is the default baseline."""
     systems = chosen_systems(only, sweep.systems)
     shown = [each for each in sweep.candidates if each.system in systems and each.rows]
     if not shown:
@@ -294,32 +319,37 @@ def _table_files(
     files, floats, tests = {}, [], []
     for name, metrics in tables.items():
         table = score_table(title, samples, metrics, controls, baseline)
-        if name == "scores" and (lacking := {*metrics} - {at.metric for at in table.columns}):
+        if name == "scores" and (
+            lacking := {*metrics} - {column.metric for column in table.columns}
+        ):
             raise InputError(
                 f"none of these systems has {', '.join(sorted(lacking))}: leave it out of --metrics"
             )
         if table.columns:
             values = [
-                {"system": row} | {at.name: cell.estimate.value for at, cell in cells.items()}
+                {"system": row}
+                | {column.name: cell.estimate.value for column, cell in cells.items()}
                 for row, cells in table.cells.items()
             ]
-            headings = ["system", *(at.name for at in table.columns)]
+            headings = ["system", *(column.name for column in table.columns)]
             floats.append(latex_table(table, name))
             files[f"{name}.csv"] = csv_bytes(pd.DataFrame(values, columns=headings))
             files[f"{name}.tex"] = encode(floats[-1])
             files[f"{name}.md"] = encode(markdown_table(table))
             tests += table.tests
     if floats:
-        files[PREVIEW] = encode(latex_document(floats))
+        files[_PREVIEW] = encode(latex_document(floats))
     return files | ({"tests.csv": csv_bytes(pd.DataFrame(tests))} if tests else {})
 
 
-def _tests(at: Column, samples: Mapping[str, Sample], rival: str) -> dict[str, dict[str, Any]]:
+def _paired_tests(
+    column: Column, samples: Mapping[str, Sample], rival: str
+) -> dict[str, dict[str, Any]]:
     tests: dict[str, dict[str, Any]] = {}
     made = []
     for name, sample in samples.items():
         if name != rival:
-            tests[name] = {"system": name, "against": rival, **at._asdict()} | dict.fromkeys(
+            tests[name] = {"system": name, "against": rival, **column._asdict()} | dict.fromkeys(
                 ("difference", "low", "high", "seeds", "p", "p_holm")
             )
             if gap := rival in samples and sample.minus(samples[rival]):
@@ -335,7 +365,7 @@ def _tests(at: Column, samples: Mapping[str, Sample], rival: str) -> dict[str, d
 def _mark(test: Mapping[str, Any] | None) -> str:
     if test is None:
         return ""
-    return UNTESTED if test["p"] is None else DIFFERS * (test["p_holm"] < LEVEL)
+    return _UNTESTED if test["p"] is None else _DIFFERS * (test["p_holm"] < LEVEL)
 
 
 def _latex_float(
@@ -348,11 +378,12 @@ def _latex_float(
     for name in rows:
         if name != rows[0] and table.controls[:1] == [name]:
             body.append(r"\midrule")
-        title = rf"\raggedright\hangindent=1em {_breakable(name)}" if wraps else _latex(name)
+        title = rf"\raggedright\hangindent=1em {_breakable(name)}" if wraps else _escape_latex(name)
         title = r"\itshape " * (name in table.controls) + title
-        scores = (_latex_cell(table.cells[name].get(at), at) for at in columns)
+        scores = (_latex_cell(table.cells[name].get(column), column) for column in columns)
         body.append(line([title, *[str(table.seeds[name])] * seeds, *scores]))
     signatures = "; ".join(map(_breakable, _signatures(table, columns)))
+    notes = _escape_latex(table.caption(columns, rows))
     first = f"p{{{_LONGEST_NAME}pt}}" if wraps else "l"
     return "\n".join(
         [
@@ -365,7 +396,7 @@ def _latex_float(
             *body,
             r"\bottomrule",
             r"\end{tabular}",
-            rf"\caption[{{{_latex(table.title)}}}]{{{_latex(table.caption(columns, rows))}",
+            rf"\caption[{{{_escape_latex(table.title)}}}]{{{notes}",
             rf"Signatures: {{\scriptsize\ttfamily {signatures}}}}}",
             rf"\label{{tab:{label}}}",
             "\\end{table*}\n",
@@ -379,7 +410,7 @@ def _latex_heading(column: Column) -> str:
     lines[-1] += _ARROWS[column.sign]
     if column.direction != ALL:
         lines += column.direction.replace(">", "\n→", 1).split("\n")
-    stacked = r" \\ ".join(map(_latex, lines))
+    stacked = r" \\ ".join(map(_escape_latex, lines))
     return (
         stacked
         if len(lines) == 1
@@ -398,16 +429,16 @@ def _latex_cell(cell: Cell | None, column: Column) -> str:
         for gap in (high - value, value - low)
     )
     number = rf"\mathbf{{{value:.{decimals}f}}}" if cell.is_best else f"{value:.{decimals}f}"
-    mark = rf"\textsuperscript{{{_latex(cell.mark)}}}" if cell.mark else ""
+    mark = rf"\textsuperscript{{{_escape_latex(cell.mark)}}}" if cell.mark else ""
     return rf"{mark}${number}^{{+{up}}}_{{-{down}}}$"
 
 
-def _latex(text: str) -> str:
+def _escape_latex(text: str) -> str:
     """No font has every symbol, so an emoji is written as its code point."""
 
     def one(letter: str) -> str:
-        if letter in _LATEX:
-            return _LATEX[letter]
+        if letter in _LATEX_ESCAPES:
+            return _LATEX_ESCAPES[letter]
         if letter.isspace():
             return " "
         kind = unicodedata.category(letter)
@@ -419,18 +450,18 @@ def _latex(text: str) -> str:
 
 
 def _breakable(text: str) -> str:
-    """A long name has no blanks, at which a line could end or stretch."""
+    """A long name has no spaces, at which a line could end or stretch."""
     pieces = re.findall(r"[^|/+,=_.:-]{1,24}[|/+,=_.:-]?|.", text, flags=re.DOTALL)
-    return r"\hskip0pt plus1pt\relax{}".join(map(_latex, pieces))
+    return r"\hskip0pt plus1pt\relax{}".join(map(_escape_latex, pieces))
 
 
-def _markdown(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     marks = r"[\\`*\[\]<>|&~$^@#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\."
     return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
 
 
 def _signatures(table: ScoreTable, columns: Iterable[Column]) -> list[str]:
-    return list(dict.fromkeys(text for at in columns for text in table.signatures[at]))
+    return list(dict.fromkeys(text for column in columns for text in table.signatures[column]))
 
 
 def _decimals(cell: Cell, column: Column) -> int:

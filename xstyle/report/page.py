@@ -25,21 +25,23 @@ from matplotlib.figure import Figure
 from xstyle.corpus.planted import gloss
 from xstyle.files import encode, write_atomically
 from xstyle.metrics.catalogue import ALL, METRICS, REAL_TEXT
-from xstyle.plots.scores import figure_bytes, history_figure, ranking, trade_off
-from xstyle.plots.theme import cjk_font, method_of, use_theme
+from xstyle.plots.scores import history_figure, ranking, trade_off
+from xstyle.plots.theme import cjk_font, figure_bytes, method_of, use_theme
 from xstyle.report.claims import (
     FAILS,
     HOLDS,
     NOT_TESTED,
     TOPICS,
     UNCLEAR,
-    untested,
+    untested_claims,
     verdicts_for,
 )
+from xstyle.report.significance import CHANCE
 from xstyle.report.tables import (
     PERSONALISATION,
     TRANSFER,
-    compared,
+    by_column,
+    column_order,
     edits_html,
     format_number,
     gloss_edits_html,
@@ -56,9 +58,10 @@ from xstyle.runs.provenance import NAMING_SETTINGS
 from xstyle.runs.run import Run
 from xstyle.systems.table import CONTROLS, SYSTEMS
 
-_CHANCE = {"joint": None, "uma_real": 0.1, "steer": 0.5, "habit_recovery": None}
+# The metrics that get a bar chart, and their chance levels.
+_RANKED = {"joint": None, "uma_real": CHANCE["uma_real"], "steer": 0.5, "habit_recovery": None}
 _PAPERS = ("persona", "mssrnet")
-_PRESSING = ("the results of", "warning")  # notices that stand above the scores
+_URGENT = ("the results of", "warning")  # notices that stand above the scores
 _MOST_COLUMNS = 7  # of scores in one table: more would scroll sideways
 _EXAMPLES = 6
 _EXTREMES = 2  # of a system's best outputs, and of its worst
@@ -77,10 +80,10 @@ _REAL_CORPORA = {
         ("accuracy", "self_bleu", "perplexity"),
     ),
 }
-FORMAT = 1
-_METRICS = (*TRANSFER, *PERSONALISATION)
+_LOG_FORMAT = 1
+_LOGGED_METRICS = (*TRANSFER, *PERSONALISATION)
 _MOST_RUNS = 60  # to plot
-Line = dict[str, Any]
+_LogLine = dict[str, Any]
 
 
 def write_report(run: Run) -> None:
@@ -94,15 +97,16 @@ def render_report(run: Run, examples: bool = True) -> str:
     past = past_scores(run)
     with mpl.rc_context():
         use_theme()
-        pictures = {name: _encoded(figure) for name, figure in report_figures(results).items()}
-        history = _encoded(history_figure(past)) if past["started"].nunique() > 1 else None
+        pictures = {name: _base64_png(figure) for name, figure in report_figures(results).items()}
+        history = _base64_png(history_figure(past)) if past["started"].nunique() > 1 else None
     directions = sorted(set(results["direction"]) - {ALL})
+    ranked = list(leaderboard(results).index) if examples else []
     return render_page(
         "report.html.jinja",
         manifest=run.manifest,
         seeds=run.seeds,
         notices=run.notices,
-        pressing=[notice for notice in run.notices if notice.startswith(_PRESSING)],
+        urgent=[notice for notice in run.notices if notice.startswith(_URGENT)],
         transfer=_scores_html(results, TRANSFER),
         personalisation=_scores_html(results, PERSONALISATION),
         directions={name: _scores_html(results, TRANSFER, name) for name in directions},
@@ -110,14 +114,14 @@ def render_report(run: Run, examples: bool = True) -> str:
         verdict=run.verdict,
         history=history,
         claims=claims,
-        is_borrowed=claims.run is not run,
+        from_reference=claims.run is not run,
         claim_groups=_claim_groups(claims.table),
-        untested=untested(claims.table),
+        untested=untested_claims(claims.table),
         definitions=_definitions(claims.table, run),
         signs=_SIGNS,
         references=_references() if run.manifest["data"]["generated"] else [],
-        examples=_examples(run) if examples else [],
-        extremes=_extremes(run) if examples else {},
+        examples=_examples(run, ranked),
+        extremes=_extremes(run, ranked),
         real_text=_table(_real_text(results)),
         metrics=_table(_glossary(results)),
     )
@@ -137,27 +141,27 @@ def report_figures(results: pd.DataFrame) -> dict[str, Figure]:
     scores = pooled(results)
     scores = scores[scores["system"] != REAL_TEXT]
     figures = {"trade-off": trade_off(scores)} if len(scores) else {}
-    for metric, chance in _CHANCE.items():
+    for metric, chance in _RANKED.items():
         if (scores["metric"] == metric).any():
             figures[metric] = ranking(scores, metric, chance)
     return figures
 
 
 def log_scores(run: Run, systems: Collection[str], seeds: Collection[int]) -> None:
-    """Add this command's scores, unless it merely found those of the last one."""
+    """Add a line to `past-runs.jsonl`, unless nothing was trained and no score changed."""
     results, manifest = run.results(), run.manifest
-    rows = results[(results["direction"] == ALL) & results["metric"].isin(_METRICS)]
+    rows = results[(results["direction"] == ALL) & results["metric"].isin(_LOGGED_METRICS)]
     rows = rows[rows["system"].isin(systems) & rows["seed"].isin(seeds)]
     scores: dict[str, dict[str, float]] = {}
     for key, some in rows.groupby(["signature", "system"]):
         scores.setdefault(key[0], {})[key[1]] = round(float(some["value"].mean()), 5)
-    lines = _read(run.path / HISTORY)
+    lines = _read_log(run.path / HISTORY)
     is_repeat = lines and lines[-1]["scores"] == scores and not manifest["models"]["trained"]
     if scores and not is_repeat:
         line = {
-            "format": FORMAT,
+            "format": _LOG_FORMAT,
             "started": manifest["timings"]["started"],
-            "identity": _identity(run),
+            "identity": _settings_digest(run),
             "source": manifest["code"]["source"],
             "seeds": list(seeds),
             "scores": scores,
@@ -167,12 +171,15 @@ def log_scores(run: Run, systems: Collection[str], seeds: Collection[int]) -> No
 
 
 def past_scores(run: Run) -> pd.DataFrame:
-    """Rows of started, system, metric and value, from this folder and its like beside it."""
-    own = _read(run.path / HISTORY)
-    lines: dict[str, Line] = {}
+    """The logged scores of this folder, and of its sibling folders with the same settings.
+
+    The columns are started, system, metric and value.
+    """
+    own = _read_log(run.path / HISTORY)
+    lines: dict[str, _LogLine] = {}
     if own:
         beside = run.path.resolve().parent.glob(f"*/{HISTORY}")
-        for line in (*(line for path in sorted(beside) for line in _read(path)), *own):
+        for line in (*(line for path in sorted(beside) for line in _read_log(path)), *own):
             if line["identity"] == own[-1]["identity"] and line["started"] <= own[-1]["started"]:
                 lines[line["started"]] = line
     results = run.results()
@@ -181,14 +188,14 @@ def past_scores(run: Run) -> pd.DataFrame:
         (started, system, metrics[signature], value)
         for started in sorted(lines)[-_MOST_RUNS:]
         for signature, values in lines[started]["scores"].items()
-        if signature in metrics and metrics[signature] in _METRICS
+        if signature in metrics and metrics[signature] in _LOGGED_METRICS
         for system, value in values.items()
     ]
-    rows.sort(key=lambda row: _METRICS.index(row[2]))
+    rows.sort(key=lambda row: _LOGGED_METRICS.index(row[2]))
     return pd.DataFrame(rows, columns=["started", "system", "metric", "value"])
 
 
-def _encoded(figure: Figure) -> str:
+def _base64_png(figure: Figure) -> str:
     return base64.b64encode(figure_bytes(figure)).decode()
 
 
@@ -200,17 +207,18 @@ def _scores_html(
     results: pd.DataFrame, metrics: tuple[str, ...], direction: str = ALL
 ) -> Markup | None:
     cell = Markup("{}<small>{}\u2013{}</small>")
+    scores = by_column(results, metrics, direction)
+    if scores.empty:
+        return None
     cells = {
         (row["system"], row["column"]): cell.format(
             *(format_number(row[name]) for name in ("value", "low", "high"))
         )
-        for row in compared(results, metrics, direction).to_dict("records")
+        for row in scores.to_dict("records")
     }
-    order = leaderboard(results, metrics, direction)
-    if order.empty:
-        return None
-    parts = split_evenly(list(order.columns), _MOST_COLUMNS)
-    return Markup("").join(_scores_table(list(order.index), part, cells) for part in parts)
+    systems = list(scores["system"].unique())
+    parts = split_evenly(column_order(scores, metrics), _MOST_COLUMNS)
+    return Markup("").join(_scores_table(systems, part, cells) for part in parts)
 
 
 def _scores_table(
@@ -263,9 +271,10 @@ def _references() -> list[dict[str, Any]]:
     return [reference for reference in references if reference["table"]]
 
 
-def _examples(run: Run) -> list[dict[str, Any]]:
-    """Test posts drawn at random, so that nobody picks the flattering ones."""
-    ranked = [name for name in leaderboard(run.results()).index if name in run.systems]
+def _examples(run: Run, systems: Sequence[str]) -> list[dict[str, Any]]:
+    """Test posts drawn at random, with the rewrites of the first few systems."""
+    trained = run.systems
+    ranked = [name for name in systems if name in trained]
     # The papers' own methods come first, and variants last: they mostly repeat their method.
     ranked.sort(key=lambda name: (name not in _PAPERS, method_of(name) != name))
     outputs = {name: run.outputs(name) for name in ranked[:_SYSTEMS_PER_EXAMPLE]}
@@ -290,17 +299,17 @@ def _examples(run: Run) -> list[dict[str, Any]]:
     return examples
 
 
-def _extremes(run: Run) -> dict[str, list[dict[str, Any]]]:
-    """Each system's best and worst outputs by `joint`. Among zeros, a lie is worse than a copy."""
-    extremes = {}
-    for system in leaderboard(run.results()).index.intersection(run.stored, sort=False):
+def _extremes(run: Run, systems: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
+    """Each system's best and worst outputs by `joint`. In a tie, an unfaithful one is worse."""
+    extremes, stored = {}, run.stored
+    for system in (name for name in systems if name in stored):
         outputs = run.outputs(system)
         if "reason" not in outputs:
             continue
         ranked = outputs.dropna(subset="reason").assign(
-            sound=lambda frame: frame["meaning"] * frame["grammar"] - frame["stock"]
+            quality=lambda frame: frame["meaning"] * frame["grammar"] - frame["stock"]
         )
-        records = ranked.sort_values(["joint", "faithful", "sound"], kind="stable").to_dict(
+        records = ranked.sort_values(["joint", "faithful", "quality"], kind="stable").to_dict(
             "records"
         )
         count = min(_EXTREMES, len(records) // 2)
@@ -316,9 +325,8 @@ def _extremes(run: Run) -> dict[str, list[dict[str, Any]]]:
 def _rewrite(source: str, english: str | None, output: str) -> tuple[Markup, Markup | None]:
     """An output as changes to its source, and its gloss as changes to the source's."""
     after = gloss(output)
-    return edits_html(source, output), gloss_edits_html(
-        english, after
-    ) if english and after else None
+    in_english = gloss_edits_html(english, after) if english and after else None
+    return edits_html(source, output), in_english
 
 
 def _real_text(results: pd.DataFrame) -> pd.DataFrame:
@@ -361,21 +369,21 @@ def _font_face(page: str) -> str:
     return f"@font-face {{ font-family: Embedded; src: url(data:font/woff;base64,{data}); }}\n"
 
 
-def _identity(run: Run) -> str:
-    """Preset and overrides, but for those that name people. Signatures tell the data."""
+def _settings_digest(run: Run) -> str:
+    """A hash of preset and overrides, less those that name people. Signatures cover the data."""
     identity = run.manifest["identity"]
     overrides = {k: v for k, v in identity["overrides"].items() if k not in NAMING_SETTINGS}
     text = json.dumps([identity["preset"], overrides, identity["start_from"]], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _read(path: Path) -> list[Line]:
-    """A damaged line costs one point of a plot, which is no reason to fail a run."""
+def _read_log(path: Path) -> list[_LogLine]:
+    """Skip a damaged line: it costs one point of a plot, which is no reason to fail a run."""
     lines = []
     with suppress(OSError):
         for text in path.read_bytes().splitlines():
             with suppress(ValueError, KeyError, TypeError):
                 line = json.loads(text)
-                if line["format"] == FORMAT and {"started", "identity", "scores"} <= set(line):
+                if line["format"] == _LOG_FORMAT and {"started", "identity", "scores"} <= set(line):
                     lines.append(line)
     return lines

@@ -52,10 +52,10 @@ _FAILURES = {
     "unknown word": ("unknown", 1),
 }
 _REMARKS = ("content lost", "less well formed", "no style gained")  # of an output's `reason`
-BEST = 5  # the paper's scale runs from 0
-_RATED_CONTROLS = ("copy", "resize", "retrieve")  # those that are worth a rater's time
+_TOP_RATING = 5  # the paper's scale runs from 0
+_RATED_CONTROLS = ("copy", "resize", "retrieve")  # those that a sheet may include
 _ITEM = "item"
-_FORMAT = "r1"  # opens every item's code; as letters, it also keeps a spreadsheet from rounding it
+_CODE_PREFIX = "r1"  # a version. Its letter keeps a spreadsheet from reading a code as a number
 _RESAMPLES = 1000
 Record = dict[str, Any]
 Key = tuple[str, str, str]  # a case: its post's id and text, and the target style
@@ -91,10 +91,12 @@ def browse(
     outputs = {name: found for name in names if (found := _outputs(opened, name, seed))}
     if not outputs:
         raise InputError(f"{run} has no outputs yet: run its command to the end first")
-    histories, why_none = _histories(opened, posts)
-    write_files({target: encode(_page(opened, outputs, histories, why_none))}, force=force)
-    if why_none:
-        say(f"Note: {why_none}")
+    histories, history_note = _histories(opened, posts)
+    write_files(
+        {target: encode(_browser_page(opened, outputs, histories, history_note))}, force=force
+    )
+    if history_note:
+        say(f"Note: {history_note}")
     return target
 
 
@@ -121,10 +123,10 @@ def write_sheet(
         raise InputError(f"{out} would be a CSV file: give --out a name that ends in .csv")
     if only is None:
         RunFolder(run).verify(kinds=["outputs"])
-    items = _items(opened, opened.systems if only is None else parse_names(only))
+    items = _rateable_items(opened, opened.systems if only is None else parse_names(only))
     cases = items.drop_duplicates(["id", "target_style"]).sample(frac=1, random_state=0)
-    turns = cases.groupby("source_style").cumcount()  # as many posts of each style
-    drawn = cases.iloc[turns.argsort(kind="stable")[:posts]][["id", "target_style"]]
+    rank = cases.groupby("source_style").cumcount()  # as many posts of each style
+    drawn = cases.iloc[rank.argsort(kind="stable")[:posts]][["id", "target_style"]]
     sheet = items.merge(drawn).drop_duplicates(_ITEM).sort_values(_ITEM)  # codes are hashes
     sheet = sheet[[_ITEM, "source", "target_style", "output"]].assign(**dict.fromkeys(ASPECTS, ""))
     # Even a blank sheet stays, as someone may have it open and unsaved.
@@ -138,7 +140,7 @@ def read_sheets(run: Path | str, sheets: Path | str | Iterable[Path | str]) -> R
     """Means with intervals over posts, and agreement. Each file, or tab, is one rater's."""
     opened = open_run(run)
     RunFolder(run).verify(kinds=["outputs"])
-    items = _items(opened, [*opened.systems, *_RATED_CONTROLS])
+    items = _rateable_items(opened, [*opened.systems, *_RATED_CONTROLS])
     paths = [sheets] if isinstance(sheets, str | Path) else sheets
     known = set(items[_ITEM])
     records: list[list[Any]] = []
@@ -151,7 +153,7 @@ def read_sheets(run: Path | str, sheets: Path | str | Iterable[Path | str]) -> R
     given = given.astype(dict.fromkeys(ASPECTS, float)).dropna(subset=ASPECTS, how="all")
     if given.empty:
         raise InputError(
-            f"the sheets hold no ratings: fill in {', '.join(ASPECTS)} from 0 to {BEST}"
+            f"the sheets hold no ratings: fill in {', '.join(ASPECTS)} from 0 to {_TOP_RATING}"
         )
     return Ratings(_means(items, given, {record[1] for record in records}), _agreement(given))
 
@@ -194,11 +196,11 @@ def _histories(run: Run, asked: bool) -> tuple[dict[Key, Record], str]:
     }, ""
 
 
-def _page(
+def _browser_page(
     run: Run,
     outputs: Mapping[str, Mapping[Key, Record]],
     histories: Mapping[Key, Record],
-    why_none: str,
+    history_note: str,
 ) -> str:
     is_generated = run.manifest["data"]["generated"]
     first: dict[Key, Record] = {}
@@ -230,7 +232,7 @@ def _page(
         "browser.html.jinja",
         data=run.manifest["data"],
         preset=run.preset,
-        why_none=why_none,
+        history_note=history_note,
         content={"systems": systems, "posts": list(earlier), "cases": cases},
         script=Markup(script),
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -256,8 +258,8 @@ def _rewrite(record: Record, is_generated: bool) -> Record:
     }
 
 
-def _items(run: Run, systems: list[str]) -> pd.DataFrame:
-    """Every rewrite of the systems' first seeds, under a code that only the run can undo."""
+def _rateable_items(run: Run, systems: list[str]) -> pd.DataFrame:
+    """Every rewrite of the systems' first seeds, with a hashed code that hides its system."""
     for name in systems:
         if name not in (*run.systems, *_RATED_CONTROLS):
             raise unknown_name("system in this run", name, [*run.systems, *_RATED_CONTROLS])
@@ -268,7 +270,7 @@ def _items(run: Run, systems: list[str]) -> pd.DataFrame:
         )
     items = pd.concat(tables, ignore_index=True)
     keys = map(json.dumps, items[["id", "target_style", "output"]].to_numpy().tolist())
-    codes = [f"{_FORMAT}-{hashlib.sha256(key.encode()).hexdigest()[:10]}" for key in keys]
+    codes = [f"{_CODE_PREFIX}-{hashlib.sha256(key.encode()).hexdigest()[:10]}" for key in keys]
     return items.assign(**{_ITEM: codes})
 
 
@@ -300,15 +302,15 @@ def _rating(cell: Any, where: str) -> float | None:
         rating = float(unicodedata.normalize("NFKC", str(cell)).replace(",", "."))
     except ValueError:
         rating = -1
-    if not 0 <= rating <= BEST:
-        raise InputError(f"{where} is {cell!r}: write a number from 0 to {BEST}, or nothing")
+    if not 0 <= rating <= _TOP_RATING:
+        raise InputError(f"{where} is {cell!r}: write a number from 0 to {_TOP_RATING}, or nothing")
     return rating
 
 
 def _means(items: pd.DataFrame, given: pd.DataFrame, on_sheets: set[str]) -> pd.DataFrame:
     rated = items.merge(given.groupby(_ITEM, as_index=False)[list(ASPECTS)].mean())
-    # A system that was not on the sheet shares rows only where it wrote what another did, which
-    # is no fair sample of its rewrites.
+    # A system that was not on the sheet shares rows only where another wrote the same, which is
+    # a biased sample of its rewrites.
     listed = items[items[_ITEM].isin(on_sheets)]["system"].value_counts()
     rated = rated[rated["system"].map(listed) == listed.max()]
     rows = []

@@ -1,6 +1,6 @@
 """Paired tests between systems, over both training seeds and test cases.
 
-`metrics/paired.py` has the statistics. This module reads a run's scores into the form they need.
+`metrics/intervals.py` has the statistics. This module reads a run's scores into the form they need.
 """
 
 import math
@@ -25,16 +25,18 @@ from xstyle.runs.folder import RunFolder
 from xstyle.runs.run import Run
 from xstyle.systems.table import SYSTEMS
 
-LEVEL = 0.05
-# What a model scores that ignores history: all ten histories tie.
+LEVEL = 0.05  # of a test, so intervals are at 95%
+# The chance level of UMA and MRR: a model that ignores history ties all ten histories.
 CHANCE = dict.fromkeys(("uma", "uma_real"), 0.1) | dict.fromkeys(
     ("mrr", "mrr_real"), fmean(1 / rank for rank in range(1, 11))
 )
-_METRICS = ("accuracy", "self_bleu", "perplexity_ends_uncounted", "joint")
+_EFFECT_METRICS = ("accuracy", "self_bleu", "perplexity_ends_uncounted", "joint")
 _WITHIN_NOISE, _SAME, _UNTESTED = "within noise", "identical", "not testable"
 
 
 class Column(NamedTuple):
+    """One metric in one direction of transfer."""
+
     metric: str
     direction: str
 
@@ -56,7 +58,7 @@ class Column(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """One system's scores in one column, seed by seed. An older run stored no `cases`."""
+    """One system's scores in one column, a row for each seed. `cases` may be empty."""
 
     rows: list[Row]
     cases: list[CaseScores]
@@ -66,14 +68,18 @@ class Sample(NamedTuple):
         return fmean(row.value for row in self.rows)
 
     def minus(self, other: "Sample | float") -> Gap | None:
-        """None where the two cannot be paired."""
-        if not isinstance(other, Sample):
-            if self.cases:
-                return case_gap(self.cases, other)
-            return paired_gap(self.rows, other) if can_pair(self.rows) else None
-        if self.cases and other.cases:
-            return case_gap(self.cases, other.cases)
-        return paired_gap(self.rows, other.rows) if can_pair(self.rows + other.rows) else None
+        """The paired difference from another sample, or from a fixed score.
+
+        It uses the scores of single cases where both sides have them, and otherwise the jackknife
+        that the rows store. It is None where neither can be paired.
+        """
+        if isinstance(other, Sample):
+            gap = case_gap(self.cases, other.cases)
+            if gap is None and can_pair(self.rows + other.rows):
+                return paired_gap(self.rows, other.rows)
+            return gap
+        gap = case_gap(self.cases, other)
+        return paired_gap(self.rows, other) if gap is None and can_pair(self.rows) else gap
 
     def estimate(self) -> Estimate:
         """The mean over seeds, with a 95% interval over seeds and cases.
@@ -142,8 +148,9 @@ class RunScores:
     def gap(self, system: str, rival: str | None, metric: str) -> Gap | None:
         """`system` minus `rival`, or minus chance. None where the rows allow no paired test."""
         ours = self.rows(system, metric)
-        is_blind = rival in SYSTEMS and not SYSTEMS[rival].needs_authors
-        if rival is None or (is_blind and metric in CHANCE):  # then no seed can change its score
+        ignores_history = rival in SYSTEMS and not SYSTEMS[rival].needs_authors
+        if rival is None or (ignores_history and metric in CHANCE):
+            # Such a rival scores chance by construction, so one seed of it is enough.
             return self._sample(system, metric, ours).minus(CHANCE[metric]) if ours else None
         theirs = self.rows(rival, metric)
         if not (ours and theirs):
@@ -152,7 +159,11 @@ class RunScores:
         return one.minus(other)
 
     def _sample(self, system: str, metric: str, compared: list[Row]) -> Sample:
-        """The rows' own jackknife serves where it can, so a run and its reference agree."""
+        """A sample that has its cases only if the rows' jackknife cannot be paired.
+
+        A reference keeps the cases of few metrics. Preferring the jackknife, which it always
+        keeps, gives it the same verdicts as the run that it was made from.
+        """
         rows = self.rows(system, metric)
         if can_pair(compared):
             return Sample(rows, [])
@@ -176,10 +187,12 @@ class RunScores:
         return bool(shared) and all(map(is_same, shared))
 
 
-def effect(run: Run, system: str, control: str, metrics: Sequence[str] = _METRICS) -> pd.DataFrame:
+def effect(
+    run: Run, system: str, control: str, metrics: Sequence[str] = _EFFECT_METRICS
+) -> pd.DataFrame:
     """`system` minus `control`, with the paired test's 95% interval for each metric.
 
-    With one seed, the interval covers the luck of the test cases alone.
+    With one seed, the interval covers the sampling of test cases, but not variation in training.
     """
     evidence, table = RunScores(run), []
     for metric in metrics:
@@ -201,7 +214,7 @@ def effect(run: Run, system: str, control: str, metrics: Sequence[str] = _METRIC
 
 
 def in_words(table: pd.DataFrame) -> str:
-    """An `effect` that has rows, as a sentence, and what one seed cannot show."""
+    """A table from `effect` as a sentence. The table must have a row."""
     control, system = table.columns[1:3]
     if table["verdict"].eq(_SAME).all():
         return f"{system} and {control} are identical, in their weights or in every score."

@@ -1,4 +1,7 @@
-"""A sweep's folder as its reader sees it: the tidy table, the choice on dev, and the figure."""
+"""A sweep's results: its table and figure, and the settings that score best on the dev split.
+
+`workflows/sweeps.py` runs a sweep. This module reads the folder that it leaves.
+"""
 
 import json
 from collections.abc import Mapping
@@ -13,8 +16,8 @@ from matplotlib.figure import Figure
 
 from xstyle.errors import InputError, unknown_name
 from xstyle.metrics.catalogue import ALL, COLUMNS, NEED_A_MODEL, Row, choose_metrics
-from xstyle.plots.scores import figure_files, sweep_figure
-from xstyle.plots.theme import use_theme
+from xstyle.plots.scores import sweep_figure
+from xstyle.plots.theme import figure_files, use_theme
 from xstyle.report.significance import LEVEL, Column, Samples, read_samples
 from xstyle.report.tables import csv_bytes, with_interval
 from xstyle.runs.folder import RunFolder
@@ -44,7 +47,7 @@ def point_label(settings: Mapping[str, Any]) -> str:
 
 
 def finished_rows(folder: RunFolder, system: str, seeds: list[int]) -> list[Row]:
-    """Those of the seeds that are up to date, and scored on dev as well as on test."""
+    """A system's rows for those seeds that are up to date, and scored on both dev and test."""
     rows = [Row.from_record(row) for row in folder.rows(stale=False) if row["system"] == system]
     on_dev = {row.seed for row in rows if row.split == "dev" and row.metric not in NEED_A_MODEL}
     return [row for row in rows if row.seed in on_dev and row.seed in seeds]
@@ -191,14 +194,15 @@ class Sweep:
         if len({row.signature for each in own for row in each.dev[column].rows}) > 1:
             return [], f"{none} the grid changes the data or the judges, so scores do not compare"
 
-        def merit(each: Candidate) -> float:
+        def dev_score(each: Candidate) -> float:
             samples = [sample for at, sample in each.dev.items() if at.metric == self.by]
             return column.sign * fmean(one.mean for one in samples if one.rows[0].is_compared)
 
-        ranked = sorted(own, key=merit, reverse=True)  # a tie goes to the earlier point
-        return ranked, self._doubt(ranked, column) if len(ranked) > 1 else ""
+        ranked = sorted(own, key=dev_score, reverse=True)  # a tie goes to the earlier point
+        return ranked, self._caveat(ranked, column) if len(ranked) > 1 else ""
 
-    def _doubt(self, ranked: list[Candidate], column: Column) -> str:
+    def _caveat(self, ranked: list[Candidate], column: Column) -> str:
+        """Why the best candidate may be no better than the second, or else nothing."""
         first, second = ranked[:2]
         scores = {tuple(row for row in each.rows if row.split == "dev") for each in ranked}
         if len(scores) == 1:

@@ -41,6 +41,16 @@ TRANSFER = (
 )
 PERSONALISATION = ("uma", "mrr", "uma_real", "mrr_real", "steer", "steer_paired", "habit_recovery")
 STUDIES, STUDIES_FORMAT = "studies.json", 1
+_IN_TERMINAL = (
+    "joint",
+    "meaning",
+    "faithful",
+    "stock",
+    "accuracy",
+    "unchanged",
+    "uma_real",
+    "steer",
+)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _GLOSSED = Markup('{}<br><small lang="en" style="color:#777">{}</small>')
 _Item = TypeVar("_Item")
@@ -52,14 +62,14 @@ def leaderboard(
     direction: str = ALL,
     intervals: bool = False,
 ) -> pd.DataFrame:
-    """Systems down, metrics across. What does not apply to this run is left out."""
-    scores = compared(results, metrics, direction)
+    """A row for each system, and a column for each of these metrics that the run has."""
+    scores = by_column(results, metrics, direction)
     if intervals:
         triples = zip(scores["value"], scores["low"], scores["high"], strict=True)
         scores = scores.assign(value=[with_interval(*triple) for triple in triples])
     table = scores.pivot(index="system", columns="column", values="value")
-    present = [name for metric in metrics for name in table if name.split()[0] == metric]
-    return table.loc[scores["system"].unique(), present].rename_axis(columns=None)
+    columns = column_order(scores, metrics)
+    return table.loc[scores["system"].unique(), columns].rename_axis(columns=None)
 
 
 def pooled(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
@@ -76,10 +86,10 @@ def pooled(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
     return scores.sort_values(["rank", "system"], kind="stable").drop(columns="rank")
 
 
-def compared(results: pd.DataFrame, metrics: Sequence[str], direction: str = ALL) -> pd.DataFrame:
+def by_column(results: pd.DataFrame, metrics: Sequence[str], direction: str = ALL) -> pd.DataFrame:
     """`pooled`, with a `column` to show each score in. `ref_bleu` gets one for each direction."""
     scores = pooled(results, direction).assign(column=lambda frame: frame["metric"])
-    if direction == ALL:
+    if direction == ALL and set(BY_DIRECTION) & set(metrics):
         scores = scores[~scores["metric"].isin(BY_DIRECTION)]
         for one in sorted(set(results["direction"]) - {ALL}):
             own = pooled(results, one)
@@ -89,21 +99,27 @@ def compared(results: pd.DataFrame, metrics: Sequence[str], direction: str = ALL
     return scores[scores["metric"].isin(metrics) & (scores["system"] != REAL_TEXT)]
 
 
+def column_order(scores: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
+    """The columns that `by_column` gave some scores, in the order of `metrics`."""
+    names = sorted(set(scores["column"]))
+    return [name for metric in metrics for name in names if name.split()[0] == metric]
+
+
 def ranked_systems(results: pd.DataFrame) -> list[str]:
     """The systems and controls, in the order of the tables."""
     return [name for name in pooled(results)["system"].unique() if name != REAL_TEXT]
 
 
 def chosen_systems(only: str | Iterable[str] | None, present: Sequence[str]) -> list[str]:
-    """Those that are named, in that order, or else all."""
-    names = list(present) if only is None else listed(only, "--only")
+    """The systems that `only` names, in its order, or else all that are present."""
+    names = list(present) if only is None else name_list(only, "--only")
     for name in names:
         if name not in present:
             raise unknown_name("system in this run", name, present)
     return names
 
 
-def listed(names: str | Iterable[str], flag: str) -> list[str]:
+def name_list(names: str | Iterable[str], flag: str) -> list[str]:
     """A list, or the comma-separated text of a command line."""
     parts = names.split(",") if isinstance(names, str) else map(str, names)
     if not (found := list(dict.fromkeys(filter(None, map(str.strip, parts))))):
@@ -112,21 +128,12 @@ def listed(names: str | Iterable[str], flag: str) -> list[str]:
 
 
 def caption(data: Mapping[str, Any]) -> str:
-    """For a table of scores. `data` is that part of a manifest."""
+    """The title of a table of scores, from a manifest's `data`."""
     return f"Test scores on {data['name']}{' (generated data)' if data['generated'] else ''}"
 
 
-def _test_rows(results: pd.DataFrame, direction: str = ALL) -> pd.DataFrame:
-    """Where a metric is there in several revisions, the latest alone."""
-    rows = results[(results["split"] == "test") & (results["direction"] == direction)]
-    if "signature" not in rows or rows.empty:
-        return rows
-    revisions = rows["signature"].fillna("").map(revision)
-    return rows[revisions == revisions.groupby(rows["metric"].to_numpy()).transform("max")]
-
-
 def reference_folder(corpus: str) -> Path:
-    """In an installed package, or else in the checkout."""
+    """Where our stored run on a corpus is: in the installed package, or else in the checkout."""
     package = Path(xstyle.__file__).parent
     installed = package / "reference" / corpus
     return installed if installed.is_dir() else package.parent / "runs" / "reference" / corpus
@@ -141,7 +148,7 @@ def reference_results(corpus: str) -> pd.DataFrame:
 
 
 def reference_for(run: Run) -> Run | None:
-    """Ours on a run's corpus. A user's own corpus may have the name of one, and has none."""
+    """Our stored run on a run's corpus. A private corpus that only shares its name has none."""
     data = run.manifest["data"]
     if not (reference_folder(data["name"]) / MANIFEST).is_file():
         return None
@@ -157,7 +164,7 @@ def beside_references(
     systems: Sequence[str] | None = None,
     intervals: bool = False,
 ) -> pd.DataFrame:
-    """Systems down, and for each metric a run's score beside our stored ones on real text."""
+    """A leaderboard that shows each metric of a run beside our stored scores on some corpora."""
     sides = {"this run": results, **{name: reference_results(name) for name in corpora}}
     tables = {side: leaderboard(rows, metrics, intervals=intervals) for side, rows in sides.items()}
     columns = {
@@ -197,34 +204,24 @@ def with_interval(value: float, low: float, high: float) -> str:
 
 def results_text(results: pd.DataFrame) -> str:
     """The main metrics, narrow enough for a terminal."""
-    metrics = (
-        "joint",
-        "meaning",
-        "faithful",
-        "stock",
-        "accuracy",
-        "unchanged",
-        "uma_real",
-        "steer",
-    )
-    table = leaderboard(results, metrics).rename_axis(index=None)
+    table = leaderboard(results, _IN_TERMINAL).rename_axis(index=None)
     return str(table.to_string(float_format=format_number, na_rep="-"))
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
     """CSV that Excel reads as UTF-8, and in which no text can become a formula."""
 
-    def inert(value: Any) -> Any:
+    def as_text(value: Any) -> Any:
         is_risky = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
         return f"'{value}" if is_risky else value
 
     texts = frame.select_dtypes(exclude="number")
-    safe = frame.assign(**{name: texts[name].map(inert) for name in texts})
+    safe = frame.assign(**{name: texts[name].map(as_text) for name in texts})
     return encode("\ufeff" + safe.to_csv(index=False, lineterminator="\r\n"))
 
 
 def split_evenly(items: Sequence[_Item], most: int) -> list[Sequence[_Item]]:
-    """The fewest parts of at most `most`, about equally long."""
+    """Split items into the fewest parts of at most `most`, all about equally long."""
     size = math.ceil(len(items) / math.ceil(len(items) / most))
     return [items[start : start + size] for start in range(0, len(items), size)]
 
@@ -261,11 +258,12 @@ def edits_html(source: str, output: str) -> Markup:
 
 
 def gloss_edits_html(before: str, after: str) -> Markup:
-    """A gloss such as `I(formal)` stands for one word, and is marked whole."""
+    """The changes between two glosses. One such as `I(formal)` is marked as a whole."""
     return Markup(highlight_difference(before, after, Tokeniser("spaces")))
 
 
 def glossed_edits_html(source: str, output: str) -> Markup:
+    """A rewrite as tracked changes, with the same changes in English beneath it."""
     edits, before, after = edits_html(source, output), gloss(source), gloss(output)
     return _GLOSSED.format(edits, gloss_edits_html(before, after)) if before and after else edits
 
@@ -282,3 +280,12 @@ def _cell(value: Any) -> str:
     if isinstance(value, Real) and not isinstance(value, bool):
         return format_number(float(value))
     return glossed_html(str(value))
+
+
+def _test_rows(results: pd.DataFrame, direction: str) -> pd.DataFrame:
+    """One direction's rows on the test split, in the latest revision of each metric."""
+    rows = results[(results["split"] == "test") & (results["direction"] == direction)]
+    if "signature" not in rows or rows.empty:
+        return rows
+    revisions = rows["signature"].fillna("").map(revision)
+    return rows[revisions == revisions.groupby(rows["metric"].to_numpy()).transform("max")]

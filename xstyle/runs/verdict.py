@@ -1,6 +1,8 @@
 """The outcome of comparing a run with a reference: one line, Markdown, JUnit XML and JSON.
 
 `xstyle.nightly` decides the verdict. A run stores it, so the class and its files are defined here.
+`foreign_files` recognises a copied verdict by writing it again, so the text around its fields must
+stay as earlier releases wrote it.
 """
 
 import json
@@ -28,7 +30,7 @@ State = Literal["passed", "regressed", "missing", "broken"]
 
 
 class Check(NamedTuple):
-    """`used` is the share of its margin that a score has lost: over 1, it has regressed."""
+    """One test. `used` is the share of its margin that a score lost: over 1, it regressed."""
 
     system: str
     name: str
@@ -53,7 +55,7 @@ class Verdict:
     started: str = ""
     left_out: list[str] = field(default_factory=list)  # the reference's systems not asked for
     notes: dict[str, list[str]] = field(default_factory=dict)  # by title
-    margins: dict[str, float] = field(default_factory=dict)  # by "system metric": what it may lose
+    margins: dict[str, float] = field(default_factory=dict)  # by "system metric"
 
     @property
     def is_green(self) -> bool:
@@ -67,6 +69,7 @@ class Verdict:
 
     @property
     def line(self) -> str:
+        """The whole verdict in one line, which starts with GREEN or RED."""
         parts = [self._outcome()]
         for title in (COARSE, UNCOUNTED):
             if count := len(self.notes.get(title, ())):
@@ -82,7 +85,7 @@ class Verdict:
         return " ".join("; ".join(parts).split())
 
     def sections(self) -> dict[str, list[str]]:
-        """What stands under the line, wherever it is shown."""
+        """The details that are shown with the line, by title."""
         changes = [f"{kind}: {each}" for kind, some in self.differences.items() for each in some]
         sections = {
             "Failed": list(map(str, self.failures)),
@@ -144,7 +147,7 @@ class Verdict:
         return {folder / name: data for name, data in zip(FILES, contents, strict=True)}
 
     def write(self, folder: Path) -> None:
-        """Write the three files, but for any that is the user's."""
+        """Write the three files, except any that the user wrote or edited."""
         theirs = foreign_files(folder)
         ours = {path: data for path, data in self.files(folder).items() if path not in theirs}
         write_files(ours, force=True)
@@ -184,7 +187,7 @@ def foreign_files(folder: Path) -> list[Path]:
     """The files there that have a verdict's names, and that the user wrote or edited."""
     paths = [folder / name for name in FILES if (folder / name).is_file()]
     unlisted = [path for path in paths if not is_as_written(path)]
-    try:  # a verdict that was copied here is known by its files' agreeing
+    try:  # a verdict that was copied here is ours if its three files agree
         verdict = Verdict.read(folder) if unlisted else None
     except InputError:
         verdict = None
