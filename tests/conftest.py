@@ -2,9 +2,10 @@ import csv
 import gc
 import os
 import random
+import shutil
 import tempfile
 from concurrent.futures import Future
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -77,9 +78,9 @@ def chat_server(monkeypatch):
         yield lambda *arguments: servers.enter_context(ChatServer(*arguments))
 
 
-@pytest.fixture(scope="module")
-def without_workers():
-    """Do each job in this process. A new worker would spend seconds on its imports."""
+@contextmanager
+def jobs_in_this_process():
+    """A new worker would spend seconds on its imports."""
 
     def submit(function, job, label):
         future = Future()
@@ -92,6 +93,36 @@ def without_workers():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("xstyle.runs.workers.Workers._executor", lambda *_: nullcontext(submit))
         yield
+
+
+@pytest.fixture(scope="module")
+def without_workers():
+    with jobs_in_this_process():
+        yield
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Reports and exports without their figures, which take a second to draw."""
+    for module in ("exports", "page"):
+        monkeypatch.setattr(f"xstyle.report.{module}.report_figures", lambda results: {})
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Blank reports, for a test that reads none."""
+    for module in ("workflows.sharing", "report.page"):
+        monkeypatch.setattr(f"xstyle.{module}.render_report", lambda *_, **__: "")
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    """What a notebook would show: each text, or "figure"."""
+    from xstyle.course import display
+
+    outputs = []
+    monkeypatch.setattr(display, "display", lambda data, **_: outputs.append(data))
+    return lambda: [data["text/plain"] if isinstance(data, dict) else "figure" for data in outputs]
 
 
 @pytest.fixture(scope="session")
@@ -152,4 +183,11 @@ def finished(tmp_path_factory, posts, chain):
     import xstyle
 
     out = tmp_path_factory.mktemp("runs") / "mine {1}"
-    return xstyle.run(posts, "smoke", only="persona", out=out, jobs=1, notebooks=chain)
+    with jobs_in_this_process():
+        return xstyle.run(posts, "smoke", only="persona", out=out, jobs=1, notebooks=chain)
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    """A copy of the finished run's folder."""
+    return Path(shutil.copytree(finished.path, tmp_path / "copy"))

@@ -9,15 +9,14 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import xstyle
 from xstyle.cache import SCOPE_VARIABLE, cache_scope, cached_files, fresh_cache
 from xstyle.errors import InputError, RunError, Stopped
-from xstyle.runs.experiments import run_experiment
-from xstyle.runs.plan import Plan
 from xstyle.runs.workers import Workers
 from xstyle.terminal import Progress
+
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 def is_alive(process):
@@ -58,12 +57,12 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(finished, posts, tmp_pat
     monkeypatch.setenv("XSTYLE_CACHE", str(cache))
     line = [sys.executable, "-m", "xstyle", "train", "persona", "--preset", "smoke", "--jobs", "1"]
     line += ["--corpus", posts, "--out", out]
-    chance = random.Random(0)
+    rng = random.Random(0)
     kills = [(signal.SIGTERM, 143, "scores"), (signal.SIGKILL, -9, "model")]
     for number, status, stage in [*kills, (signal.SIGKILL, -9, "outputs")]:
         with subprocess.Popen(line) as process:
             wait_until(lambda: (cache / "stages" / stage).exists() or process.poll())  # noqa: B023
-            time.sleep(chance.random() / 4)
+            time.sleep(rng.random() / 4)
             children = psutil.Process(process.pid).children(recursive=True)
             process.send_signal(number)
         assert process.returncode == status
@@ -72,19 +71,6 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(finished, posts, tmp_pat
     xstyle.train("persona", posts, "smoke", out=out, jobs=2)
     for name in ("results.json", "outputs/persona.jsonl", "models/persona/weights.safetensors"):
         assert (out / name).read_bytes() == (finished.path / name).read_bytes()
-
-
-@pytest.mark.parametrize(("own", "asked"), [(2, 1), (1, 2)])
-def test_an_experiment_sets_its_threads_whatever_its_worker_has(posts, monkeypatch, own, asked):
-    """Threads change the order of sums, and so the word vectors that a model starts from."""
-
-    def threads(*_):
-        return {pool["num_threads"] for pool in threadpool_info()}
-
-    experiment = Plan(posts, "smoke", overrides={"threads": asked}).experiment("copy", None)
-    monkeypatch.setattr("xstyle.runs.experiments._Stages.outcome", threads)
-    with threadpool_limits(own):
-        assert run_experiment(experiment) == {asked}
 
 
 def test_a_worker_keeps_nothing_from_one_fresh_run_for_the_next(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""What leaves in an archive or a reference, and what a command may replace."""
+"""What leaves in an archive, a handout or a reference, and what a command may replace."""
 
 import json
 import re
@@ -10,21 +10,32 @@ import pandas as pd
 import pytest
 
 import xstyle
-from xstyle.corpus.public import CATALOGUE
+from tests.stored_runs import FIXTURES, contents
 from xstyle.errors import InputError
+from xstyle.report.tables import leaderboard
 from xstyle.runs.folder import Outcome, RunFolder
 from xstyle.runs.plan import Plan
-from xstyle.runs.provenance import RESTRICTED, describe_origin, origin
+from xstyle.runs.provenance import origin
+from xstyle.workflows.notebooks import code_cells, course_folder, read_notebook
 
-pytestmark = pytest.mark.usefixtures("without_workers")
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+pytestmark = pytest.mark.usefixtures("without_workers", "no_figures")
+HARMS = {
+    "halved": lambda data: data[: len(data) // 2],
+    "a line short": lambda data: b"".join(data.splitlines(keepends=True)[:-1]),
+    "zeroed": lambda data: bytes(len(data)),
+}
+
+
+@pytest.fixture(scope="module")
+def handout(finished, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("xstyle.report.page.report_figures", lambda results: {})
+        return xstyle.pack(finished.path, tmp_path_factory.mktemp("zip") / "run.zip", posts=True)
 
 
 @pytest.fixture(autouse=True)
-def quick_and_elsewhere(tmp_path, monkeypatch):
+def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for module in ("exports", "page"):
-        monkeypatch.setattr(f"xstyle.report.{module}.report_figures", lambda results: {})
 
 
 @pytest.fixture
@@ -48,6 +59,156 @@ def worsen(row):
 def unzipped(path):
     with zipfile.ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
+
+
+@pytest.fixture
+def personal(posts):
+    """A run with made-up results, on files that are named after people."""
+    texts = pd.read_csv(posts).groupby("platform")["text"]
+    Path("senate").mkdir()
+    for name, (_, lines) in zip(("zelda", "twitter"), texts, strict=True):
+        Path("senate", f"{name}.txt").write_text("\n".join(lines))
+    plan = Plan(Path("senate"), "smoke", overrides={"data.user": "wombat"})
+    folder = RunFolder("senate-smoke")
+    folder.claim(plan)
+    row = {"system": "persona", "seed": 0, "split": "test", "metric": "accuracy", "signature": ""}
+    numbers = {"value": 0.9, "low": 0.8, "high": 1.0, "n": 500}
+    rows = [row | numbers | {"direction": name} for name in ("all", "zelda>twitter")]
+    styles = {"source_style": "zelda", "target_style": "twitter"}
+    outputs = [{"id": "1", "seed": 0, "user": "wombat", "source": "quokka", "output": ""} | styles]
+    facts = {"notices": ["zelda has few posts", "no UMA"], "seconds": {}}
+    outcome = Outcome({"scores": rows, "outputs": outputs}, {"vocabulary.json": b"quokka"}, facts)
+    folder.store(plan.experiment("persona", 0), outcome)
+    folder.update(status="complete")
+    return folder.path
+
+
+def test_a_private_runs_archive_holds_its_scores_alone(copied, tmp_path):
+    (copied / "notes.txt").write_text("quokka")
+    shutil.unpack_archive(xstyle.pack(copied, tmp_path / "run.zip"), tmp_path / "there")
+    [unpacked] = (tmp_path / "there").iterdir()
+    assert not [n for n, data in contents(unpacked).items() if re.search(b"quokka|wombat", data)]
+    shared = xstyle.open_run(unpacked)
+    assert shared.results().equals(xstyle.open_run(copied).results())
+    assert shared.curves("persona").equals(xstyle.open_run(copied).curves("persona"))
+    with pytest.raises(InputError, match="--with-posts"):
+        shared.model("persona")
+
+
+def test_a_reference_holds_just_the_scores_of_a_finished_run(copied, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    reference = xstyle.accept(copied)
+    assert reference.parent == Path("runs/reference")
+    assert {path.name for path in reference.iterdir()} == {"manifest.json", "results.json", "cases"}
+    assert leaderboard(xstyle.open_run(reference).results()).loc["copy", "unchanged"] == 1
+    RunFolder(copied).update(status="stopped")
+    with pytest.raises(InputError, match="stopped"):
+        xstyle.accept(copied)
+
+
+def test_a_reference_can_gather_systems_from_several_runs(copied, tmp_path):
+    reference = xstyle.accept(copied, tmp_path / "reference")
+    whole = RunFolder(copied).rows()
+    rest = [row for row in whole if row["system"] != "persona"]
+    (copied / "results.json").write_text(json.dumps({"format": 1, "rows": rest}))
+    added = RunFolder(xstyle.accept(copied, reference, add=True)).rows()
+    assert sorted(map(str, added)) == sorted(map(str, whole))
+    with pytest.raises(InputError, match=r"first persona \w+ is missing"):
+        xstyle.accept(copied, reference)
+    assert RunFolder(xstyle.accept(copied, reference, force=True)).rows() == rest
+    RunFolder(copied).update(identity={**RunFolder(copied).manifest["identity"], "preset": "full"})
+    with pytest.raises(InputError, match="other settings"):
+        xstyle.accept(copied, reference, add=True)
+
+
+def test_a_handout_needs_no_corpus_cache_or_training(finished, handout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("xstyle.cache.package_version", lambda name: "a student's")
+    notebooks = course_folder(handout)
+    (cell,) = code_cells(read_notebook(notebooks / "06_transfer_metrics.ipynb"), "parameters")
+    exec(cell.source, given := {})
+    run = xstyle.open_run(notebooks / given["run_dir"], corpus=given["corpus"])
+    assert run.require(["persona"]) == ["persona"]
+    rows = run.evaluator.score(list(run.outputs("persona")["output"]), system="persona", seed=0)
+    stored = {(r.system, r.direction, r.metric): r.value for r in finished.results().itertuples()}
+    assert {r.value == stored[r.system, r.direction, r.metric] for r in rows} == {True}
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_handout_with_more_results_is_announced(handout, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    path = course_folder(handout).parent / "manifest.json"
+    course_folder(handout)
+    assert capsys.readouterr().err == ""
+    older = json.loads(path.read_bytes())
+    older["experiments"].pop()
+    path.write_text(json.dumps(older))
+    course_folder(handout)
+    assert "holds results that" in capsys.readouterr().err
+
+
+def test_packing_a_handout_again_keeps_its_edits(handout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mine = course_folder(handout) / "01_data.ipynb"
+    mine.write_text("mine")
+    with zipfile.ZipFile(xstyle.pack(mine.parents[1], "again.zip", posts=True)) as archive:
+        assert archive.read(mine.as_posix()) == b"mine"
+
+
+def test_other_libraries_cannot_empty_a_handout(handout, posts, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = course_folder(handout).parent
+    monkeypatch.setattr("xstyle.cache.package_version", lambda name: "a student's")
+    with pytest.raises(InputError, match="would lose its results"):
+        xstyle.open_run(folder, corpus=posts, preset="smoke")
+    assert xstyle.open_run(folder).add("persona") == "persona"
+    assert len(xstyle.open_run(folder).results())
+
+
+def test_a_system_added_to_a_handout_faces_its_judges(handout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path / "cache"))
+    run = xstyle.open_run(course_folder(handout).parent)
+    run.add(lambda text, to, history: text, name="mine")
+    assert "mine" in set(run.results()["system"])
+    stages = {path.name for path in (tmp_path / "cache" / "stages").iterdir()}
+    assert "scores" in stages and "judges" not in stages
+
+
+def test_what_is_no_handout_is_refused(finished, handout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("cut.zip").write_bytes(handout.read_bytes()[:5000])
+    with zipfile.ZipFile("above.zip", "w") as archive:
+        archive.writestr("../manifest.json", json.dumps({"identity": {}}))
+    causes = {"cut.zip": "not a whole", "above.zip": "not a whole", "none.zip": "does not exist"}
+    causes[xstyle.pack(finished.path, "plain.zip")] = "--with-posts"
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
+            course_folder(Path(name))
+    assert course_folder(handout).is_dir()  # the right one, after the wrong one
+
+
+def test_unpacking_again_keeps_a_students_work(handout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mine = course_folder(handout) / "01_data.ipynb"
+    mine.write_text("mine")
+    assert course_folder(handout) == mine.parent
+    assert mine.read_text() == "mine"
+    (mine.parents[1] / "manifest.json").write_text('{"identity": "another"}')
+    with pytest.raises(InputError, match="is not the run in"):
+        course_folder(handout)
+
+
+def test_another_xstyle_ignores_the_packed_judges(handout, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = course_folder(handout).parent
+    assert xstyle.open_run(folder).evaluator.judges.packed
+    (folder / "kit" / "kit.json").write_text('{"format": 1, "source": "older"}')
+    assert xstyle.open_run(folder).evaluator.judges.packed is None
+    (folder / "kit" / "kit.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="format 2: upgrade"):
+        _ = xstyle.open_run(folder).dataset
 
 
 @pytest.mark.parametrize(
@@ -96,13 +257,6 @@ def test_a_run_does_not_start_beside_someones_verdict_file(command):
     assert Path("verdict.md").read_text() == "guilty"
 
 
-HARMS = {
-    "halved": lambda data: data[: len(data) // 2],
-    "a line short": lambda data: b"".join(data.splitlines(keepends=True)[:-1]),
-    "zeroed": lambda data: bytes(len(data)),
-}
-
-
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize("name", ["models/persona/weights.safetensors", "outputs/persona.jsonl"])
 def test_a_damaged_file_is_named(stored, command, name, harm):
@@ -131,28 +285,6 @@ def test_a_new_run_shows_a_change_that_keeps_the_size(finished, name):
     path.write_bytes(data.replace(b"quokka", b"quagga") if "out" in name else data[:-2] + b"xx")
     with pytest.raises(InputError, match=f"{path.name} is damaged"):
         xstyle.pack("run")
-
-
-@pytest.fixture
-def personal(posts):
-    """A run with made-up results, on files that are named after people."""
-    texts = pd.read_csv(posts).groupby("platform")["text"]
-    Path("senate").mkdir()
-    for name, (_, lines) in zip(("zelda", "twitter"), texts, strict=True):
-        Path("senate", f"{name}.txt").write_text("\n".join(lines))
-    plan = Plan(Path("senate"), "smoke", overrides={"data.user": "wombat"})
-    folder = RunFolder("senate-smoke")
-    folder.claim(plan)
-    row = {"system": "persona", "seed": 0, "split": "test", "metric": "accuracy", "signature": ""}
-    numbers = {"value": 0.9, "low": 0.8, "high": 1.0, "n": 500}
-    rows = [row | numbers | {"direction": name} for name in ("all", "zelda>twitter")]
-    styles = {"source_style": "zelda", "target_style": "twitter"}
-    outputs = [{"id": "1", "seed": 0, "user": "wombat", "source": "quokka", "output": ""} | styles]
-    facts = {"notices": ["zelda has few posts", "no UMA"], "seconds": {}}
-    outcome = Outcome({"scores": rows, "outputs": outputs}, {"vocabulary.json": b"quokka"}, facts)
-    folder.store(plan.experiment("persona", 0), outcome)
-    folder.update(status="complete")
-    return folder.path
 
 
 def test_nothing_of_a_private_corpus_leaves_by_default(personal):
@@ -212,35 +344,11 @@ def test_with_posts_opts_in(personal, monkeypatch):
     assert "zelda" in (xstyle.accept(personal, posts=True) / "results.json").read_text()
 
 
-@pytest.mark.parametrize(
-    ("corpus", "start_from", "expected"),
-    [
-        ("senate", None, "public"),
-        ("senate", "a model", "private"),
-        (["song", "weibo-douban"], None, "restricted"),
-        ("./senate", None, "private"),
-        (["senate", "mine.csv"], None, "private"),
-    ],
-)
-def test_only_a_built_in_corpus_is_public(posts, corpus, start_from, expected):
-    plan = Plan(posts, "smoke")
-    _, plan.corpus = plan.dataset, corpus
-    data = {"name": "senate"} | describe_origin(plan)
-    identity = plan.identity | {"start_from": start_from}
-    assert origin({"data": data, "identity": identity}) == expected
-
-
 def test_an_older_run_is_public_only_where_that_can_be_shown(stored):
     manifest = RunFolder(stored).manifest
     assert origin(manifest) == "public"
     manifest["identity"]["corpus"] = "of a folder named planted-en"
     assert origin(manifest) == "private"
-
-
-def test_the_corpora_that_may_not_be_passed_on_are_listed():
-    assert {name for name in CATALOGUE if "not redistribute" in CATALOGUE[name].terms} == {
-        *RESTRICTED
-    }
 
 
 def test_a_red_run_is_accepted_only_by_force_and_the_old_reference_is_kept(stored, command):

@@ -1,4 +1,4 @@
-"""Files, functions and prompted models in a run, checked against our own model's rows."""
+"""Opening a run, and adding files, functions and prompted models, checked against our own rows."""
 
 import json
 import shutil
@@ -10,22 +10,12 @@ from tests.chat_server import completion
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError
 from xstyle.metrics.catalogue import NEED_A_MODEL
+from xstyle.report.page import render_report
 
-pytestmark = pytest.mark.usefixtures("without_workers")
+pytestmark = pytest.mark.usefixtures("without_workers", "no_report")
 SETTINGS = {"eval.personal_cases": 4}
 CORPUS = {"corpus": "planted-en", "preset": "smoke", "settings": SETTINGS}
 FLAGS = ["--corpus", "planted-en", "--preset", "smoke", "--set", "eval.personal_cases=4"]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def reports():
-    """Drawing a report takes seconds, so one test asks for it."""
-    from xstyle.report.page import write_report
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("xstyle.report.page.write_report", lambda run: None)
-        patch.setattr("xstyle.workflows.pipeline.write_report", lambda run: None)
-        yield write_report
 
 
 @pytest.fixture(scope="module")
@@ -71,13 +61,26 @@ def figures(results, system):
     return {(row.pop("direction"), row.pop("metric")): row for row in rows.to_dict("records")}
 
 
-def metrics(run, system):
+def metric_names(run, system):
     return {metric for _, metric in figures(run.results(), system)}
+
+
+def test_a_missing_metric_is_explained(finished):
+    assert "uma" not in set(finished.results()["metric"])
+    assert any("UMA" in notice for notice in finished.notices)
+
+
+def test_a_run_opens_without_the_corpus_or_the_cache(finished, tmp_path, monkeypatch):
+    monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path / "elsewhere"))
+    run = xstyle.open_run(finished.path)
+    assert run.model("persona").styles == ("blog", "chat")
+    with pytest.raises(InputError, match="corpus="):
+        _ = run.dataset
 
 
 def test_our_model_through_the_template_gets_its_rows(run, filled, tmp_path, command):
     own = figures(run.results(), "persona")
-    assert set(NEED_A_MODEL) <= metrics(run, "persona")
+    assert set(NEED_A_MODEL) <= metric_names(run, "persona")
     file = save(tmp_path / "their model.jsonl", filled[::-1])
     assert figures(xstyle.score(file, **CORPUS).to_frame(), "their model") == own
     assert "Added their-model." in command("add", run.path, file).stdout
@@ -104,9 +107,9 @@ def test_our_model_as_a_function_gets_its_rows(run, filled):
 def test_what_a_file_leaves_out_is_not_scored(run, filled):
     texts = [{**r, "log_probability": None, "log_likelihoods": None} for r in filled]
     run.add(texts, name="texts")
-    assert metrics(run, "texts") & {*NEED_A_MODEL} == {"steer", "steer_paired"}
+    assert metric_names(run, "texts") & {*NEED_A_MODEL} == {"steer", "steer_paired"}
     run.add([r["output"] for r in filled if "trial" not in r], name="texts")
-    assert not metrics(run, "texts") & {*NEED_A_MODEL}
+    assert not metric_names(run, "texts") & {*NEED_A_MODEL}
     assert any("--trials" in notice for notice in run.notices)
 
 
@@ -145,7 +148,7 @@ def test_trials_that_would_mislead_are_refused(run, filled, change, cause):
     assert run.manifest == before
 
 
-def test_rows_outlive_their_function_which_is_never_run_again(run, tmp_path, command, reports):
+def test_rows_outlive_their_function_which_is_never_run_again(run, tmp_path, command):
     (tmp_path / "shouting_helper.py").write_text("END = '!!'")
     file, calls = tmp_path / "mine.py", tmp_path / "calls"
     file.write_text(
@@ -157,8 +160,7 @@ def test_rows_outlive_their_function_which_is_never_run_again(run, tmp_path, com
     assert rows["all", "steer"]["value"] == 0.5
     reopened = xstyle.open_run(run.path, **CORPUS, only="persona")
     assert reopened.trained == ["persona", "add-marks"]
-    reports(reopened)
-    assert "add-marks" in (run.path / "report.html").read_text(encoding="utf-8")
+    assert "add-marks" in render_report(reopened, examples=False)
     assert figures(reopened.results(), "add-marks") == rows
     assert figures(xstyle.rescore(run.path).results(), "add-marks") == rows
     assert calls.read_text() == "run"

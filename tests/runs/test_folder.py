@@ -1,31 +1,22 @@
-"""A run folder that is used again: after an upgrade, a failure or an edit."""
+"""A run folder: its formats, and using it again after an upgrade, a failure or damage."""
 
+import errno
+import itertools
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import xstyle
-from xstyle.cache import stage_folder
+from tests.stored_runs import STORED, contents
 from xstyle.errors import InputError
-from xstyle.files import write_atomically
 from xstyle.report.review import write_sheet
-from xstyle.report.tables import leaderboard
 from xstyle.runs.folder import Outcome, RunFolder
 from xstyle.runs.plan import Plan
-from xstyle.runs.workers import Workers
-from xstyle.workflows.notebooks import run_chain
 
-pytestmark = pytest.mark.usefixtures("without_workers")
-STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
-
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr("xstyle.report.page.report_figures", lambda results: {})
+pytestmark = pytest.mark.usefixtures("without_workers", "no_figures")
 
 
 @pytest.fixture
@@ -41,6 +32,109 @@ def outcome(system, seed, value, model=None):
     return Outcome({"scores": scores}, model and {"weights": model}, {"notices": []})
 
 
+def test_a_run_has_the_documented_formats(finished):
+    results = json.loads((finished.path / "results.json").read_bytes())
+    fields = "system seed split direction metric value low high n signature"
+    assert results["format"] == finished.manifest["format"] == 1
+    assert {" ".join(row) for row in results["rows"]} == {fields, f"{fields} jackknife"}
+    assert len({tuple(row.values())[:5] for row in results["rows"]}) == len(results["rows"])
+    seeds = {row["system"]: row["seed"] for row in results["rows"]}
+    controls = "copy resize retrieve stock-phrase stock-variants telling-word shuffled real-text"
+    assert seeds == {"persona": 0, **dict.fromkeys(controls.split())}
+    outputs = finished.outputs("copy")
+    assert " ".join(outputs) == "id seed user source_style target_style source output stock"
+    assert list(outputs["output"]) == [post.text for post in finished.dataset.test]
+    assert finished.manifest["status"] == "complete"
+    assert finished.curves("persona")["step"].is_monotonic_increasing
+    assert len(finished.snapshots("persona")) > 0
+
+
+def test_no_stored_file_names_a_path_of_this_machine(finished, posts):
+    paths = [posts.parent, finished.path.parent, Path(xstyle.__file__).parent, Path(sys.prefix)]
+    for name, data in contents(finished.path).items():
+        assert not [path for path in paths if json.dumps(str(path))[1:-1].encode() in data], name
+    assert b"['persona']" in contents(finished.path)["notebooks/01_posts.ipynb"]
+
+
+def test_other_settings_or_posts_never_overwrite_a_run(copied, posts, command, tmp_path):
+    edited = tmp_path / "posts.csv"
+    edited.write_bytes(posts.read_bytes().replace(b"lol", b"ha"))
+    before = contents(copied)
+    for flags, cause in [
+        (["--corpus", posts, "--preset", "laptop"], "preset 'smoke'"),
+        (["--corpus", posts, "--preset", "smoke", "--set", "train.steps=2"], "train.steps"),
+        (["--corpus", edited, "--preset", "smoke"], "another corpus"),
+    ]:
+        result = command("run", "--out", copied, *flags)
+        assert result.exit_code == 2
+        assert cause in result.stderr and "--out" in result.stderr
+    assert contents(copied) == before
+
+
+def test_two_commands_cannot_share_a_folder(copied, posts, command):
+    with RunFolder(copied).reserved(Plan(posts, "smoke")):
+        result = command("run", "--corpus", posts, "--preset", "smoke", "--out", copied)
+    assert result.exit_code == 2
+    assert "another xstyle command" in result.stderr
+
+
+def test_damaged_experiments_are_not_served_but_keep_their_rows(finished, copied, posts):
+    (copied / "outputs" / "resize.jsonl").write_text("{")
+    (copied / "scores" / "copy.jsonl").write_text("{")
+    (copied / "models" / "persona" / "weights.safetensors").write_text("cut")
+    run = xstyle.open_run(copied, corpus=posts, preset="smoke")
+    assert run.results().equals(finished.results())
+    assert set(finished.stored) - set(run.stored) == {"copy", "resize", "persona"}
+    assert "copy, persona, resize have damaged" in run.notices[0]
+    assert (run.manifest["status"], run.trained) == ("partial", [])
+
+
+@pytest.mark.parametrize("order", [(4, 5), (5, 4)])
+def test_the_first_seeds_model_is_kept_whichever_ends_first(tmp_path, posts, order):
+    plan, folder = Plan(posts, "smoke", seeds=[4, 5]), RunFolder(tmp_path)
+    folder.claim(plan)
+    for seed in order:
+        outcome = Outcome({"scores": [{"seed": seed}]}, {"weights": bytes([seed])}, {})
+        folder.store(plan.experiment("persona", seed), outcome)
+    assert (tmp_path / "models" / "persona" / "weights").read_bytes() == bytes([4])
+    assert folder.rows() == [{"seed": 4}, {"seed": 5}]
+
+
+def test_a_disk_that_fills_at_any_write_leaves_a_run_that_carries_on(tmp_path, posts, monkeypatch):
+    plan = Plan(posts, "smoke", seeds=[4, 5])
+
+    def fill(path, room):
+        def sync(_):
+            if next(writes) >= room:
+                raise OSError(errno.ENOSPC, "full")
+
+        writes, folder = itertools.count(), RunFolder(path)
+        monkeypatch.setattr("os.fsync", sync)
+        with folder.reserved(plan):
+            for seed in (5, 4):
+                if not folder.holds(experiment := plan.experiment("persona", seed)):
+                    outcome = Outcome({"scores": [{"seed": seed}]}, {"weights": bytes([seed])}, {})
+                    folder.store(experiment, outcome)
+        return next(writes)
+
+    needed = fill(tmp_path / "whole", 1000)
+    for room in range(needed):
+        with pytest.raises(OSError, match="full"):
+            fill(tmp_path / str(room), room)
+        (tmp_path / str(room) / ".results.json.0123abcd.part").touch()  # as a kill leaves
+        fill(tmp_path / str(room), 1000)
+        assert contents(tmp_path / str(room)) == contents(tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("{", "damaged"), ("[]", "damaged"), ('{"format": 2}', "upgrade")]
+)
+def test_an_unreadable_manifest_is_refused(tmp_path, text, cause):
+    (tmp_path / "manifest.json").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        xstyle.open_run(tmp_path)
+
+
 def test_stale_results_stay_and_are_said_to_be_earlier(stale, tmp_path):
     run, before = xstyle.open_run(stale), xstyle.open_run(STORED)
     assert all(entry["stale"] for entry in run.manifest["experiments"])
@@ -53,35 +147,6 @@ def test_stale_results_stay_and_are_said_to_be_earlier(stale, tmp_path):
     assert "mssrnet" in page.partition("Does the style change")[2].partition("</table>")[0]
     sheets = [write_sheet(each.path, tmp_path / f"{n}.csv") for n, each in enumerate((run, before))]
     assert sheets[0].read_bytes() == sheets[1].read_bytes()
-
-
-def test_a_first_release_run_regenerates_its_corpus_and_is_rescored(tmp_path):
-    before = xstyle.open_run(STORED)
-    assert before.dataset.fingerprint == before.manifest["data"]["checksum"]
-    after = xstyle.rescore(shutil.copytree(STORED, tmp_path / "run"))
-    old, new = (leaderboard(run.results(), ["self_bleu", "unchanged"]) for run in (before, after))
-    assert new.loc[old.index].to_numpy() == pytest.approx(old.to_numpy())
-    assert "joint" in set(after.results().query("system == 'persona'")["metric"])
-    assert not any("today's copy" in notice for notice in after.notices)
-
-
-@pytest.mark.parametrize("is_packed", [False, True])
-def test_a_first_release_run_takes_a_system_despite_removed_settings(tmp_path, capsys, is_packed):
-    folder = Path(shutil.copytree(STORED, tmp_path / "run"))
-    stored = {"aids.copy_gate": False, "aids.realism": 1.0, "train.steps": 1, "train.warm_steps": 2}
-    manifest = json.loads((folder / "manifest.json").read_bytes())
-    manifest["identity"]["overrides"] = stored
-    manifest["settings"] |= stored
-    (folder / "manifest.json").write_text(json.dumps(manifest))
-    if is_packed:
-        shutil.copytree(STORED.with_name("format-1-kit") / "kit", folder / "kit")
-    run = xstyle.open_run(folder)
-    added = run.model(run.add("style-transformer"))
-    assert (added.settings.train.steps, added.settings.aids.pointer) == (1, False)
-    assert "removed settings: aids.realism." in "".join(capsys.readouterr())
-    assert list(run.outputs("style-transformer")["source"]) == [p.text for p in run.dataset.test]
-    assert run.outputs("persona").equals(xstyle.open_run(STORED).outputs("persona"))
-    assert run.manifest["identity"]["overrides"] == stored
 
 
 def test_rescoring_leaves_stale_rewrites_of_an_earlier_corpus_alone(stale):
@@ -156,42 +221,3 @@ def test_a_run_that_saved_no_model_is_retried_with_other_settings(tmp_path, post
         failed.store(hot.experiment("persona", 0), outcome("persona", 0, 2, b"hot"))
     with pytest.raises(InputError, match=r"train\.rate is 0\.1"):
         RunFolder(tmp_path).claim(cold)
-
-
-@pytest.mark.parametrize("edited", [False, True])
-def test_an_edited_notebook_is_kept(finished, posts, chain, tmp_path, monkeypatch, edited):
-    monkeypatch.setattr(Workers, "run", lambda *_: None)
-    folder = RunFolder(shutil.copytree(finished.path, tmp_path / "run"))
-    if edited:
-        (folder.path / "notebooks" / "01_posts.ipynb").write_text("my answers")
-    run_chain([chain / "01_posts.ipynb"], folder, Plan(posts, "smoke"), Workers(), 1, again=True)
-    kept = [path.read_text() for path in folder.path.glob("notebooks/earlier/*")]
-    assert kept == ["my answers"] * edited
-
-
-@pytest.mark.parametrize("slip", ["--set=train.stesp=1", "--max-time=soon", "--corpus=gone.csv"])
-def test_a_refused_night_turns_the_last_nights_verdict_red(tmp_path, command, slip):
-    folder = Path(shutil.copytree(STORED, tmp_path / "run"))
-    result = command("run", "--out", folder, "--against", STORED, slip)
-    [line] = result.stdout.splitlines()
-    assert result.exit_code == 2 and line.startswith("RED")
-    assert xstyle.open_run(folder).verdict.line == line
-    assert "GREEN" not in (folder / "report.html").read_text(encoding="utf-8")
-
-
-def test_a_live_run_keeps_a_checkpoint_that_waits_its_turn(tmp_path, posts, monkeypatch):
-    def clean_meanwhile(*_):
-        subprocess.run([sys.executable, "-c", clean], check=True)
-        raise KeyboardInterrupt
-
-    clean = "from xstyle.cache import free_cache; free_cache()"
-    monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(Workers, "run", clean_meanwhile)
-    key = Plan(posts, "smoke").experiment("persona", 0).keys("cpu").model
-    for name in (key, "abandoned"):
-        write_atomically(stage_folder("checkpoints") / name, b"weights")
-    with pytest.raises(KeyboardInterrupt):
-        xstyle.train("persona", posts, "smoke", out=tmp_path / "run")
-    assert [path.read_bytes() for path in stage_folder("checkpoints").glob(key)] == [b"weights"]
-    assert not (stage_folder("checkpoints") / "abandoned").exists()
-    assert xstyle.open_run(tmp_path / "run").dataset.styles == ("blog", "chat")

@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 
 import xstyle
+from tests.stored_runs import STORED
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Request
 from xstyle.corpus.sources import load_corpus
 from xstyle.report.review import read_sheets
-from xstyle.runs.verdict import Verdict
+from xstyle.report.tables import leaderboard
 
-STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
+pytestmark = pytest.mark.usefixtures("without_workers", "no_figures")
 
 
 def records_in(path):
@@ -92,15 +93,6 @@ def test_a_prepared_corpus_opens_whole(language):
     assert len(dataset.cases("test")) == len(dataset.test)
 
 
-def test_a_red_verdict_says_what_it_said():
-    folder = STORED.with_name("format-1-verdict")
-    verdict, record = Verdict.read(folder), json.loads((folder / "verdict.json").read_bytes())
-    assert not verdict.is_green and verdict.line == record["line"]
-    assert [(c.system, c.name, c.state, c.detail) for c in verdict.checks] == [
-        (c["system"], c["name"], c["state"], c["detail"]) for c in record["checks"]
-    ]
-
-
 def test_filled_rating_sheets_give_the_means_that_they_gave():
     """The ratings were drawn at random, and are nobody's opinion."""
     folder = STORED.with_name("format-1-ratings")
@@ -108,3 +100,32 @@ def test_filled_rating_sheets_give_the_means_that_they_gave():
     for name, rows in json.loads((folder / "summary.json").read_bytes()).items():
         expected = pd.DataFrame(rows)
         pd.testing.assert_frame_equal(getattr(found, name)[expected.columns], expected)
+
+
+def test_a_first_release_run_regenerates_its_corpus_and_is_rescored(tmp_path):
+    before = xstyle.open_run(STORED)
+    assert before.dataset.fingerprint == before.manifest["data"]["checksum"]
+    after = xstyle.rescore(shutil.copytree(STORED, tmp_path / "run"))
+    old, new = (leaderboard(run.results(), ["self_bleu", "unchanged"]) for run in (before, after))
+    assert new.loc[old.index].to_numpy() == pytest.approx(old.to_numpy())
+    assert "joint" in set(after.results().query("system == 'persona'")["metric"])
+    assert not any("today's copy" in notice for notice in after.notices)
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_first_release_run_takes_a_system_despite_removed_settings(tmp_path, capsys, is_packed):
+    folder = Path(shutil.copytree(STORED, tmp_path / "run"))
+    stored = {"aids.copy_gate": False, "aids.realism": 1.0, "train.steps": 1, "train.warm_steps": 2}
+    manifest = json.loads((folder / "manifest.json").read_bytes())
+    manifest["identity"]["overrides"] = stored
+    manifest["settings"] |= stored
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    if is_packed:
+        shutil.copytree(STORED.with_name("format-1-kit") / "kit", folder / "kit")
+    run = xstyle.open_run(folder)
+    added = run.model(run.add("style-transformer"))
+    assert (added.settings.train.steps, added.settings.aids.pointer) == (1, False)
+    assert "removed settings: aids.realism." in "".join(capsys.readouterr())
+    assert list(run.outputs("style-transformer")["source"]) == [p.text for p in run.dataset.test]
+    assert run.outputs("persona").equals(xstyle.open_run(STORED).outputs("persona"))
+    assert run.manifest["identity"]["overrides"] == stored

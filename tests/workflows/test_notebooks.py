@@ -1,16 +1,25 @@
 import json
+import shutil
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
 
-from xstyle.errors import RunError
-from xstyle.runs.run import MARKER
+from xstyle.errors import InputError, RunError
+from xstyle.runs.folder import RunFolder
+from xstyle.runs.plan import Plan
+from xstyle.runs.run import CHECKED, MARKER
+from xstyle.runs.workers import Workers
 from xstyle.workflows.notebooks import (
     NotebookJob,
     chain_notebooks,
+    code_cells,
     copy_notebooks,
+    course_folder,
     execute_notebook,
+    read_notebook,
+    run_chain,
 )
 
 COMPLETE = f"display({{'text/plain': ''}}, metadata={{'{MARKER}': '01_a'}}, raw=True)"
@@ -75,3 +84,40 @@ def test_copying_the_notebooks_keeps_a_students_edits(tmp_path):
     copy_notebooks(tmp_path)
     assert (tmp_path / "01_data.ipynb").read_text() == "mine"
     assert (tmp_path / "10_results.ipynb").exists()
+
+
+def test_a_solution_that_fails_its_check_fails_the_chain(tmp_path, write_notebook):
+    source = write_notebook(tmp_path / "01_a.ipynb")
+    notebook = read_notebook(source)
+    code = f"display({{'text/plain': ''}}, metadata={{'{CHECKED}': 'wrong'}}, raw=True)"
+    hidden = f"<details><summary>Solution</summary>\n\n```python\n{code}\n```\n\n</details>"
+    notebook.cells.append(nbformat.v4.new_markdown_cell(hidden))
+    nbformat.write(notebook, source)
+    (tmp_path / "run").mkdir()
+    job = NotebookJob(source, tmp_path / "run" / "notebooks" / source.name, {}, 120, "", True)
+    with pytest.raises(RunError, match="a solution fails"):
+        execute_notebook(job)
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_an_edited_notebook_is_kept(finished, posts, chain, tmp_path, monkeypatch, edited):
+    monkeypatch.setattr(Workers, "run", lambda *_: None)
+    folder = RunFolder(shutil.copytree(finished.path, tmp_path / "run"))
+    if edited:
+        (folder.path / "notebooks" / "01_posts.ipynb").write_text("my answers")
+    run_chain([chain / "01_posts.ipynb"], folder, Plan(posts, "smoke"), Workers(), 1, again=True)
+    kept = [path.read_text() for path in folder.path.glob("notebooks/earlier/*")]
+    assert kept == ["my answers"] * edited
+
+
+def test_one_flag_sets_the_whole_course_to_english(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    notebooks = [*map(read_notebook, course_folder(corpus="planted-en").iterdir())]
+    assert len(notebooks) == 12
+    for notebook in notebooks:
+        assert "corpus = 'planted-en'" in code_cells(notebook, "parameters")[0].source
+        assert not any(cell.outputs for cell in code_cells(notebook))
+    with pytest.raises(InputError):
+        course_folder(corpus="planted-enn")
+    with pytest.raises(InputError, match="another corpus"):
+        course_folder(Path("notebooks-planted-en"), "planted")
