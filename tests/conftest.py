@@ -116,7 +116,7 @@ def no_report(monkeypatch):
 
 
 @pytest.fixture
-def shown(monkeypatch):
+def displayed(monkeypatch):
     """What a notebook would show: each text, or "figure"."""
     from xstyle.course import display
 

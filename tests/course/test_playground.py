@@ -8,6 +8,8 @@ from xstyle.errors import InputError
 from xstyle.layers.transformer import Sequences
 from xstyle.plots.theme import use_theme
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_author_fills_in_the_history_and_an_edit_makes_it_ones_own(finished):
     dataset = finished.dataset
@@ -33,11 +35,11 @@ def test_an_author_fills_in_the_history_and_an_edit_makes_it_ones_own(finished):
     ],
 )
 @pytest.mark.filterwarnings("error")
-def test_the_playground_takes_any_post(finished, shown, post, history, figures):
+def test_the_playground_takes_any_post(finished, displayed, post, history, figures):
     with mpl.rc_context():
         use_theme()
         show_rewrite(finished.model("persona"), Request(post, "blog", history), strength=0.9)
-    assert shown() and shown().count("figure") == figures
+    assert displayed() and displayed().count("figure") == figures
 
 
 def test_a_model_that_merges_its_history_is_not_traced(finished, monkeypatch):

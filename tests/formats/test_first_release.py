@@ -31,6 +31,7 @@ def test_the_run_opens_without_its_corpus_or_cache():
     assert run.verdict.is_green and xstyle.compare(STORED, STORED).is_green
 
 
+@pytest.mark.slow
 def test_the_run_can_be_shared(tmp_path):
     shutil.unpack_archive(xstyle.pack(STORED, tmp_path / "run.zip"), tmp_path)
     assert "GREEN" in (tmp_path / STORED.name / "report.html").read_text(encoding="utf-8")
@@ -56,6 +57,8 @@ def test_a_packed_runs_posts_open(tmp_path):
     assert all(post.tokens == tuple(dataset.tokeniser(post.text)) for post in dataset.train)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_the_run_can_be_packed_when_its_posts_can_no_longer_be_generated(tmp_path):
     manifest = shutil.copytree(STORED, tmp_path / "run") / "manifest.json"
     document = json.loads(manifest.read_bytes())
@@ -102,6 +105,8 @@ def test_filled_rating_sheets_give_the_means_that_they_gave():
         pd.testing.assert_frame_equal(getattr(found, name)[expected.columns], expected)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_a_first_release_run_regenerates_its_corpus_and_is_rescored(tmp_path):
     before = xstyle.open_run(STORED)
     assert before.dataset.fingerprint == before.manifest["data"]["checksum"]
@@ -112,6 +117,8 @@ def test_a_first_release_run_regenerates_its_corpus_and_is_rescored(tmp_path):
     assert not any("today's copy" in notice for notice in after.notices)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 @pytest.mark.parametrize("is_packed", [False, True])
 def test_a_first_release_run_takes_a_system_despite_removed_settings(tmp_path, capsys, is_packed):
     folder = Path(shutil.copytree(STORED, tmp_path / "run"))

@@ -14,6 +14,7 @@ from xstyle.report.tables import leaderboard
 from xstyle.runs.folder import RunFolder
 
 
+@pytest.mark.slow
 def test_the_report_is_self_contained_and_keeps_posts_as_text(finished):
     page = (finished.path / "report.html").read_text(encoding="utf-8")
     assert "quokka" in page
@@ -23,6 +24,7 @@ def test_the_report_is_self_contained_and_keeps_posts_as_text(finished):
     assert "Generated data" not in page
 
 
+@pytest.mark.slow
 def test_a_report_labels_generated_data_and_brings_its_chinese_glyphs(copied):
     folder = RunFolder(copied)
     folder.update(data={**folder.manifest["data"], "generated": True, "name": "豆瓣"})
@@ -32,6 +34,7 @@ def test_a_report_labels_generated_data_and_brings_its_chinese_glyphs(copied):
     assert set(TTFont(io.BytesIO(font)).getBestCmap()) >= {ord("豆"), ord("瓣")}
 
 
+@pytest.mark.slow
 def test_export_writes_tables_and_figures(finished, tmp_path):
     written = {path.name for path in xstyle.export(finished.path, tmp_path)}
     assert {"transfer.tex", "trade-off.pdf", "trade-off.png", "outputs-persona.csv"} <= written

@@ -33,6 +33,7 @@ def test_an_experiment_sets_its_threads_whatever_its_worker_has(posts, monkeypat
         assert run_experiment(experiment) == {asked}
 
 
+@pytest.mark.slow
 def test_only_our_own_systems_are_scored_behind_the_guard():
     assert {name for name, row in SYSTEMS.items() if row.is_guarded} == {"persona+", "mssrnet+"}
     run = xstyle.open_run(FIXTURES / "format-1")
@@ -42,6 +43,7 @@ def test_only_our_own_systems_are_scored_behind_the_guard():
     assert scored == [model.transfer(*request, shorten=True) for request in requests]
 
 
+@pytest.mark.slow
 def test_a_live_run_keeps_a_checkpoint_that_waits_its_turn(tmp_path, posts, monkeypatch):
     def clean_meanwhile(*_):
         subprocess.run([sys.executable, "-c", clean], check=True)
@@ -60,6 +62,7 @@ def test_a_live_run_keeps_a_checkpoint_that_waits_its_turn(tmp_path, posts, monk
     assert xstyle.open_run(tmp_path / "run").dataset.styles == ("blog", "chat")
 
 
+@pytest.mark.slow
 def test_a_reader_opens_four_files_from_train_to_a_loss(posts, tmp_path):
     """Besides them, the stack may hold only the worker pool and the cache."""
     package, stack = Path(xstyle.__file__).parent, []

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("without_workers", "no_figures")
 @pytest.fixture
 def stale(tmp_path):
     folder = Path(shutil.copytree(STORED, tmp_path / "run"))
-    (folder / "report.html").write_text("of the first release")
+    (folder / "report.html").unlink(missing_ok=True)  # or it would be drawn again
     xstyle.open_run(folder, corpus="planted-en", preset="smoke")
     return folder
 
@@ -32,6 +32,7 @@ def outcome(system, seed, value, model=None):
     return Outcome({"scores": scores}, model and {"weights": model}, {"notices": []})
 
 
+@pytest.mark.slow
 def test_a_run_has_the_documented_formats(finished):
     results = json.loads((finished.path / "results.json").read_bytes())
     fields = "system seed split direction metric value low high n signature"
@@ -49,6 +50,7 @@ def test_a_run_has_the_documented_formats(finished):
     assert len(finished.snapshots("persona")) > 0
 
 
+@pytest.mark.slow
 def test_no_stored_file_names_a_path_of_this_machine(finished, posts):
     paths = [posts.parent, finished.path.parent, Path(xstyle.__file__).parent, Path(sys.prefix)]
     for name, data in contents(finished.path).items():
@@ -56,6 +58,7 @@ def test_no_stored_file_names_a_path_of_this_machine(finished, posts):
     assert b"['persona']" in contents(finished.path)["notebooks/01_posts.ipynb"]
 
 
+@pytest.mark.slow
 def test_other_settings_or_posts_never_overwrite_a_run(copied, posts, command, tmp_path):
     edited = tmp_path / "posts.csv"
     edited.write_bytes(posts.read_bytes().replace(b"lol", b"ha"))
@@ -71,6 +74,7 @@ def test_other_settings_or_posts_never_overwrite_a_run(copied, posts, command, t
     assert contents(copied) == before
 
 
+@pytest.mark.slow
 def test_two_commands_cannot_share_a_folder(copied, posts, command):
     with RunFolder(copied).reserved(Plan(posts, "smoke")):
         result = command("run", "--corpus", posts, "--preset", "smoke", "--out", copied)
@@ -78,6 +82,8 @@ def test_two_commands_cannot_share_a_folder(copied, posts, command):
     assert "another xstyle command" in result.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_damaged_experiments_are_not_served_but_keep_their_rows(finished, copied, posts):
     (copied / "outputs" / "resize.jsonl").write_text("{")
     (copied / "scores" / "copy.jsonl").write_text("{")
@@ -135,7 +141,10 @@ def test_an_unreadable_manifest_is_refused(tmp_path, text, cause):
         xstyle.open_run(tmp_path)
 
 
-def test_stale_results_stay_and_are_said_to_be_earlier(stale, tmp_path):
+def test_stale_results_stay_and_are_said_to_be_earlier(tmp_path):
+    stale = shutil.copytree(STORED, tmp_path / "run")
+    (stale / "report.html").write_text("of the first release")
+    xstyle.open_run(stale, corpus="planted-en", preset="smoke")
     run, before = xstyle.open_run(stale), xstyle.open_run(STORED)
     assert all(entry["stale"] for entry in run.manifest["experiments"])
     assert (stale / "results.json").read_bytes() == (STORED / "results.json").read_bytes()
@@ -149,6 +158,8 @@ def test_stale_results_stay_and_are_said_to_be_earlier(stale, tmp_path):
     assert sheets[0].read_bytes() == sheets[1].read_bytes()
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_rescoring_leaves_stale_rewrites_of_an_earlier_corpus_alone(stale):
     before, after = xstyle.open_run(STORED), xstyle.rescore(stale)
     assert after.dataset.fingerprint != before.dataset.fingerprint

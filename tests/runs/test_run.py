@@ -12,7 +12,7 @@ from xstyle.errors import InputError
 from xstyle.metrics.catalogue import NEED_A_MODEL
 from xstyle.report.page import render_report
 
-pytestmark = pytest.mark.usefixtures("without_workers", "no_report")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_workers", "no_report")]
 SETTINGS = {"eval.personal_cases": 4}
 CORPUS = {"corpus": "planted-en", "preset": "smoke", "settings": SETTINGS}
 FLAGS = ["--corpus", "planted-en", "--preset", "smoke", "--set", "eval.personal_cases=4"]

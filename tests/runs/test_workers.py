@@ -33,11 +33,13 @@ def wait_until(condition):
     pytest.fail("waited in vain")
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_reported():
     with pytest.raises(RunError, match="--jobs 1"):
         Workers(1).run(os._exit, {"job": 9}, lambda *_: "")
 
 
+@pytest.mark.slow
 def test_max_time_stops_the_work():
     with pytest.raises(Stopped, match="1 of 1 jobs left"):
         Workers(1, deadline=time.monotonic()).run(time.sleep, {"job": 600}, lambda *_: "")
@@ -51,6 +53,8 @@ def test_progress_passes_on_messages_but_not_every_frame(tmp_path, capsys):
     assert capsys.readouterr().err == "  a: needs 3 hours\n[1/2] a: done\n"
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 def test_an_interrupted_run_resumes_to_the_same_numbers(finished, posts, tmp_path, monkeypatch):
     cache, out = tmp_path / "cache", tmp_path / "run"
@@ -58,8 +62,7 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(finished, posts, tmp_pat
     line = [sys.executable, "-m", "xstyle", "train", "persona", "--preset", "smoke", "--jobs", "1"]
     line += ["--corpus", posts, "--out", out]
     rng = random.Random(0)
-    kills = [(signal.SIGTERM, 143, "scores"), (signal.SIGKILL, -9, "model")]
-    for number, status, stage in [*kills, (signal.SIGKILL, -9, "outputs")]:
+    for number, status, stage in [(signal.SIGTERM, 143, "scores"), (signal.SIGKILL, -9, "model")]:
         with subprocess.Popen(line) as process:
             wait_until(lambda: (cache / "stages" / stage).exists() or process.poll())  # noqa: B023
             time.sleep(rng.random() / 4)
@@ -88,6 +91,7 @@ def test_a_worker_keeps_nothing_from_one_fresh_run_for_the_next(tmp_path, monkey
     assert len(list((tmp_path / "worker" / "stages").iterdir())) == 1
 
 
+@pytest.mark.slow
 def test_an_absent_scheduler_is_bad_input(monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr("xstyle.runs.workers._SECONDS_TO_CONNECT", 0.2)

@@ -31,6 +31,7 @@ def no_own_methods():
     table.OWN.clear()
 
 
+@pytest.mark.slow
 def test_a_method_in_one_file_joins_the_tables_and_stays(finished, posts, tmp_path, monkeypatch):
     folder, file = shutil.copytree(finished.path, tmp_path / "run"), tmp_path / "Back_wards.py"
     file.write_text(BACKWARDS)
@@ -106,6 +107,7 @@ def test_a_method_gets_its_parents_sizes_whatever_else_it_imports(tmp_path, impo
     assert table.OWN[name_of(tmp_path / "mine.py")].family == family
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("returned", "remark"),
     [
@@ -117,10 +119,10 @@ def test_a_method_gets_its_parents_sizes_whatever_else_it_imports(tmp_path, impo
         ("vectors.nothing", "AttributeError"),
     ],
 )
-def test_the_methods_check_tells_what_is_wrong(finished, tmp_path, shown, returned, remark):
+def test_the_methods_check_tells_what_is_wrong(finished, tmp_path, displayed, returned, remark):
     lines = ["histories(self, *given):", "vectors, mask = super().histories(*given)"]
     body = "\n        ".join([*lines, f"return {returned}  #"])
     code = BACKWARDS.replace("generate(self, items):\n", body)
     (tmp_path / "mine.py").write_text(f"{code}from xstyle.layers.transformer import Sequences\n")
     assert not check_method(tmp_path / "mine.py", finished)
-    assert remark in shown()[0]
+    assert remark in displayed()[0]

@@ -36,6 +36,7 @@ def job(tmp_path, write_notebook):
     return make
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
@@ -54,6 +55,7 @@ def test_a_notebook_that_stops_early_fails_and_is_kept(job, code, cause):
     nbformat.validate(nbformat.read(failing.target, as_version=4))
 
 
+@pytest.mark.slow
 def test_a_strangers_python3_kernel_is_not_used(job, tmp_path, monkeypatch):
     stranger = tmp_path / "kernels" / "python3"
     stranger.mkdir(parents=True)
@@ -86,6 +88,7 @@ def test_copying_the_notebooks_keeps_a_students_edits(tmp_path):
     assert (tmp_path / "10_results.ipynb").exists()
 
 
+@pytest.mark.slow
 def test_a_solution_that_fails_its_check_fails_the_chain(tmp_path, write_notebook):
     source = write_notebook(tmp_path / "01_a.ipynb")
     notebook = read_notebook(source)
@@ -99,6 +102,7 @@ def test_a_solution_that_fails_its_check_fails_the_chain(tmp_path, write_noteboo
         execute_notebook(job)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edited", [False, True])
 def test_an_edited_notebook_is_kept(finished, posts, chain, tmp_path, monkeypatch, edited):
     monkeypatch.setattr(Workers, "run", lambda *_: None)

@@ -9,11 +9,11 @@ import pytest
 
 import xstyle
 from tests.stored_runs import FIXTURES, STORED
-from xstyle.course import widgets as playground
+from xstyle.course.widgets import playground
 from xstyle.runs.folder import RunFolder
 from xstyle.systems.table import CONTROLS
 
-pytestmark = pytest.mark.usefixtures("without_workers", "no_figures")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_workers", "no_figures")]
 ACCOUNT = "8675309001"
 
 
@@ -49,6 +49,7 @@ def one_platform(adapt, own_posts):
     return adapt(own_posts[own_posts["platform"] == "chat"])
 
 
+@pytest.mark.usefixtures("no_report")
 def test_repeating_a_run_starts_no_worker(copied, posts, chain, monkeypatch):
     monkeypatch.setattr("loky.ProcessPoolExecutor", None)
     before = (copied / "results.json").read_bytes()
@@ -92,6 +93,7 @@ def test_one_platform_gives_a_model_and_says_why_there_are_no_scores(one_platfor
     assert f"from {scores.iloc[0]:.3f} to {scores.max():.3f}" in result.stderr
 
 
+@pytest.mark.usefixtures("no_report")
 def test_two_platforms_are_scored_without_uma_and_mrr(adapt, own_posts):
     result, out = adapt(own_posts)
     assert result.exit_code == 0, result.stderr
@@ -184,6 +186,7 @@ def test_a_rescoring_that_cannot_be_done_changes_nothing(finished, tmp_path, com
     assert xstyle.open_run(folder).results().equals(finished.results())
 
 
+@pytest.mark.usefixtures("no_report")
 def test_offline_the_scores_of_the_pretrained_judges_stay(finished, tmp_path):
     folder = RunFolder(shutil.copytree(finished.path, tmp_path / "run"))
     rows = folder.records("scores", "persona")

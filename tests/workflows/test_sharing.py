@@ -83,6 +83,7 @@ def personal(posts):
     return folder.path
 
 
+@pytest.mark.slow
 def test_a_private_runs_archive_holds_its_scores_alone(copied, tmp_path):
     (copied / "notes.txt").write_text("quokka")
     shutil.unpack_archive(xstyle.pack(copied, tmp_path / "run.zip"), tmp_path / "there")
@@ -95,6 +96,7 @@ def test_a_private_runs_archive_holds_its_scores_alone(copied, tmp_path):
         shared.model("persona")
 
 
+@pytest.mark.slow
 def test_a_reference_holds_just_the_scores_of_a_finished_run(copied, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     reference = xstyle.accept(copied)
@@ -106,6 +108,7 @@ def test_a_reference_holds_just_the_scores_of_a_finished_run(copied, tmp_path, m
         xstyle.accept(copied)
 
 
+@pytest.mark.slow
 def test_a_reference_can_gather_systems_from_several_runs(copied, tmp_path):
     reference = xstyle.accept(copied, tmp_path / "reference")
     whole = RunFolder(copied).rows()
@@ -121,6 +124,7 @@ def test_a_reference_can_gather_systems_from_several_runs(copied, tmp_path):
         xstyle.accept(copied, reference, add=True)
 
 
+@pytest.mark.slow
 def test_a_handout_needs_no_corpus_cache_or_training(finished, handout, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path / "cache"))
@@ -136,6 +140,7 @@ def test_a_handout_needs_no_corpus_cache_or_training(finished, handout, tmp_path
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.slow
 def test_a_handout_with_more_results_is_announced(handout, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     path = course_folder(handout).parent / "manifest.json"
@@ -148,6 +153,8 @@ def test_a_handout_with_more_results_is_announced(handout, tmp_path, monkeypatch
     assert "holds results that" in capsys.readouterr().err
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_packing_a_handout_again_keeps_its_edits(handout, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mine = course_folder(handout) / "01_data.ipynb"
@@ -156,6 +163,7 @@ def test_packing_a_handout_again_keeps_its_edits(handout, tmp_path, monkeypatch)
         assert archive.read(mine.as_posix()) == b"mine"
 
 
+@pytest.mark.slow
 def test_other_libraries_cannot_empty_a_handout(handout, posts, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = course_folder(handout).parent
@@ -166,6 +174,8 @@ def test_other_libraries_cannot_empty_a_handout(handout, posts, tmp_path, monkey
     assert len(xstyle.open_run(folder).results())
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_a_system_added_to_a_handout_faces_its_judges(handout, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path / "cache"))
@@ -176,6 +186,8 @@ def test_a_system_added_to_a_handout_faces_its_judges(handout, tmp_path, monkeyp
     assert "scores" in stages and "judges" not in stages
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_what_is_no_handout_is_refused(finished, handout, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("cut.zip").write_bytes(handout.read_bytes()[:5000])
@@ -189,6 +201,7 @@ def test_what_is_no_handout_is_refused(finished, handout, tmp_path, monkeypatch)
     assert course_folder(handout).is_dir()  # the right one, after the wrong one
 
 
+@pytest.mark.slow
 def test_unpacking_again_keeps_a_students_work(handout, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mine = course_folder(handout) / "01_data.ipynb"
@@ -200,6 +213,7 @@ def test_unpacking_again_keeps_a_students_work(handout, tmp_path, monkeypatch):
         course_folder(handout)
 
 
+@pytest.mark.slow
 def test_another_xstyle_ignores_the_packed_judges(handout, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = course_folder(handout).parent
@@ -211,6 +225,8 @@ def test_another_xstyle_ignores_the_packed_judges(handout, tmp_path, monkeypatch
         _ = xstyle.open_run(folder).dataset
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 @pytest.mark.parametrize(
     ("words", "name"),
     [
@@ -278,6 +294,7 @@ def test_a_missing_file_is_named(stored):
         xstyle.export(stored)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["models/persona/weights.safetensors", "outputs/copy.jsonl"])
 def test_a_new_run_shows_a_change_that_keeps_the_size(finished, name):
     path = shutil.copytree(finished.path, Path("run")) / name
@@ -287,6 +304,7 @@ def test_a_new_run_shows_a_change_that_keeps_the_size(finished, name):
         xstyle.pack("run")
 
 
+@pytest.mark.slow
 def test_nothing_of_a_private_corpus_leaves_by_default(personal):
     archive, reference = xstyle.pack(personal), xstyle.accept(personal)
     files = unzipped(archive) | {path.name: path.read_bytes() for path in reference.iterdir()}
@@ -308,6 +326,8 @@ def test_a_private_reference_stays_where_it_is(personal):
     assert xstyle.accept(personal) == named
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_an_export_kept_in_a_run_is_packed_only_when_asked(stored, monkeypatch, capsys):
     monkeypatch.setattr("xstyle.workflows.sharing._handout_files", lambda run: {})
     own = set(unzipped(xstyle.pack(stored)))
@@ -337,6 +357,8 @@ def test_a_reference_without_names_still_compares_each_direction(personal):
     assert "accuracy (zelda>twitter) was 0.9, now 0.1" in warning
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_with_posts_opts_in(personal, monkeypatch):
     monkeypatch.setattr("xstyle.workflows.sharing._handout_files", lambda run: {})
     files = unzipped(xstyle.pack(personal, posts=True))
@@ -380,6 +402,7 @@ def test_accept_spares_someones_own_results_file(stored):
     assert Path("results.json").read_text() == "[1, 2]"
 
 
+@pytest.mark.slow
 def test_a_results_only_reference_judges_only_its_own_data(stored, command):
     reference = RunFolder(xstyle.accept(stored, "reference"))
     reference.update(results_only="its training posts are not public")
@@ -398,6 +421,7 @@ def test_the_references_that_come_with_xstyle_are_found_from_anywhere():
         xstyle.compare("runs/reference/sung", shipped)
 
 
+@pytest.mark.slow
 def test_a_run_takes_the_planted_corpus_of_an_earlier_releases_reference(monkeypatch):
     def stop(folder, plan, *_):
         raise InputError(f"would train on {plan.dataset.fingerprint}")

@@ -131,6 +131,7 @@ def test_a_table_of_the_users_is_not_replaced(made_up, sweep):
     assert table.read_text() == "my notes" and len(made_up) == 2
 
 
+@pytest.mark.slow
 def test_training_on_dask_survives_a_killed_worker(finished, posts, tmp_path):
     """The cluster starts with an empty cache, so its rows owe nothing to the local run's."""
     distributed = pytest.importorskip("distributed")
