@@ -3,6 +3,19 @@
 A manifest records all four, and never names a path, host or account of this machine. A private
 corpus's name and styles can still identify a person, so `anonymous` removes them from a copy that
 is to be shared.
+
+The fields of `manifest.json`, whose `format` is 1:
+
+- `status`: running, complete, stopped, failed, or partial if only notebooks have filled the run.
+- `identity`: the corpus's checksum, the preset, the overrides, and a `--from` model's checksum.
+- `data`: the corpus's name, kind, origin, styles, sizes and checksum, and its leaked test posts.
+- `settings`, `seeds`, and the systems that were `skipped` for lack of authors.
+- `code`, `modules`, `packages` and `machine`: versions, and each source file's checksum.
+- `timings` and `models`: the last command's length, and how many models it trained and reused.
+- `experiments`: each one's cache key, checksums, notices and final losses, and whether it is
+  `stale` or `damaged`. An added row says what it was `added` from: a file, function or system.
+- `notebooks`: each executed notebook's key and seconds.
+- `results_only`: in a reference whose training set cannot be built, the reason.
 """
 
 import hashlib
