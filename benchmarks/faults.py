@@ -57,7 +57,7 @@ def build(system, dataset, settings, *rest, build=build, **options):
     "test-posts-leaked": (
         "corpus/preparation.py",
         """
-def drawn_splits(*arguments, draw=drawn_splits):
+def _drawn_splits(*arguments, draw=_drawn_splits):
     splits = draw(*arguments)
     return {**splits, "train": splits["train"] + splits["test"][::10]}
 """,
