@@ -142,6 +142,19 @@ def test_what_differs_and_what_grew_is_named_but_stays_green(make):
         assert words in verdict.to_markdown()
 
 
+def test_a_setting_that_came_or_went_is_a_difference_only_if_the_user_set_it(make):
+    def earlier(manifest):
+        manifest["settings"] |= {"rival.dgst_rate": 4e-4, "baseline.shuffle": 3}
+        manifest["identity"]["overrides"]["baseline.shuffle"] = 3
+
+    def later(manifest):
+        manifest["settings"]["train.added_since"] = 1
+
+    page = xstyle.compare(make("old", edit=earlier), make("new", edit=later)).to_markdown()
+    assert "baseline.shuffle was 3" in page
+    assert "dgst" not in page and "since" not in page
+
+
 def test_what_earlier_code_measured_otherwise_is_named_and_the_rest_judged(make):
     def earlier(manifest):
         manifest["code"]["source"] = "earlier"
