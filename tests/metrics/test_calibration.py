@@ -11,6 +11,8 @@ from xstyle.metrics.submissions import read_submissions
 from xstyle.settings import DataSettings, EvalSettings
 from xstyle.systems.controls import control_outputs
 
+pytestmark = pytest.mark.slow
+
 TOLERANCES = {
     "accuracy": 0.03,
     "self_bleu": 0.1,

@@ -20,6 +20,7 @@ def references(evaluator):
     return [case.references[0] for case in evaluator.cases()]
 
 
+@pytest.mark.slow
 def test_copying_is_in_plain_view(reviews, overall):
     found = overall(reviews.score(sources(reviews), system="copy"))
     assert [found[name] for name in ("unchanged", "self_bleu", "accuracy")] == [1, 100, 0]
@@ -37,6 +38,7 @@ def test_a_one_way_model_shows_in_its_directions(reviews):
     ] == rows
 
 
+@pytest.mark.slow
 def test_empty_outputs_are_scored_and_no_row_holds_nan(reviews, overall):
     rows = reviews.score([""] * 60, system="mute")
     assert all(math.isfinite(row.high) and row.low <= row.value <= row.high for row in rows)
@@ -48,6 +50,7 @@ def test_empty_outputs_are_scored_and_no_row_holds_nan(reviews, overall):
     assert "perplexity_ends_uncounted" not in found
 
 
+@pytest.mark.slow
 def test_signatures_name_the_measurement_and_not_the_system(reviews, social):
     def signatures(evaluator, outputs, **labels):
         return {row.metric: row.signature for row in evaluator.score(outputs, **labels)}
@@ -84,6 +87,7 @@ def test_ref_bleu_is_compared_one_direction_at_a_time(reviews):
     ]
 
 
+@pytest.mark.slow
 def test_three_styles_have_six_directions(make_evaluator):
     evaluator = make_evaluator(styles=("blog", "chat", "memo"), marked=1)
     outputs = [
@@ -95,6 +99,7 @@ def test_three_styles_have_six_directions(make_evaluator):
     assert min(row.value for row in rows) > 0.8
 
 
+@pytest.mark.slow
 def test_the_smallest_corpus_is_scored_with_notices(overall):
     posts = [
         Post(f"{style} w{number}a w{number}b w{number}c", style, "me", float(number))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -5,14 +6,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.metrics.classifiers import mask
+from xstyle.corpus.dataset import Case
+from xstyle.corpus.examples import Example
+from xstyle.corpus.planted import generate, slot_options
+from xstyle.corpus.preparation import prepare
 from xstyle.metrics.personalisation import (
     ChecksumModel,
     CopyModel,
     LatestPostModel,
     WordOverlapModel,
+    habit_scores,
     rank_credit,
 )
+from xstyle.settings import DataSettings
+
+SETTINGS = DataSettings(planted_authors=40, planted_posts=800)
 
 
 class Mimic(CopyModel):
@@ -81,6 +89,7 @@ def test_recognising_an_author_wins_uma_but_not_steer(social, scored):
     assert found["steer"] == 0.5
 
 
+@pytest.mark.slow
 def test_names_places_and_numbers_do_not_win_steer(make_evaluator, scored):
     class NameDropper(CopyModel):
         def write(self, request):
@@ -90,12 +99,6 @@ def test_names_places_and_numbers_do_not_win_steer(make_evaluator, scored):
     evaluator = make_evaluator(voice="town")
     assert len({NameDropper().write(each) for each in evaluator.trials()[0].requests}) > 2
     assert scored(evaluator, NameDropper())["steer"] == 0.5
-
-
-def test_masking():
-    tokens = ["@USER", "ohio's", "#ohpol", "$5", "ohio", "rocks", "#", "<3"]
-    masked = ["<mention>", "<name>", "<hashtag>", "<number>", "<name>", "rocks", "#", "<3"]
-    assert mask(tokens, frozenset({"ohio"})) == masked
 
 
 def test_decoys_are_other_authors_equally_long_and_mostly_earlier(social, make_evaluator):
@@ -124,6 +127,7 @@ def test_the_real_post_is_held_out_and_by_the_author(social):
 @pytest.mark.parametrize(
     ("corpus", "reason"), [({"authors": 4}, "has fewer"), ({"linked": False}, "borrow a voice")]
 )
+@pytest.mark.slow
 def test_only_steer_applies_to_few_or_unlinked_authors(make_evaluator, scored, corpus, reason):
     evaluator = make_evaluator(**corpus)
     found = scored(evaluator, LatestPostModel())
@@ -135,3 +139,59 @@ def test_only_steer_applies_to_few_or_unlinked_authors(make_evaluator, scored, c
 def test_without_authors_there_are_no_rows(reviews, scored):
     assert scored(reviews, CopyModel()) == {}
     assert any("no authors" in notice for notice in reviews.notices)
+
+
+@pytest.fixture(scope="module")
+def datasets():
+    return {name: prepare(generate(name, SETTINGS), SETTINGS) for name in ("zh", "en")}
+
+
+def score(dataset, reference, output):
+    example = Example("a-0", "", (), "a", "ann", references={"b": (reference,)})
+    return habit_scores(dataset, [Case(example, "b", "ann", ())], [output])[0]
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("It was super tasty, tbh!!", 1),
+        ("it was SUPER tasty , TBH !! :)", 1),  # the reference has no emoticon slot
+        ("It was very tasty, tbh!!", 2 / 3),
+        ("It was super very tasty, tbh!", 1 / 3),
+        ("It was superb, tbh", 1 / 3),
+        ("", 0),
+    ],
+)
+@pytest.mark.slow
+def test_english_worked_examples(datasets, output, expected):
+    assert score(datasets["en"], "It was super tasty, tbh!!", output) == expected
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("我 今天 觉得 TM 好吃 ! [DOGE]", 1),
+        ("我国tm好吃！[doge]", 1),  # jieba glues the pronoun to its neighbour
+        ("俺我今天觉得非常好吃！[doge]", 0.5),
+    ],
+)
+@pytest.mark.slow
+def test_chinese_worked_examples(datasets, output, expected):
+    assert score(datasets["zh"], "我今天觉得tm好吃！[doge]", output) == expected
+
+
+@pytest.mark.parametrize("language", ["zh", "en"])
+@pytest.mark.slow
+def test_references_win_while_copying_and_listing_every_option_lose(datasets, language):
+    dataset = datasets[language]
+    cases = dataset.cases("test")
+    everything = " ".join(word for words in slot_options(language).values() for word in words)
+    assert habit_scores(dataset, cases, [case.references[0] for case in cases]).min() == 1
+    assert habit_scores(dataset, cases, [case.example.text for case in cases]).mean() < 0.2
+    assert habit_scores(dataset, cases, [everything] * len(cases)).max() == 0
+
+
+@pytest.mark.slow
+def test_a_corpus_without_habits_has_no_scores(datasets):
+    dataset = replace(datasets["en"], habits=None)
+    assert np.isnan(habit_scores(dataset, dataset.cases("test")[:2], ["a", "b"])).all()

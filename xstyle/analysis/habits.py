@@ -1,6 +1,9 @@
-"""What the planted corpus's knobs do: to one author's posts, and to two readers of a history.
+"""The habits in the planted corpus: examples of each kind, and how well a history predicts them.
 
-All of it runs on small English corpora of its own, in which one knob is turned at a time.
+A knob is a setting that makes habits harder to read from a history, such as `data.drift`. Two
+untrained predictors show what each knob costs. `attentive` is told what to look for, so its lead
+over `average` is what a model could gain, and not what one does gain. Everything here runs on small
+English corpora of its own, with one knob above zero at a time.
 """
 
 from collections import Counter, defaultdict
@@ -31,25 +34,36 @@ _DECAY = 0.7  # of a use's weight, for each later use
 _TOKENISER = Tokeniser("words")
 
 
-class Reading(NamedTuple):
-    """What a post shows of its writer's habits."""
+class PostHabits(NamedTuple):
+    """What a post shows of its author's habits."""
 
     words: Mapping[str, str]  # by slot
     other_context: set[str]  # the slots that stand in their second context
     is_quotation: bool
 
 
-Reader = Callable[[Sequence[Reading], str, Reading], str | None]
+Predictor = Callable[[Sequence[PostHabits], str, PostHabits], str | None]
 
 
-def average(history: Sequence[Reading], slot: str, source: Reading) -> str | None:
+@lru_cache(maxsize=2**13)  # a knob leaves most posts as they were
+def read(text: str) -> PostHabits:
+    """Find a post's slots and their contexts, from its text and the generator's word lists."""
+    slots, tokens = _slots(), _TOKENISER(text)
+    draft = " ".join(f"{{{slots[token]}}}" if token in slots else token for token in tokens)
+    topics, present = _topics(), set(tokens)
+    topic = max(range(len(topics)), key=lambda number: len(topics[number][1] & present))
+    words = {slots[token]: token for token in tokens if token in slots}
+    return PostHabits(words, other_contexts(draft, topic, topics[topic][0]), " says: " in text)
+
+
+def average(history: Sequence[PostHabits], slot: str, source: PostHabits) -> str | None:
     """The slot's commonest word in the history. Every post counts alike."""
     votes = Counter(post.words[slot] for post in history if slot in post.words)
     return max(votes, key=votes.__getitem__, default=None)
 
 
-def attentive(history: Sequence[Reading], slot: str, source: Reading) -> str | None:
-    """Skip quotations, keep to the source's context if any post shares it, and trust the recent."""
+def attentive(history: Sequence[PostHabits], slot: str, source: PostHabits) -> str | None:
+    """Skip quotations, keep to the source's context if a post shares it, and favour the recent."""
     own = [post for post in history if slot in post.words and not post.is_quotation]
     alike = [post for post in own if (slot in post.other_context) == (slot in source.other_context)]
     votes: dict[str, float] = defaultdict(float)
@@ -58,30 +72,14 @@ def attentive(history: Sequence[Reading], slot: str, source: Reading) -> str | N
     return max(votes, key=votes.__getitem__, default=None)
 
 
-READERS: dict[str, Reader] = {"average": average, "attentive": attentive}
-
-
-def reader_scores(**knobs: float) -> dict[str, float]:
-    """Each reader's share of a true rewrite's slots filled rightly. Knobs not given are 0."""
-    histories: dict[tuple[str | None, str], list[Reading]] = defaultdict(list)
-    hits: dict[str, list[bool]] = {name: [] for name in READERS}
-    for post in _posts(**knobs):
-        source = read(post.text)
-        for target, (reference,) in (post.references or {}).items():
-            history = histories[post.user, target][-LONGEST_HISTORY:]
-            if len(history) == LONGEST_HISTORY:
-                for slot, word in read(reference).words.items():
-                    for name, reader in READERS.items():
-                        hits[name].append(reader(history, slot, source) == word)
-        histories[post.user, post.style].append(source)
-    return {name: fmean(found) for name, found in hits.items()}
+_PREDICTORS: dict[str, Predictor] = {"average": average, "attentive": attentive}
 
 
 def knob_sweep(levels: Sequence[float] = (0.3, 0.6, 0.9)) -> pd.DataFrame:
-    """The readers' scores as each knob is turned alone from 0, indexed by knob and level."""
-    plain = reader_scores()
+    """The predictors' accuracies as each knob rises alone from 0, indexed by knob and level."""
+    plain = _accuracies()
     rows = {
-        (knob, level): reader_scores(**{knob: level}) if level else plain
+        (knob, level): _accuracies(**{knob: level}) if level else plain
         for knob in KNOBS
         for level in (0, *levels)
     }
@@ -105,20 +103,25 @@ def habit_examples() -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-@lru_cache(maxsize=2**13)  # a knob leaves most posts as they were
-def read(text: str) -> Reading:
-    """Find a post's slots and their contexts, from its text and the generator's word lists."""
-    slots, tokens = _slots(), _TOKENISER(text)
-    draft = " ".join(f"{{{slots[token]}}}" if token in slots else token for token in tokens)
-    topics, present = _topics(), set(tokens)
-    topic = max(range(len(topics)), key=lambda number: len(topics[number][1] & present))
-    words = {slots[token]: token for token in tokens if token in slots}
-    return Reading(words, other_contexts(draft, topic, topics[topic][0]), " says: " in text)
+def _accuracies(**knobs: float) -> dict[str, float]:
+    """Each predictor's accuracy on the slots of the true rewrites. Knobs not given are 0."""
+    histories: dict[tuple[str | None, str], list[PostHabits]] = defaultdict(list)
+    hits: dict[str, list[bool]] = {name: [] for name in _PREDICTORS}
+    for post in _posts(**knobs):
+        source = read(post.text)
+        for target, (reference,) in (post.references or {}).items():
+            history = histories[post.user, target][-LONGEST_HISTORY:]
+            if len(history) == LONGEST_HISTORY:
+                for slot, word in read(reference).words.items():
+                    for name, predict in _PREDICTORS.items():
+                        hits[name].append(predict(history, slot, source) == word)
+        histories[post.user, post.style].append(source)
+    return {name: fmean(found) for name, found in hits.items()}
 
 
 def _posts(**knobs: float) -> Sequence[Post]:
-    turned: dict[str, Any] = dict.fromkeys(KNOBS, 0) | knobs
-    settings = DataSettings(planted_authors=_AUTHORS, planted_posts=_POSTS, **turned)
+    levels: dict[str, Any] = dict.fromkeys(KNOBS, 0) | knobs
+    settings = DataSettings(planted_authors=_AUTHORS, planted_posts=_POSTS, **levels)
     return generate("en", settings).posts
 
 

@@ -1,6 +1,7 @@
-"""What MSSRNet's vectors hold: its Figure 1, its Figure 4 (a) to (c), and probes.
+"""Look inside a trained model of either paper, for the notebooks and widgets.
 
-One rewrite under study: in other voices, and from inside the persona model.
+For the persona model, these show one post in several authors' styles, and how the decoder uses the
+history. For MSSRNet, they show what its vectors hold: its Figures 1 and 4, and linear probes.
 """
 
 from collections import Counter
@@ -31,128 +32,13 @@ from xstyle.papers.persona import PersonaGenerator, RoutedLayer
 from xstyle.systems.model import Model
 from xstyle.training.generator import Tokens
 
-_DRAWN = 150  # posts in a view
-_PROBED_WORDS = 50  # the commonest
-_PROBED_TOKENS = 4000
 # These differ in their decoders alone, which nothing here reads.
 WithStyleVectors = MSSRNetGenerator | MSSRNetNetwork
 
-
-class Reading(NamedTuple):
-    """A batch of posts as each of the three encoders sees it."""
-
-    ids: torch.Tensor
-    content: Sequences  # C, Eq. 2
-    style: Sequences  # S_y, Eq. 1
-    taught: Sequences  # S_x, Eq. 6
-
-
-def style_strengths(model: Model, text: str, style: str, target: str) -> pd.DataFrame:
-    """Each token's weight in the teacher's pooling, and its share of the move to `target`."""
-    generator, tokens = _generator(model), _tokens(model, text)
-    own, other = (_read(model, [tokens], [name]) for name in (style, target))
-    moved = (other.style.vectors - own.style.vectors).norm(dim=-1)[0]
-    columns = {
-        "teacher's weight": generator.teacher.pooling.weights(own.taught)[0].detach(),
-        "style vector's move": moved / moved.sum(),
-    }
-    return pd.DataFrame({name: v.tolist() for name, v in columns.items()}, [*tokens, END_MARK])
-
-
-def views(model: Model, rewrites: pd.DataFrame) -> pd.DataFrame:
-    """t-SNE places of posts' mean vectors: view, group, x, y. `rewrites` are a run's outputs."""
-    rewrites = rewrites.sample(min(_DRAWN, len(rewrites)), random_state=0)
-    styles = list(rewrites["source_style"])
-    source = _read(model, [_tokens(model, text) for text in rewrites["source"]], styles)
-    output = _read(model, [_tokens(model, text) for text in rewrites["output"]], styles)
-
-    def named(kind: str) -> list[str]:
-        return [f"{kind}, {style}" for style in styles]
-
-    count = len(styles)
-    pairs = {
-        "(a) content and style": (source.content, source.style, named("content") + named("style")),
-        "(b) content, before and after": (
-            source.content,
-            output.content,
-            ["source"] * count + ["rewrite"] * count,
-        ),
-        "(c) teacher and student": (
-            source.taught,
-            source.style,
-            named("teacher") + named("student"),
-        ),
-    }
-    tables = []
-    for view, (one, other, groups) in pairs.items():
-        vectors = torch.cat([one.mean(), other.mean()]).numpy()
-        tsne = TSNE(perplexity=min(30, count / 2), max_iter=400, random_state=0)
-        x, y = tsne.fit_transform(vectors).T
-        tables.append(pd.DataFrame({"view": view, "group": groups, "x": x, "y": y}))
-    return pd.concat(tables, ignore_index=True)
-
-
-def probes(model: Model, texts: Sequence[str], styles: Sequence[str]) -> pd.DataFrame:
-    """How well a linear classifier reads a post's style, and a token's word, from each space.
-
-    Disentangled spaces would leave style at chance in the content vectors, and words at chance
-    in the style vectors.
-    """
-    reading = _read(model, [_tokens(model, text) for text in texts], styles)
-    mask = reading.content.mask
-    words = reading.ids[mask].numpy()
-    common = [word for word, _ in Counter(words.tolist()).most_common(_PROBED_WORDS)]
-    probed = np.flatnonzero(np.isin(words, common))[:_PROBED_TOKENS]
-    rows = {
-        name: (
-            probe(space.mean().numpy(), np.array(styles)),
-            probe(space.vectors[mask].numpy()[probed], words[probed]),
-        )
-        for name, space in (("content vectors", reading.content), ("style vectors", reading.style))
-    }
-    rows["always the commonest"] = (
-        _commonest_share(styles),
-        _commonest_share(words[probed].tolist()),
-    )
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["style read", "word read"])
-
-
-def probe(vectors: NDArray[np.float32], labels: NDArray) -> float:
-    """Accuracy on held-out rows, over three folds."""
-    classifier = make_pipeline(StandardScaler(), RidgeClassifier())
-    folds = KFold(3, shuffle=True, random_state=0)
-    return float(cross_val_score(classifier, vectors.astype(np.float64), labels, cv=folds).mean())
-
-
-def _commonest_share(labels: Sequence[object]) -> float:
-    return max(Counter(labels).values()) / len(labels)
-
-
-def _generator(model: Model) -> WithStyleVectors:
-    if not isinstance(model.generator, WithStyleVectors):
-        raise InputError(f"{model.system} has no style vectors: give an mssrnet model")
-    return model.generator
-
-
-def _tokens(model: Model, text: str) -> Tokens:
-    return model.item(Request(text, model.styles[0])).source
-
-
-@torch.no_grad()
-def _read(model: Model, posts: Sequence[Tokens], styles: Sequence[str]) -> Reading:
-    generator = _generator(model)
-    ids = generator.ids(posts)
-    numbers = torch.tensor(list(map(generator.profile.style_number, styles)))
-    source = generator.embedding.sequences(Texts.of(ids))
-    return Reading(
-        ids,
-        generator.content_encoder(source),
-        generator.style_generator(source, numbers),
-        generator.teacher.states(Texts.of(ids)),
-    )
-
-
 END_MARK = "(end)"
+_DRAWN = 150  # posts in a view
+_PROBED_WORDS = 50  # the commonest
+_PROBED_TOKENS = 4000
 
 
 class Trace(NamedTuple):
@@ -162,6 +48,15 @@ class Trace(NamedTuple):
     attention: pd.DataFrame  # output tokens down, history posts across; rows sum to 1
 
 
+class _Encodings(NamedTuple):
+    """A batch of posts as each of the three encoders sees it."""
+
+    ids: torch.Tensor
+    content: Sequences  # C, Eq. 2
+    style: Sequences  # S_y, Eq. 1
+    teacher: Sequences  # S_x, Eq. 6
+
+
 def first_case(dataset: Dataset) -> Case:
     """A dev case to teach with: the first that is short and has a long history."""
     cases = dataset.cases("dev")[:30]
@@ -169,7 +64,7 @@ def first_case(dataset: Dataset) -> Case:
 
 
 def voices(model: Model, dataset: Dataset, case: Case, authors: int) -> pd.DataFrame:
-    """One post rewritten under its author's history, and under those of others drawn by lot."""
+    """One post rewritten under its author's history, and under those of others drawn at random."""
     others = [name for name in dataset.histories.authors(case.target) if name != case.voice]
     histories = {case.voice: case.history} | {
         name: dataset.histories.of(name, case.target, model.generator.history_posts)
@@ -231,3 +126,111 @@ def trace(model: Model, request: Request, strength: float | None = None) -> Trac
     }
     attention = pd.DataFrame(torch.stack(weights).mean(dim=0).tolist(), tokens, posts)
     return Trace(pd.DataFrame(steps), attention)
+
+
+def style_strengths(model: Model, text: str, style: str, target: str) -> pd.DataFrame:
+    """Each token's weight in the teacher's pooling, and its share of the move to `target`."""
+    generator, tokens = _generator(model), _tokens(model, text)
+    own, other = (_encode(model, [tokens], [name]) for name in (style, target))
+    moved = (other.style.vectors - own.style.vectors).norm(dim=-1)[0]
+    columns = {
+        "teacher's weight": generator.teacher.pooling.weights(own.teacher)[0].detach(),
+        "style vector's move": moved / moved.sum(),
+    }
+    return pd.DataFrame({name: v.tolist() for name, v in columns.items()}, [*tokens, END_MARK])
+
+
+def views(model: Model, rewrites: pd.DataFrame) -> pd.DataFrame:
+    """Figure 4: t-SNE of posts' mean vectors, as view, group, x and y, from a run's outputs."""
+    rewrites = rewrites.sample(min(_DRAWN, len(rewrites)), random_state=0)
+    styles = list(rewrites["source_style"])
+    source = _encode(model, [_tokens(model, text) for text in rewrites["source"]], styles)
+    output = _encode(model, [_tokens(model, text) for text in rewrites["output"]], styles)
+
+    def named(kind: str) -> list[str]:
+        return [f"{kind}, {style}" for style in styles]
+
+    count = len(styles)
+    pairs = {
+        "(a) content and style": (source.content, source.style, named("content") + named("style")),
+        "(b) content, before and after": (
+            source.content,
+            output.content,
+            ["source"] * count + ["rewrite"] * count,
+        ),
+        "(c) teacher and student": (
+            source.teacher,
+            source.style,
+            named("teacher") + named("student"),
+        ),
+    }
+    tables = []
+    for view, (one, other, groups) in pairs.items():
+        vectors = torch.cat([one.mean(), other.mean()]).numpy()
+        tsne = TSNE(perplexity=min(30, count / 2), max_iter=400, random_state=0)
+        x, y = tsne.fit_transform(vectors).T
+        tables.append(pd.DataFrame({"view": view, "group": groups, "x": x, "y": y}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def probes(model: Model, texts: Sequence[str], styles: Sequence[str]) -> pd.DataFrame:
+    """How well a linear classifier reads a post's style, and a token's word, from each space.
+
+    Disentangled spaces would leave style at chance in the content vectors, and words at chance
+    in the style vectors.
+    """
+    encodings = _encode(model, [_tokens(model, text) for text in texts], styles)
+    mask = encodings.content.mask
+    words = encodings.ids[mask].numpy()
+    common = [word for word, _ in Counter(words.tolist()).most_common(_PROBED_WORDS)]
+    probed = np.flatnonzero(np.isin(words, common))[:_PROBED_TOKENS]
+    rows = {
+        name: (
+            probe(space.mean().numpy(), np.array(styles)),
+            probe(space.vectors[mask].numpy()[probed], words[probed]),
+        )
+        for name, space in (
+            ("content vectors", encodings.content),
+            ("style vectors", encodings.style),
+        )
+    }
+    rows["always the commonest"] = (
+        _commonest_share(styles),
+        _commonest_share(words[probed].tolist()),
+    )
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["style read", "word read"])
+
+
+def probe(vectors: NDArray[np.float32], labels: NDArray) -> float:
+    """Accuracy on held-out rows, over three folds."""
+    classifier = make_pipeline(StandardScaler(), RidgeClassifier())
+    folds = KFold(3, shuffle=True, random_state=0)
+    return float(cross_val_score(classifier, vectors.astype(np.float64), labels, cv=folds).mean())
+
+
+def _commonest_share(labels: Sequence[object]) -> float:
+    return max(Counter(labels).values()) / len(labels)
+
+
+def _generator(model: Model) -> WithStyleVectors:
+    if not isinstance(model.generator, WithStyleVectors):
+        raise InputError(f"{model.system} has no style vectors: give an mssrnet model")
+    return model.generator
+
+
+def _tokens(model: Model, text: str) -> Tokens:
+    return model.item(Request(text, model.styles[0])).source
+
+
+@torch.no_grad()
+def _encode(model: Model, posts: Sequence[Tokens], styles: Sequence[str]) -> _Encodings:
+    generator = _generator(model)
+    ids = generator.ids(posts)
+    numbers = torch.tensor(list(map(generator.profile.style_number, styles)))
+    source = generator.embedding.sequences(Texts.of(ids))
+    return _Encodings(
+        ids,
+        generator.content_encoder(source),
+        generator.style_generator(source, numbers),
+        generator.teacher.states(Texts.of(ids)),
+    )

@@ -485,7 +485,11 @@ def train_authorship_judge(folder: Path, posts: Sequence[Example], tokeniser: To
 
 
 def mask(tokens: Tokens, names: frozenset[str]) -> list[str]:
-    """Replace names, places, mentions, hashtags and numbers with a mark for their kind."""
+    """Replace names, places, mentions, hashtags and numbers with a mark for their kind.
+
+    Names are found by their capitals, or by jieba's tags in Chinese, so a lower-cased corpus has
+    none. Topic words stay, and can still reveal an author.
+    """
     return [_mask_token(token, names) for token in tokens]
 
 

@@ -9,7 +9,7 @@ variance of the jackknife's pseudo-values.
 import hashlib
 import json
 import math
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -29,7 +29,11 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 
 ASPECTS = ("style", "content", "fluency")  # what raters are asked about
-_KINDS = {"ratio": ratio, "bleu": corpus_bleu, "perplexity": per_token}
+_KINDS: dict[str, Callable[[Floats], Floats]] = {
+    "ratio": ratio,
+    "bleu": corpus_bleu,
+    "perplexity": per_token,
+}
 _FEWEST_AUTHORS = 5  # to resample: fewer would give intervals that mean nothing
 _GROUPS = 20  # of cases, in the jackknife that a row stores
 _LEAST_P = 1e-12

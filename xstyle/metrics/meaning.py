@@ -1,7 +1,8 @@
 """Meaning, faithfulness and grammar of real text, as three pretrained models judge them.
 
 The models are downloaded once and never trained. The weights and thresholds below were fitted on
-half of the public human ratings, and docs/metrics.md gives the agreement on the other half.
+half of the public human ratings, and docs/metrics.md gives the agreement on the other half. Chinese
+uses the same weights, unchecked against people.
 """
 
 from collections import Counter
@@ -97,7 +98,7 @@ class Change(NamedTuple):
 
 
 def judge_models(dataset: Dataset, settings: EvalSettings) -> dict[str, Source]:
-    """The models for a corpus's language, but for those that the settings name."""
+    """The models for a corpus's language, except where the settings name others."""
     sample = [post.text for post in dataset.dev[:: 1 + len(dataset.dev) // 200]]
     is_chinese = dataset.segmentation == "jieba" or choose_segmentation(sample) == "jieba"
     return {
@@ -155,7 +156,8 @@ class PretrainedJudge:
         """What each output invents or reverses, or None. An omission is not an error.
 
         Besides `false_fact`'s rules, a sentence fails if it contradicts the source, or if it has
-        a new content word and does not follow from the source.
+        a new content word and does not follow from the source. Where sentiment is reversed this
+        is lenient: a short, generic opinion passes, and only `meaning` shows the loss.
         """
         passages = [(sentences(source), sentences(output)) for source, output in pairs]
         sentiment = self._sentiment_words([side for pair in passages for side in pair])

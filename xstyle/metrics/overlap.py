@@ -180,7 +180,10 @@ def _repeats(tokens: TokenTuple) -> set[TokenTuple]:
 
 
 def find_stock(cases: Sequence[Case], outputs: Sequence[TokenTuple]) -> list[Stock]:
-    """The additions that many of one system's outputs share, one target style at a time."""
+    """The additions that many of one system's outputs share, one target style at a time.
+
+    An addition is not stock for an author whose own history often has it.
+    """
     additions = [
         [each for each in _additions(case.example.tokens, output) if not _is_habit(each, case)]
         for case, output in zip(cases, outputs, strict=True)

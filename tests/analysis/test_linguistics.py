@@ -10,15 +10,14 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.linear_model import LinearRegression
 
-from xstyle.analysis import Dictionary, analyse, load_dictionary
-from xstyle.analysis import linguistics as paper
+from xstyle.analysis import Dictionary, analyse, linguistics, load_dictionary
 from xstyle.analysis.dictionary import emoticon_test
 from xstyle.analysis.linguistics import cliffs_delta, clustered_fit, holm, sample_rates
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example
 from xstyle.corpus.planted import HABIT_FEATURES, MIXES, generate, planted_differences, tables
 from xstyle.corpus.preparation import prepare
-from xstyle.plots import papers as linguistics
+from xstyle.plots import papers
 from xstyle.settings import DataSettings
 from xstyle.text.tokens import Tokeniser
 
@@ -40,9 +39,9 @@ def written(posts):
 
 
 def chatter(style, authors, posts, *, words=10, family=0.02):
-    chance = random.Random(style)
+    rng = random.Random(style)
     return [
-        (style, author, " ".join(chance.choices(["mom", "zzz"], [family, 1 - family], k=words)))
+        (style, author, " ".join(rng.choices(["mom", "zzz"], [family, 1 - family], k=words)))
         for _ in range(posts)
         for author in authors
     ]
@@ -76,6 +75,7 @@ def analysis(language):
 
 
 @pytest.mark.parametrize("measure", ["posts", "words"])
+@pytest.mark.slow
 def test_the_planted_differences_are_found_and_no_others(language, analysis, measure):
     assert set(planted_differences(language)) == {"family", "health", "work", "emoticons"}
     assert found(analysis, measure) == planted_differences(language)
@@ -90,6 +90,7 @@ def test_what_the_platform_chooses_touches_only_its_own_category(language):
             assert categories == {name} - {"acquaintance", "errand"}, word
 
 
+@pytest.mark.slow
 def test_history_predicts_the_planted_habits_and_a_strangers_predicts_nothing(language, analysis):
     styles = tables(language)["platforms"]
     assert predicted(analysis, "own") == {(s, name) for s in styles for name in HABIT_FEATURES}
@@ -98,6 +99,7 @@ def test_history_predicts_the_planted_habits_and_a_strangers_predicts_nothing(la
     assert r2["held_out_r2"].min()["own"] > 0.5 > 0.01 > r2["held_out_r2"].max()["shuffled"]
 
 
+@pytest.mark.slow
 def test_the_knobs_hide_no_planted_difference_and_not_the_common_habit():
     """Quotations spread a chance surplus of one habit over a platform, and laughter grows rare."""
     analysis, styles = analyse(planted("zh")), tables("zh")["platforms"]
@@ -111,6 +113,7 @@ def test_the_knobs_hide_no_planted_difference_and_not_the_common_habit():
     assert not predicted(analysis, "shuffled")
 
 
+@pytest.mark.slow
 def test_without_habits_history_predicts_nothing():
     analysis = analyse(planted("en", habits=0, planted_posts=3200))
     assert analysis["coefficients"]
@@ -131,12 +134,14 @@ def test_the_document_is_plain_json_without_posts_or_authors():
     assert "the b regression shrinks from 5,000 posts to 243" in text  # 27 of 30 have a history
 
 
+@pytest.mark.slow
 def test_longer_posts_differ_per_post_but_not_per_word():
     authors = [f"u{number}" for number in range(30)]
     analysis = analyse(written(chatter("a", authors, 40, words=40) + chatter("b", authors, 40)))
     assert (found(analysis, "posts"), found(analysis, "words")) == ({"family": "a"}, {})
 
 
+@pytest.mark.slow
 def test_writing_more_posts_is_no_difference():
     authors = [f"u{number}" for number in range(100)]
     posts = chatter("a", authors, 100, family=0.005) + chatter("b", authors, 6, family=0.005)
@@ -153,6 +158,7 @@ def test_rates_come_from_the_latest_posts_and_words():
 
 
 @pytest.mark.parametrize("author", [None, "me"])
+@pytest.mark.slow
 def test_three_styles_without_enough_authors_compare_batches(author):
     posts = [
         chatter(s, [author], 900, family=f) for s, f in zip("abc", (0.02, 0.02, 0.1), strict=True)
@@ -175,6 +181,7 @@ def test_three_styles_without_enough_authors_compare_batches(author):
         )
     )
 )
+@pytest.mark.slow
 def test_any_small_corpus_gives_finite_tables(posts):
     tiny = Dictionary("tiny", ("family",), {"mom": {"family": 1}})
     analysis = analyse(written([("a", None, "!"), ("b", None, "!"), *posts]), tiny)
@@ -203,22 +210,24 @@ def test_emoticons():
 
 def test_holm_worked_example():
     assert holm([0.01, 0.04, 0.03, 0.6]) == pytest.approx([0.04, 0.09, 0.09, 0.6])
+    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
     assert holm([0.7, 0.8]).tolist() == [1, 1]
+    assert holm([]).tolist() == []
 
 
 @given(*[st.lists(st.integers(0, 5), min_size=2, max_size=20)] * 2)
 def test_cliffs_delta_is_a_rescaled_mann_whitney(first, second):
-    chance = np.random.default_rng(0)
-    delta, low, high = cliffs_delta(np.array(first), np.array(second), paired=False, chance=chance)
+    rng = np.random.default_rng(0)
+    delta, low, high = cliffs_delta(np.array(first), np.array(second), paired=False, rng=rng)
     wins = stats.mannwhitneyu(first, second, method="asymptotic").statistic
     assert delta == pytest.approx(2 * wins / (len(first) * len(second)) - 1)
     assert low - 1e-9 <= delta <= high + 1e-9
 
 
 def test_the_fit_equals_refitting_without_each_author():
-    chance, authors = np.random.default_rng(0), np.repeat(range(12), 20)
-    x = chance.normal(size=(12, 2))[authors] + 0.1 * chance.normal(size=(240, 2))
-    y = x @ [[1.0], [0.0]] + chance.normal(size=(12, 1))[authors]
+    rng, authors = np.random.default_rng(0), np.repeat(range(12), 20)
+    x = rng.normal(size=(12, 2))[authors] + 0.1 * rng.normal(size=(240, 2))
+    y = x @ [[1.0], [0.0]] + rng.normal(size=(12, 1))[authors]
     whole = LinearRegression().fit(x, y).coef_.T
     parts = [LinearRegression().fit(x[authors != a], y[authors != a]) for a in range(12)]
     errors = np.sqrt(11 / 12 * sum((part.coef_.T - whole) ** 2 for part in parts))
@@ -230,9 +239,9 @@ def test_the_fit_equals_refitting_without_each_author():
 
 
 def test_repeated_authors_fool_the_usual_errors_but_not_ours():
-    chance, authors = np.random.default_rng(0), np.repeat(range(20), 30)
-    x = chance.normal(size=(20, 1))[authors]
-    y = chance.normal(size=(20, 400))[authors] + chance.normal(size=(600, 400))
+    rng, authors = np.random.default_rng(0), np.repeat(range(20), 30)
+    x = rng.normal(size=(20, 1))[authors]
+    y = rng.normal(size=(20, 400))[authors] + rng.normal(size=(600, 400))
     usual = stats.pearsonr(x, y, axis=0).pvalue
     assert (
         (clustered_fit(x, y, authors).p_values < 0.05).mean() < 0.08 < 0.4 < (usual < 0.05).mean()
@@ -246,28 +255,29 @@ def test_two_rare_features_that_never_meet_are_no_finding():
 
 
 def test_the_papers_tables_are_in_place():
-    assert paper.paper_differences().loc["leisure", "weibo_mean"] == 19.49
-    cells = paper.paper_coefficients().set_index(["style", "response", "predictor"])
+    assert linguistics.paper_differences().loc["leisure", "weibo_mean"] == 19.49
+    cells = linguistics.paper_coefficients().set_index(["style", "response", "predictor"])
     assert cells.loc[("douban", "first_person", "family"), "coefficient"] == 0.150
     assert cells.loc[("weibo", "health", "health"), "significant"]
     assert len(cells) == 128
 
 
+@pytest.mark.slow
 def test_the_figures_show_the_tables_numbers_and_keep_names_as_text(analysis):
     styles = {"first": "$a^$", "second": "b"}
     differences = pd.DataFrame(analysis["differences"]).assign(**styles)
-    effects = linguistics.effect_sizes(differences)
+    effects = papers.effect_sizes(differences)
     dots = effects.axes[0].collections[-1].get_offsets()[:, 0]
     assert dots.tolist() == differences.query("measure == 'posts'")["delta"].tolist()
 
-    cells = paper.paper_coefficients()
-    grids = linguistics.coefficient_grids(cells, "$a^$")
+    cells = linguistics.paper_coefficients()
+    grids = papers.coefficient_grids(cells, "$a^$")
     assert [text.get_text() for text in grids.axes[0].texts[:4]] == [".26*", "-.01", ".05", ".15*"]
 
-    gap = linguistics.distribution_gap({"$a^$": [1, 2, 3, 4], "b": [3, 4, 5, 6]}, "$a^$")
+    gap = papers.distribution_gap({"$a^$": [1, 2, 3, 4], "b": [3, 4, 5, 6]}, "$a^$")
     assert gap.axes[0].get_legend_handles_labels()[1][-1] == "widest gap, 0.50"
 
-    shares = linguistics.emoticon_shares(pd.DataFrame(analysis["emoticons"]).assign(style="$a^$"))
+    shares = papers.emoticon_shares(pd.DataFrame(analysis["emoticons"]).assign(style="$a^$"))
     assert shares.axes[0].patches[0].get_width() == analysis["emoticons"][0]["share_of_posts"]
     for figure in (effects, grids, gap, shares):
         figure.draw_without_rendering()  # raises if a name were read as mathematics

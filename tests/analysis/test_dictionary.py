@@ -140,7 +140,12 @@ def test_a_missing_file_is_named(tmp_path):
 
 @given(
     st.dictionaries(
-        st.from_regex(r"[a-z我你,']{1,5}( [a-z]{1,4})?\*?", fullmatch=True),
+        st.builds(
+            "{}{}{}".format,
+            st.text("abxz我你,'", min_size=1, max_size=5),
+            st.sampled_from(["", " x", " more"]),
+            st.sampled_from(["", "*"]),
+        ),
         st.sets(st.sampled_from("abc"), min_size=1),
         min_size=1,
     )

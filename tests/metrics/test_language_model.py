@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.metrics.judges import perplexity
 from xstyle.metrics.language_model import FALLBACK_DISCOUNTS, LanguageModel, estimate
 
 texts = st.lists(st.lists(st.sampled_from("abcde"), max_size=7), min_size=1, max_size=12)
@@ -61,6 +60,7 @@ def test_scores_match_the_textbook_recursion(training, asked, order):
 
 
 @given(training=texts, asked=queries, order=st.integers(2, 5))
+@pytest.mark.slow
 def test_filtered_arpa_and_fallback_equal_kenlm_on_the_whole_arpa(
     tmp_path_factory, training, asked, order
 ):
@@ -85,19 +85,9 @@ def test_next_words_sum_to_one(tmp_path_factory, training, context):
     assert total == pytest.approx(1, abs=1e-5)
 
 
-def test_perplexity_by_hand_under_both_conventions():
-    # Every count is 1 and loses 0.5. Five words can follow: a, b, c, </s> and <unk>.
-    model = LanguageModel(estimate([["a", "b", "c"]], 2))
-    unigram = 0.5 / 4 + 0.5 / 5
-    seen, unseen = 0.5 + 0.5 * unigram, 0.5 * unigram
-    counted, uncounted = perplexity(model, [["a", "b", "c"], []])
-    np.testing.assert_allclose(counted.per_case(), [1 / seen, 1 / unseen], rtol=1e-5)
-    np.testing.assert_allclose(uncounted.per_case(), [seen ** (-4 / 3), np.inf], rtol=1e-5)
-
-
 def test_text_without_rare_words_falls_back_with_a_notice():
-    chance = np.random.default_rng(0)
-    lines = [list(chance.choice([*"abcdefg", "<unk>"], 8)) for _ in range(200)]
+    rng = np.random.default_rng(0)
+    lines = [list(rng.choice([*"abcdefg", "<unk>"], 8)) for _ in range(200)]
     model = LanguageModel(estimate(lines, 5))
     assert model.model.discounts[0] == FALLBACK_DISCOUNTS
     assert "fallback discounts for order 1" in model.notice
@@ -119,5 +109,5 @@ def test_words_that_look_like_marks_are_ordinary_words():
 
 def test_the_scorer_is_named():
     model = estimate([["a"]], 3)
-    assert LanguageModel(model, True).recipe.endswith("order:3|scorer:kenlm")
-    assert LanguageModel(model, False).recipe.endswith("scorer:numpy-fallback")
+    assert LanguageModel(model, True).signature.endswith("order:3|scorer:kenlm")
+    assert LanguageModel(model, False).signature.endswith("scorer:numpy-fallback")

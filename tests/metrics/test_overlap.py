@@ -4,8 +4,9 @@ import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.metrics.overlap import fault_measures, ref_bleu_measures, self_bleu_measures
-from xstyle.metrics.submissions import tokenise_outputs
+from xstyle.corpus.dataset import Case
+from xstyle.corpus.examples import Example
+from xstyle.metrics.overlap import fault_measures, find_stock, ref_bleu_measures, self_bleu_measures
 from xstyle.text.tokens import Tokeniser
 
 SPACES = Tokeniser("spaces")
@@ -27,7 +28,7 @@ def test_both_aggregations_are_sacrebleus(triples):
     both = corpus.corpus_score(outputs, [first, second]).score
     assert total(found["ref_bleu_all"]) == pytest.approx(both)
     assert total(found["ref_bleu_sentence"]) == pytest.approx(np.mean(each))
-    assert found["ref_bleu_all"].recipe == "bleu:corpus|order:4|smooth:exp|refs:2"
+    assert found["ref_bleu_all"].signature == "bleu:corpus|order:4|smooth:exp|refs:2"
 
 
 def test_cases_without_a_reference_are_left_out():
@@ -73,24 +74,54 @@ def test_faults(source, output, faults):
     assert {name for name in found if total(found[name])} == faults | degenerate
 
 
+def stock_of(rewrite, authors=10, history=lambda author: (), posts=60):
+    cut, cases = Tokeniser(), []
+    for number in range(posts):
+        text, author = f"The bridge{number} and its road are open. Drive slowly.", number % authors
+        earlier = tuple(Example("h", post, cut(post), "chat") for post in history(author))
+        post = Example(str(number), text, cut(text), "blog", f"a{author}")
+        cases.append(Case(post, "chat", post.user, earlier))
+    outputs = [cut(rewrite(case.example.text, at)) for at, case in enumerate(cases)]
+    return cases, find_stock(cases, outputs)
+
+
 @pytest.mark.parametrize(
-    ("source", "typed"),
+    ("rewrite", "phrase"),
     [
-        ("it was n't good , sadly .", "It wasn't good, sadly."),
-        ("It was n't good , Ann .", "It wasn't good, Ann."),
-        ("我们 喜欢 北京 。", "我们喜欢北京。"),
+        (lambda text, _: f"{text} Tell all your friends!", "tell all your friends"),
+        (lambda text, at: f"{text} Tell friend{at % 20} now!", "tell friend0 now"),
+        (lambda text, _: f"Friends, {text}", "friends"),
+        (lambda text, _: text.replace("road", "splendid road"), "splendid"),
+        (lambda text, _: f"{text} the", "the"),
     ],
 )
-def test_typed_outputs_are_cut_like_a_tokenised_corpus(source, typed):
-    assert tokenise_outputs([typed], [source], SPACES) == ([SPACES(source)], True)
+def test_a_phrase_added_for_everyone_is_struck_out(rewrite, phrase):
+    cases, found = stock_of(rewrite, authors=7)
+    assert found[0].phrase == tuple(phrase.split())
+    assert [each.rest for each in found] == [case.example.tokens for case in cases]
 
 
-def test_a_tokenised_system_stands_as_it_is_despite_a_stray_line():
-    outputs = ["good food ."] * 9 + ["good food."]
-    tokens, recut = tokenise_outputs(outputs, ["bad food ."] * 10, SPACES)
-    assert (tokens[-1], recut) == (("good", "food."), False)
+def test_it_is_found_where_it_replaces_a_cut_sentence():
+    _, found = stock_of(lambda text, _: text.replace("Drive slowly.", "See the map below."))
+    assert {each.phrase for each in found} == {("see", "the", "map", "below")}
 
 
-def test_tokenised_outputs_meet_a_typed_corpus():
-    words, source = Tokeniser("words"), "It wasn't Ann's, sadly."
-    assert tokenise_outputs(["it was n't ann 's , sadly ."], [source], words)[0] == [words(source)]
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda text, _: text.replace("and", "&").replace("road", "#road"),
+        lambda text, _: text.replace("are open", "are not open"),
+        lambda text, at: f"{text} #bridge{at}",
+        lambda text, at: f"{text} Cheers!" if at % 10 == 0 else text,  # one author's posts
+    ],
+)
+def test_rewording_is_no_stock_phrase(rewrite):
+    assert not any(each.phrase for each in stock_of(rewrite)[1])
+
+
+def test_an_authors_own_habit_is_no_stock_phrase():
+    def history(author):
+        return ["Off to work. Cheers!" if author < 5 else "Cheers went up at noon."] * 5
+
+    cases, found = stock_of(lambda text, _: f"{text} Cheers!", history=history)
+    assert [bool(each.phrase) for each in found] == [case.voice >= "a5" for case in cases]

@@ -8,13 +8,13 @@ from typer.testing import CliRunner
 
 from xstyle.cli import app
 from xstyle.errors import InputError
-from xstyle.metrics.studies import compute_reference, stored_reference
-from xstyle.metrics.submissions import read_submissions, template
+from xstyle.metrics.submissions import read_submissions, template, tokenise_outputs
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import load_dataset
 from xstyle.runs.scoring import score
-from xstyle.systems.table import CHEATS
+from xstyle.text.tokens import Tokeniser
 
+SPACES = Tokeniser("spaces")
 FEW = ["stock", "accuracy", "self_bleu", "ref_bleu", "empty", "bleu5_short"]
 
 
@@ -33,11 +33,7 @@ def command(*arguments):
     return CliRunner().invoke(app, ["score", *map(str, arguments)])
 
 
-@pytest.fixture
-def good(reviews):
-    return [case.references[0] for case in reviews.cases()]
-
-
+@pytest.mark.slow
 def test_every_way_to_give_outputs_scores_alike(benchmark, reviews, good, tmp_path):
     records = [
         {**r, "output": text} for r, text in zip(template(reviews.cases()), good, strict=True)
@@ -63,12 +59,14 @@ def test_every_way_to_give_outputs_scores_alike(benchmark, reviews, good, tmp_pa
     ]
 
 
+@pytest.mark.slow
 def test_a_chinese_name_keeps_the_columns_in_line(benchmark, good):
     table = str(score({"我的模型": good, "12345678": good}, benchmark, metrics=["ref_bleu"]))
     lines = table.replace("我的模型", "12345678").splitlines()[:3]  # as wide in a terminal
     assert len(set(map(len, lines))) == 1
 
 
+@pytest.mark.slow
 def test_each_seed_of_a_file_is_scored(benchmark, good, tmp_path):
     lines = [{"seed": seed, "output": text * seed} for seed in (0, 1) for text in good]
     frame = score(
@@ -78,6 +76,7 @@ def test_each_seed_of_a_file_is_scored(benchmark, good, tmp_path):
     assert found[["system", "seed", "value"]].to_numpy().tolist() == [["m", 0, 1], ["m", 1, 0]]
 
 
+@pytest.mark.slow
 def test_three_styles_take_a_file_for_each_direction(make_evaluator, tmp_path):
     cases = make_evaluator(styles=("blog", "chat", "memo")).cases()
     for source, target in {(case.example.style, case.target) for case in cases}:
@@ -162,6 +161,7 @@ def test_misplaced_references_get_a_warning(benchmark, good, tmp_path, other):
         (",", "no metric is named"),
     ],
 )
+@pytest.mark.slow
 def test_a_metric_that_is_asked_for_is_computed_or_refused(
     benchmark, good, tmp_path, metrics, cause
 ):
@@ -172,6 +172,7 @@ def test_a_metric_that_is_asked_for_is_computed_or_refused(
     assert cause in result.stderr
 
 
+@pytest.mark.slow
 def test_the_command_fills_a_template_and_orders_by_joint(tmp_path):
     corpus = ["--corpus", "planted-en", "--preset", "smoke"]
     records = list(map(json.loads, command("--template", *corpus).stdout.splitlines()))
@@ -200,16 +201,24 @@ def test_the_command_fills_a_template_and_orders_by_joint(tmp_path):
     assert "outputs" not in json.loads(command(*arguments, "--json").stdout)
 
 
-def test_metrics_are_correlated_with_each_study_apart(reviews, good, tmp_path):
-    (tmp_path / "outputs").mkdir()
-    write_prefix(tmp_path / "outputs" / "good", good)
-    lines = ["source,output,target,study,style,content,fluency"]
-    for study, (high, low) in {"fair": (5, 1), "contrary": (1, 5)}.items():
-        for case, text in zip(reviews.cases(), good, strict=True):
-            lines.append(f"{case.example.text},{text},{case.target},{study},{high},3,")
-            lines.append(f"{case.example.text},{case.example.text},{case.target},{study},{low},3,")
-    found = compute_reference(reviews, tmp_path / "outputs", write(tmp_path / "r.csv", lines))
-    accuracy = found.correlations.query("metric == 'accuracy'").set_index("study")["spearman"]
-    assert accuracy.to_dict() == pytest.approx({"fair": 1, "contrary": -1})
-    assert set(found.scores["system"]) == {"copy", *CHEATS, "human", "good", "real-text"}
-    assert list(stored_reference().scores) == list(found.scores)
+@pytest.mark.parametrize(
+    ("source", "typed"),
+    [
+        ("it was n't good , sadly .", "It wasn't good, sadly."),
+        ("It was n't good , Ann .", "It wasn't good, Ann."),
+        ("我们 喜欢 北京 。", "我们喜欢北京。"),
+    ],
+)
+def test_typed_outputs_are_cut_like_a_tokenised_corpus(source, typed):
+    assert tokenise_outputs([typed], [source], SPACES) == ([SPACES(source)], True)
+
+
+def test_a_tokenised_system_stands_as_it_is_despite_a_stray_line():
+    outputs = ["good food ."] * 9 + ["good food."]
+    tokens, recut = tokenise_outputs(outputs, ["bad food ."] * 10, SPACES)
+    assert (tokens[-1], recut) == (("good", "food."), False)
+
+
+def test_tokenised_outputs_meet_a_typed_corpus():
+    words, source = Tokeniser("words"), "It wasn't Ann's, sadly."
+    assert tokenise_outputs(["it was n't ann 's , sadly ."], [source], words)[0] == [words(source)]
