@@ -18,7 +18,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from xstyle.corpus.planted import gloss
-from xstyle.corpus.readers.documents import BrokenRecord, documents_in
+from xstyle.corpus.readers.documents import BrokenRecord, FileRules, documents_in
 from xstyle.corpus.readers.records import Table
 from xstyle.corpus.readers.tables import open_tables
 from xstyle.corpus.rewrite import changes
@@ -146,7 +146,7 @@ def read_sheets(run: Path | str, sheets: Path | str | Iterable[Path | str]) -> R
     records: list[list[Any]] = []
     for path in dict.fromkeys(Path(path).resolve() for path in paths):
         with documents_in(path) as documents:
-            for document in filter(lambda document: document.is_readable, documents):
+            for document in filter(FileRules().may_hold_posts, documents):
                 for table in open_tables(document, (_ITEM, *ASPECTS), ""):
                     records += _ratings_in(table, known)
     given = pd.DataFrame(records, columns=["rater", _ITEM, *ASPECTS])
