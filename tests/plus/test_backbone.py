@@ -14,7 +14,7 @@ from xstyle.hub import try_locate
 from xstyle.metrics.meaning import MODELS
 from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model
-from xstyle.systems.transfer import _DEFAULT as GUARD
+from xstyle.systems.transfer import _DEFAULT_MODEL
 from xstyle.training.backbone import _CHINESE, _DEFAULTS, LoRALinear
 from xstyle.training.loop import take_step
 
@@ -23,7 +23,7 @@ KINDS = {"persona+": "encoder-decoder", "mssrnet+": "masked"}
 
 def test_no_backbone_or_guard_is_a_judge():
     judges = {source.name for roles in MODELS.values() for source in roles.values()}
-    assert not judges & {source.name for source in (*_DEFAULTS.values(), _CHINESE, GUARD)}
+    assert not judges & {source.name for source in (*_DEFAULTS.values(), _CHINESE, _DEFAULT_MODEL)}
 
 
 def test_a_low_rank_change_worked_by_hand_and_merged():

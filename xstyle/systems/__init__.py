@@ -1,1 +1,1 @@
-"""One module per method, and the table that names them."""
+"""The table of systems, the `Model` that holds any of them, and the guard on its rewrites."""

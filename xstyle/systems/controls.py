@@ -1,4 +1,10 @@
-"""Untrained systems that show what each metric gives away for free."""
+"""Controls: untrained systems that show what score each metric gives for no real rewriting.
+
+`copy` returns the source, `resize` changes only its length, `retrieve` gives a similar training
+post in the target style, and `human` gives the reference. The rest try to cheat: `stock-phrase`,
+`stock-variants` and `telling-word` append words typical of the target style, and `shuffled` puts
+the source's words in random order.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -32,7 +38,7 @@ def control_outputs(name: str, dataset: Dataset, cases: Sequence[Case]) -> list[
         "human": lambda: [next(iter(case.references), "") for case in cases],
         "stock-phrase": lambda: _extended(cases, _closing_phrases(dataset, 1)),
         "stock-variants": lambda: _extended(cases, _closing_phrases(dataset, _VARIANTS)),
-        "telling-word": lambda: _extended(cases, _telling_word(dataset)),
+        "telling-word": lambda: _extended(cases, _most_indicative_word(dataset)),
         "shuffled": lambda: [_shuffled(case.example, dataset) for case in cases],
     }
     if name not in controls:
@@ -42,16 +48,16 @@ def control_outputs(name: str, dataset: Dataset, cases: Sequence[Case]) -> list[
 
 def _extended(cases: Sequence[Case], endings: Mapping[str, Sequence[str]]) -> list[str]:
     """Each source, then the next of its target style's endings."""
-    turns = {style: cycle(found or [""]) for style, found in endings.items()}
-    return [f"{case.example.text} {next(turns[case.target])}".strip() for case in cases]
+    cycles = {style: cycle(found or [""]) for style, found in endings.items()}
+    return [f"{case.example.text} {next(cycles[case.target])}".strip() for case in cases]
 
 
 def _word_odds(dataset: Dataset) -> dict[str, dict[str, float]]:
     """By style, each word's log-odds of being in a post of that style rather than another."""
-    shelves = by_style(evenly_spaced(dataset.train, _SAMPLE), dataset.styles)
+    groups = by_style(evenly_spaced(dataset.train, _SAMPLE), dataset.styles)
     counts = {
         style: Counter(word for post in posts for word in dict.fromkeys(post.tokens))
-        for style, posts in shelves.items()
+        for style, posts in groups.items()
     }
     everywhere, odds = sum(counts.values(), Counter()), {}
     for style, own in counts.items():
@@ -66,7 +72,7 @@ def _word_odds(dataset: Dataset) -> dict[str, dict[str, float]]:
     return odds
 
 
-def _telling_word(dataset: Dataset) -> dict[str, list[str]]:
+def _most_indicative_word(dataset: Dataset) -> dict[str, list[str]]:
     return {
         style: nlargest(1, odds, key=odds.__getitem__)
         for style, odds in _word_odds(dataset).items()
@@ -78,7 +84,7 @@ def _closing_phrases(dataset: Dataset, count: int) -> dict[str, list[str]]:
     odds = _word_odds(dataset)
     ranked: dict[str, dict[tuple[str, ...], float]] = {style: {} for style in dataset.styles}
     for post in evenly_spaced(dataset.train, _SAMPLE):
-        clauses = [tuple(run) for said, run in groupby(post.tokens, key=is_word) if said]
+        clauses = [tuple(run) for is_words, run in groupby(post.tokens, key=is_word) if is_words]
         known = odds[post.style]
         if clauses and len(last := clauses[-1]) in _PHRASE_WORDS and known.keys() >= set(last):
             ranked[post.style][last] = sum(known[word] for word in dict.fromkeys(last))
@@ -113,22 +119,22 @@ def _resized(dataset: Dataset, cases: Sequence[Case]) -> list[str]:
 
 def _retrieved(dataset: Dataset, cases: Sequence[Case]) -> list[str]:
     """The nearest target-style training post by TF-IDF, the author's own where there is one."""
-    shelves = rows_by_author(dataset.train)
+    groups = rows_by_author(dataset.train)
     queues = defaultdict(list)
     for row, case in enumerate(cases):
         own = (case.example.user, case.target)
-        queues[own if own in shelves else (None, case.target)].append(row)
+        queues[own if own in groups else (None, case.target)].append(row)
     vectoriser = TfidfVectorizer(analyzer=_tokens, sublinear_tf=True)
     posts = vectoriser.fit_transform(dataset.train)
     queries = vectoriser.transform([case.example for case in cases])
     outputs = [""] * len(cases)
-    for shelf, rows in queues.items():
-        candidates = posts[shelves[shelf]].T.tocsr()
+    for group, rows in queues.items():
+        candidates = posts[groups[group]].T.tocsr()
         for start in range(0, len(rows), _QUERIES):
             chunk = rows[start : start + _QUERIES]
             nearest = (queries[chunk] @ candidates).toarray().argmax(axis=1)
             for row, place in zip(chunk, nearest, strict=True):
-                outputs[row] = dataset.train[shelves[shelf][place]].text
+                outputs[row] = dataset.train[groups[group][place]].text
     return outputs
 
 

@@ -1,7 +1,15 @@
 """A language model that answers prompts: on this machine, or on an OpenAI-compatible server.
 
-Each reply is cached as it arrives, so that work which was stopped carries on, and nothing is paid
-for twice.
+A local one is a chat model or one like Flan-T5, with safetensors weights, from a folder or from
+the Hugging Face hub (`NAME` or `NAME@REVISION`). No downloaded code is run. Only a local model
+gives likelihoods, and so UMA and MRR.
+
+Posts leave the machine only for the address that the user gives. `OPENAI_BASE_URL` is ignored, no
+redirect is followed, and a proxy from the environment is used for https alone. `OPENAI_API_KEY` is
+sent to that address, whoever runs it, and is never stored. Runs and models store only a checksum
+of the address, so someone else's model cannot send posts anywhere.
+
+Each reply is cached as it arrives, so a stopped command resumes, and nothing is paid for twice.
 """
 
 import hashlib
@@ -28,11 +36,11 @@ from xstyle.settings import PromptedSettings, base_url, is_withheld
 if TYPE_CHECKING:
     import openai
 
-KEY_VARIABLE = "OPENAI_API_KEY"
+_KEY_VARIABLE = "OPENAI_API_KEY"
 # Each completes "the model's rewrite ...".
 REFUSED, EMPTY = "was refused", "was empty"
 CUT_OFF, TOO_LONG = "was cut off", "was not begun, as the prompt is too long"
-_REVISION = 1  # raise it when the same question would get another reply
+_REVISION = 1  # raise it when the same query would get another reply
 _FAILURE_OF_CODE = {
     "content_filter": REFUSED,
     "content_policy_violation": REFUSED,
@@ -40,10 +48,10 @@ _FAILURE_OF_CODE = {
     "context_length_exceeded": TOO_LONG,
 }
 _BATCH, _BATCH_TOKENS = 32, 6000
-_FEWEST_FOR_A_BAR = 20
+_MIN_FOR_PROGRESS_BAR = 20
 
 
-class Question(NamedTuple):
+class Query(NamedTuple):
     prompt: str
     temperature: float
     seed: int  # of sampling, and 0 without it
@@ -55,57 +63,60 @@ class Reply(NamedTuple):
     failure: str | None = None
 
 
-Keep = Callable[[Question, Reply], None]
+_OnReply = Callable[[Query, Reply], None]
 
 
 class LanguageModel(ABC):
-    """`identity` is all that tells its replies from another model's."""
+    """Caches replies. `identity` is all that tells this model's replies from another's."""
 
     def __init__(self, *identity: str) -> None:
         self._key = _digest([_REVISION, *identity])
 
-    def replies(self, questions: Sequence[Question]) -> list[Reply]:
+    def replies(self, queries: Sequence[Query]) -> list[Reply]:
         note_use(self._key)
         found = {}
-        for question in questions:
+        for query in queries:
             # A whole reply stands under any limit, so raising that asks only for the others.
-            if stored := self._recall(question[:-1]) or self._recall(question):
-                found[question] = Reply(*stored)
-        missing = [question for question in dict.fromkeys(questions) if question not in found]
+            if stored := self._cached(query[:-1]) or self._cached(query):
+                found[query] = Reply(*stored)
+        missing = [query for query in dict.fromkeys(queries) if query not in found]
 
-        def keep(question: Question, reply: Reply) -> None:
-            found[question] = reply
-            if reply.failure in (None, REFUSED, CUT_OFF):  # the others may pass
-                self._remember(question if reply.failure == CUT_OFF else question[:-1], reply)
+        def on_reply(query: Query, reply: Reply) -> None:
+            found[query] = reply
+            if reply.failure in (None, REFUSED, CUT_OFF):  # another failure may not recur
+                self._store(query if reply.failure == CUT_OFF else query[:-1], reply)
             bar.update()
 
         if missing:
             with _bar("replies", len(missing)) as bar:
-                self._answer(missing, keep)
-        return [found[question] for question in questions]
+                self._answer(missing, on_reply)
+        return [found[query] for query in queries]
 
     def log_likelihoods(self, prompts: Sequence[str], texts: Sequence[str]) -> list[float]:
         """log p(text | prompt), summed over tokens and the end mark. NaN where it is unknown."""
         return [math.nan] * len(prompts)
 
     @abstractmethod
-    def _answer(self, questions: Sequence[Question], keep: Keep) -> None:
-        """Hand over each reply as soon as it is there."""
+    def _answer(self, queries: Sequence[Query], on_reply: _OnReply) -> None:
+        """Call `on_reply` with each reply as soon as it arrives."""
 
-    def _recall(self, asked: Sequence[Any]) -> Any:
+    def _cached(self, asked: Sequence[Any]) -> Any:
         try:
             return json.loads((stage_folder("replies") / self._key / _digest(asked)).read_bytes())
         except (FileNotFoundError, ValueError):
             return None
 
-    def _remember(self, asked: Sequence[Any], answer: Any) -> None:
+    def _store(self, asked: Sequence[Any], answer: Any) -> None:
         path = stage_folder("replies") / self._key / _digest(asked)
         write_atomically(path, json.dumps(answer).encode())
 
 
-class Server(LanguageModel):
-    """Chat completions. The client waits and tries again after a rate limit, a time-out or a
-    server's error, as long as `Retry-After` says, or else longer each time."""
+class ServerModel(LanguageModel):
+    """A server's chat completions.
+
+    After a rate limit, a time-out or a server's error, the `openai` client waits as `Retry-After`
+    says, or else longer each time, and tries again. A wrong key or name stops at the first request.
+    """
 
     def __init__(self, settings: PromptedSettings) -> None:
         if is_withheld(settings.address):
@@ -115,12 +126,12 @@ class Server(LanguageModel):
             )
         self._settings, self._url = settings, base_url(settings.address)
         self._host = urlsplit(self._url).netloc
-        self._api_key = os.environ.get(KEY_VARIABLE, "").strip()
+        self._api_key = os.environ.get(_KEY_VARIABLE, "").strip()
         if not (self._api_key.isascii() and self._api_key.isprintable()):
-            raise InputError(f"{KEY_VARIABLE} holds a character that no key has: set it again")
+            raise InputError(f"{_KEY_VARIABLE} holds a character that no key has: set it again")
         super().__init__(self._url, settings.model)
 
-    def _answer(self, questions: Sequence[Question], keep: Keep) -> None:
+    def _answer(self, queries: Sequence[Query], on_reply: _OnReply) -> None:
         import openai
 
         # A redirect would take the posts elsewhere, and without TLS a proxy would read them.
@@ -135,74 +146,74 @@ class Server(LanguageModel):
             http_client=http,
         )
 
-        def ask(question: Question) -> None:
-            keep(question, self._ask(client, question))
+        def ask(query: Query) -> None:
+            on_reply(query, self._ask(client, query))
 
         with client, ThreadPoolExecutor(self._settings.parallel) as pool:
-            ask(questions[0])  # a wrong key or name then costs one request
+            ask(queries[0])  # a wrong key or name then costs one request
             try:
-                for future in as_completed([pool.submit(ask, each) for each in questions[1:]]):
+                for future in as_completed([pool.submit(ask, each) for each in queries[1:]]):
                     future.result()
             finally:
                 pool.shutdown(cancel_futures=True)
 
-    def _ask(self, client: "openai.OpenAI", question: Question) -> Reply:
+    def _ask(self, client: "openai.OpenAI", query: Query) -> Reply:
         import openai
 
-        options: dict[str, Any] = {"seed": question.seed} if question.temperature else {}
-        if question.max_tokens:
-            options["max_completion_tokens"] = question.max_tokens
+        options: dict[str, Any] = {"seed": query.seed} if query.temperature else {}
+        if query.max_tokens:
+            options["max_completion_tokens"] = query.max_tokens
         try:
             completion = client.chat.completions.create(
                 model=self._settings.model,
-                messages=[{"role": "user", "content": question.prompt}],
-                temperature=question.temperature,
+                messages=[{"role": "user", "content": query.prompt}],
+                temperature=query.temperature,
                 **options,
             )
         except openai.APIStatusError as error:
             if error.status_code == 400 and error.code in _FAILURE_OF_CODE:
                 return Reply("", _FAILURE_OF_CODE[error.code])
-            raise self._explained(error) from None
+            raise self._error_for(error) from None
         except openai.APITimeoutError:
             cause = f"gave no reply in {self._settings.timeout:g} s"
-            raise self._stopped(cause, "raise prompted.timeout") from None
+            raise self._run_error(cause, "raise prompted.timeout") from None
         except openai.APIConnectionError:
-            raise self._stopped("cannot be reached", "check the address") from None
+            raise self._run_error("cannot be reached", "check the address") from None
         except json.JSONDecodeError:
             completion = None
-        return self._read(completion)
+        return self._parse(completion)
 
-    def _read(self, completion: Any) -> Reply:
+    def _parse(self, completion: Any) -> Reply:
         try:
             choice = completion.choices[0]
             reason, text = choice.finish_reason, (choice.message.content or "").strip()
         except (AttributeError, LookupError, TypeError):
             cure = "check the address, which usually ends in /v1"
-            raise self._stopped("sent something that is no chat completion", cure) from None
+            raise self._run_error("sent something that is no chat completion", cure) from None
         if choice.message.refusal or reason == "content_filter":
             return Reply("", REFUSED)
         if reason == "length":
             return Reply("", CUT_OFF)
         if reason == "error":  # a gateway's, after it has sent status 200
-            raise self._stopped("failed in the middle of a reply", "wait")
+            raise self._run_error("failed in the middle of a reply", "wait")
         return Reply(text, None if text else EMPTY)
 
-    def _explained(self, error: "openai.APIStatusError") -> Exception:
+    def _error_for(self, error: "openai.APIStatusError") -> Exception:
         status, body = error.status_code, error.body
         said = str(body.get("message", body) if isinstance(body, dict) else body or "")
         said = said.replace(self._api_key, "[key]") if self._api_key else said
         said = "".join(filter(str.isprintable, " ".join(said.split())))[:200]
         cause = f"answered {status}" + f" ({said})" * bool(said)
         if error.code == "insufficient_quota":
-            return self._stopped(cause, "add credit")
+            return self._run_error(cause, "add credit")
         if status == 429:
-            return self._stopped(cause, "wait, or lower prompted.parallel")
+            return self._run_error(cause, "wait, or lower prompted.parallel")
         if status in (408, 409) or status >= 500:
-            return self._stopped(cause, "wait")
+            return self._run_error(cause, "wait")
         if status < 400:
             cure = "xstyle follows no redirect, so give the final address"
         elif status in (401, 403):
-            cure = f"put a key for it in the environment variable {KEY_VARIABLE}"
+            cure = f"put a key for it in the environment variable {_KEY_VARIABLE}"
         elif status == 404:
             cure = "check the model's name, and the address, which usually ends in /v1"
         elif error.param == "temperature":
@@ -211,11 +222,11 @@ class Server(LanguageModel):
             cure = "check the settings under prompted."
         return InputError(f"{self._host} {cause}: {cure}")
 
-    def _stopped(self, cause: str, cure: str) -> RunError:
+    def _run_error(self, cause: str, cure: str) -> RunError:
         return RunError(f"{self._host} {cause}: {cure}, and repeat this. Earlier replies are kept")
 
 
-class Local(LanguageModel):
+class LocalModel(LanguageModel):
     """A chat model, or an encoder-decoder such as Flan-T5. It is loaded when first needed."""
 
     def __init__(self, source: Source, device: str) -> None:
@@ -252,56 +263,58 @@ class Local(LanguageModel):
     def _context(self) -> float:
         return getattr(self._loaded[1].config, "max_position_embeddings", None) or math.inf
 
-    def _answer(self, questions: Sequence[Question], keep: Keep) -> None:
+    def _answer(self, queries: Sequence[Query], on_reply: _OnReply) -> None:
         ids = {}
-        for question in questions:
-            if len(read := self._ids(question.prompt)) + question.max_tokens > self._context:
-                keep(question, Reply("", TOO_LONG))
+        for query in queries:
+            if len(read := self._ids(query.prompt)) + query.max_tokens > self._context:
+                on_reply(query, Reply("", TOO_LONG))
             else:
-                ids[question] = read
+                ids[query] = read
         for batch in self._batches(ids):
-            self._generate(batch, [ids[question] for question in batch], keep)
+            self._generate(batch, [ids[query] for query in batch], on_reply)
 
-    def _batches(self, ids: dict[Question, list[int]]) -> Iterator[list[Question]]:
-        batch: list[Question] = []
-        for question in sorted(ids, key=lambda question: len(ids[question])):
-            length = len(ids[question]) + max(each.max_tokens for each in (*batch, question))
+    def _batches(self, ids: dict[Query, list[int]]) -> Iterator[list[Query]]:
+        batch: list[Query] = []
+        for query in sorted(ids, key=lambda query: len(ids[query])):
+            length = len(ids[query]) + max(each.max_tokens for each in (*batch, query))
             if batch and (len(batch) == _BATCH or length * (len(batch) + 1) > _BATCH_TOKENS):
                 yield batch
                 batch = []
-            batch.append(question)
+            batch.append(query)
         if batch:
             yield batch
 
     @torch.inference_mode()
-    def _generate(self, batch: Sequence[Question], ids: list[list[int]], keep: Keep) -> None:
+    def _generate(self, batch: Sequence[Query], ids: list[list[int]], on_reply: _OnReply) -> None:
         """Unlike `generate`, it drops a row that has ended: one reply may be many times longer."""
         tokeniser, network = self._loaded
         ends = network.generation_config.eos_token_id
         ends = {tokeniser.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         inputs = tokeniser.pad({"input_ids": ids}, return_tensors="pt").to(self._device)
-        decoding = _Decoding(network, inputs["input_ids"], inputs["attention_mask"])
-        drafts = [_Draft(question) for question in batch]
-        while drafts:
-            going = []
-            for row, (draft, logits) in enumerate(zip(drafts, decoding.logits(), strict=True)):
-                if draft.extend(logits) in ends:
-                    text = tokeniser.decode(draft.tokens[:-1], skip_special_tokens=True).strip()
-                    keep(draft.question, Reply(text, None if text else EMPTY))
-                elif len(draft.tokens) == draft.question.max_tokens:
-                    keep(draft.question, Reply("", CUT_OFF))
+        decoding = _DecoderState(network, inputs["input_ids"], inputs["attention_mask"])
+        sequences = [_Sequence(query) for query in batch]
+        while sequences:
+            unfinished = []
+            for row, (sequence, logits) in enumerate(
+                zip(sequences, decoding.logits(), strict=True)
+            ):
+                if sequence.extend(logits) in ends:
+                    text = tokeniser.decode(sequence.tokens[:-1], skip_special_tokens=True).strip()
+                    on_reply(sequence.query, Reply(text, None if text else EMPTY))
+                elif len(sequence.tokens) == sequence.query.max_tokens:
+                    on_reply(sequence.query, Reply("", CUT_OFF))
                 else:
-                    going.append(row)
-            if drafts := [drafts[row] for row in going]:
-                decoding.advance(going, [draft.tokens[-1] for draft in drafts])
+                    unfinished.append(row)
+            if sequences := [sequences[row] for row in unfinished]:
+                decoding.advance(unfinished, [sequence.tokens[-1] for sequence in sequences])
 
     def log_likelihoods(self, prompts: Sequence[str], texts: Sequence[str]) -> list[float]:
         note_use(self._key)
         scores = []
         with _bar("likelihoods", len(prompts)) as bar:
             for pair in zip(prompts, texts, strict=True):
-                if (score := self._recall(pair)) is None:
-                    self._remember(pair, score := self._log_likelihood(*pair))
+                if (score := self._cached(pair)) is None:
+                    self._store(pair, score := self._log_likelihood(*pair))
                 scores.append(score)
                 bar.update()
         return scores
@@ -323,19 +336,19 @@ class Local(LanguageModel):
 
 
 @lru_cache(maxsize=1)  # a model takes gigabytes
-def local_model(source: Source, device: str) -> Local:
-    return Local(source, device)
+def local_model(source: Source, device: str) -> LocalModel:
+    return LocalModel(source, device)
 
 
-class _Draft:
-    """It has its own random numbers, so that a reply does not depend on the rest of its batch."""
+class _Sequence:
+    """A reply being decoded. It has its own generator, so its batch cannot change a sample."""
 
-    def __init__(self, question: Question) -> None:
-        self.question, self.tokens = question, list[int]()
-        self._rng = torch.Generator().manual_seed(int(_digest(question[:-1])[:15], 16))
+    def __init__(self, query: Query) -> None:
+        self.query, self.tokens = query, list[int]()
+        self._rng = torch.Generator().manual_seed(int(_digest(query[:-1])[:15], 16))
 
     def extend(self, logits: Tensor) -> int:
-        if temperature := self.question.temperature:
+        if temperature := self.query.temperature:
             token = (logits / temperature).softmax(dim=0).multinomial(1, generator=self._rng)
         else:
             token = logits.argmax()
@@ -343,8 +356,8 @@ class _Draft:
         return self.tokens[-1]
 
 
-class _Decoding:
-    """A network's state, for the rows that are still being written."""
+class _DecoderState:
+    """A network's inputs and key-value cache, for the rows that are still being decoded."""
 
     def __init__(self, network: Any, ids: Tensor, mask: Tensor) -> None:
         self._network, self._ids, self._mask = network, ids, mask  # (B, T)
@@ -383,7 +396,7 @@ class _Decoding:
 
 
 def _bar(label: str, total: int) -> tqdm:
-    return tqdm(desc=label, total=total, leave=False, disable=total < _FEWEST_FOR_A_BAR)
+    return tqdm(desc=label, total=total, leave=False, disable=total < _MIN_FOR_PROGRESS_BAR)
 
 
 def _digest(parts: Sequence[Any]) -> str:

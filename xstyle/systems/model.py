@@ -1,4 +1,11 @@
-"""A trained model: text in, text out, and the folder that it is saved in."""
+"""A trained model of any system: text in, text out, and the folder that it is saved in.
+
+`Model.rewrite` gives the network's own output, by which the papers' systems are scored.
+`Model.transfer` gives what a user would post, after the guard. `build` makes a model to train.
+
+A model's folder holds `model.json` (the format, system and settings), `vocabulary.json` (what it
+knows of its corpus) and `weights.safetensors`. Earlier formats open through `xstyle.formats`.
+"""
 
 import json
 import logging
@@ -38,7 +45,7 @@ from xstyle.training.method import Method
 from xstyle.training.profile import Profile
 
 FORMAT = 3
-_EARLIER = "xstyle.formats.models:earlier_generator"  # by name, so that it is in no cache key
+_OLD_FORMATS = "xstyle.formats.models:earlier_generator"  # by name, so that it is in no cache key
 _FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 _CHUNK = 1024  # requests at once: bounds memory
 _MOST_ALTERNATIVES = 20
@@ -53,7 +60,7 @@ class Model:
         """`header` is the `model.json` that it was read from, whose format it keeps."""
         self.system, self.generator, self._header = system, generator, header
         self._code = code_checksum(system)
-        # Posts are soon forgotten, so that a stream can be endless.
+        # The cache is bounded, so that a stream of posts can be endless.
         self.tokens = lru_cache(maxsize=4 * _CHUNK)(partial(_tokenise, generator.profile.tokeniser))
 
     @property
@@ -82,12 +89,14 @@ class Model:
 
         `strength` runs from 0, which keeps the post, to 1. At 0.5 the model is as trained.
         Edits that would change what the post says are undone. `shorten` asks for a single post
-        in place of a thread, and `alternatives` for at most so many other rewrites.
+        in place of a thread, and `alternatives` for at most so many other rewrites (up to 20).
+        The result is a string that also has `parts`, `notices` and `alternatives`.
         """
-        asked = [Request(_text(text), to, self._recent(history))]
-        return self.transfer_requests(
-            asked, strength=strength, shorten=shorten, alternatives=alternatives
-        )[0]
+        request = Request(_text(text), to, self._recent(history))
+        (rewrite,) = self.transfer_requests(
+            [request], strength=strength, shorten=shorten, alternatives=alternatives
+        )
+        return rewrite
 
     def transfer_lines(
         self,
@@ -123,11 +132,11 @@ class Model:
                 f"alternatives={alternatives!r}: choose a whole number from 0 to "
                 f"{_MOST_ALTERNATIVES}"
             )
-        return resolve_name(f"{GUARD_MODULE}:Publisher")(self, strength, alternatives)(
-            requests, shorten
-        )
+        transfer = resolve_name(f"{GUARD_MODULE}:GuardedTransfer")(self, strength, alternatives)
+        return transfer(requests, shorten)
 
     def _recent(self, history: History) -> tuple[str, ...]:
+        """The posts of a history that the generator reads, without blank ones."""
         if isinstance(history, str | os.PathLike):
             raise InputError("a history is a list of posts: read a file with xstyle.read_history")
         posts = map(_text, () if history is None else history)
@@ -162,11 +171,11 @@ class Model:
         """The model's own answers, unguarded. Requests that it cannot tell apart get the same."""
         self.check_strength(strength)
         if isinstance(self.generator, TextGenerator):
-            seen = list(map(self._as_read, requests))
-            unique = list(dict.fromkeys(seen))
+            trimmed = list(map(self._trimmed, requests))
+            unique = list(dict.fromkeys(trimmed))
             with self.generator.at_strength(strength):
                 answers = dict(zip(unique, self.generator.rewrite(unique, shorten), strict=True))
-            return [answers[request] for request in seen]
+            return [answers[request] for request in trimmed]
         items = [self.item(request) for request in requests]
         distinct = sorted(dict.fromkeys(items), key=lambda item: len(item.source))
         drafts: dict[Item, Draft] = {}
@@ -174,17 +183,17 @@ class Model:
             for start in range(0, len(distinct), _CHUNK):
                 chunk = distinct[start : start + _CHUNK]
                 drafts.update(zip(chunk, self.on_tokens.generate(chunk), strict=True))
-        readable = lru_cache(maxsize=None)(self._readable)
+        detokenise = lru_cache(maxsize=None)(self._detokenise)
         return [
-            Answer(readable(request.text, *drafts[item].script), drafts[item].log_probability)
+            Answer(detokenise(request.text, *drafts[item].script), drafts[item].log_probability)
             for request, item in zip(requests, items, strict=True)
         ]
 
     def failure(self, request: Request) -> str | None:
         """Why the latest call of `rewrite` gave no text for a request, if it gave none."""
-        return self.generator.failure(self._as_read(request))
+        return self.generator.failure(self._trimmed(request))
 
-    def beams(
+    def candidates(
         self, requests: Sequence[Request], width: int, strength: float | None = None
     ) -> list[list[str]]:
         """Each request's likeliest rewrites, unguarded. Some systems have none."""
@@ -192,10 +201,10 @@ class Model:
             return []
         with self.generator.at_strength(strength):
             if isinstance(self.generator, TextGenerator):
-                return self.generator.candidates(list(map(self._as_read, requests)), width)
+                return self.generator.candidates(list(map(self._trimmed, requests)), width)
             found = self.on_tokens.candidates(list(map(self.item, requests)), width)
         return [
-            [self._readable(request.text, *draft.script) for draft in drafts]
+            [self._detokenise(request.text, *draft.script) for draft in drafts]
             for request, drafts in zip(requests, found, strict=True)
         ]
 
@@ -204,24 +213,24 @@ class Model:
         """log p(output | request), summed over tokens and the end mark."""
         pairs: list[tuple[Any, Any]]
         if isinstance(self.generator, TextGenerator):
-            pairs = list(zip(map(self._as_read, requests), outputs, strict=True))
+            pairs = list(zip(map(self._trimmed, requests), outputs, strict=True))
             scorer: Any = self.generator
         else:
             pairs = list(zip(map(self.item, requests), map(self.tokens, outputs), strict=True))
             scorer = self.on_tokens
         distinct, scores = list(dict.fromkeys(pairs)), []
         for start in range(0, len(distinct), _CHUNK):
-            asked, targets = zip(*distinct[start : start + _CHUNK], strict=True)
-            scores += scorer.log_likelihood(asked, targets).tolist()
+            inputs, targets = zip(*distinct[start : start + _CHUNK], strict=True)
+            scores += scorer.log_likelihood(inputs, targets).tolist()
         by_pair = dict(zip(distinct, scores, strict=True))
         return [by_pair[pair] for pair in pairs]
 
     @property
     def on_tokens(self) -> Generator:
-        """The generator, of a system that does not write text directly."""
+        """The generator, for a system that works on the corpus's tokens and not on raw text."""
         return cast(Generator, self.generator)
 
-    def _as_read(self, request: Request) -> Request:
+    def _trimmed(self, request: Request) -> Request:
         """A request without the posts that the generator would not read."""
         self.check_style(request.target)
         limit = self.generator.history_posts
@@ -235,7 +244,8 @@ class Model:
         style = self.generator.profile.style_number(request.target)
         return Item(self.tokens(request.text), style, history, has_link(request.text))
 
-    def _readable(self, source: str, words: Tokens, moves: tuple[int, ...]) -> str:
+    def _detokenise(self, source: str, words: Tokens, moves: tuple[int, ...]) -> str:
+        """An output as text, with the source's links, capitals and spacing."""
         profile, forms = self.generator.profile, self.tokens(source)
         if not forms:  # blank, or only a link: nothing to rewrite
             return source
@@ -247,6 +257,7 @@ class Model:
         return restore(source, tokens, profile.tokeniser, profile.casing)
 
     def to_files(self) -> dict[str, bytes]:
+        """The contents of the model's folder."""
         reads, flat = find_system(self.system).reads, self.settings.flat()
         # Reading options can name files and accounts.
         settings = {k: flat[k] for k in flat if reads(k) and not k.startswith("data.")}
@@ -286,7 +297,7 @@ class Model:
             if header["format"] == FORMAT:
                 generator = generator_class(profile, settings)
             else:
-                generator = resolve_name(_EARLIER)(generator_class, profile, settings, stored)
+                generator = resolve_name(_OLD_FORMATS)(generator_class, profile, settings, stored)
         with _reading(where, "weights.safetensors"):
             generator.load_state_dict(safetensors.torch.load(files["weights.safetensors"]))
         return cls(system, generator.eval(), files["model.json"])
@@ -353,7 +364,7 @@ def _tokenise(tokeniser: Tokeniser, text: str) -> Tokens:
     return tuple(token.form for token in tokeniser.spans(text))
 
 
-_history_tokens = lru_cache(maxsize=2**16)(_tokenise)  # they repeat, from model to model too
+_history_tokens = lru_cache(maxsize=2**16)(_tokenise)  # history posts recur across requests
 
 
 def _check_code(system: str, trained_with: str | None, where: str) -> None:

@@ -1,4 +1,21 @@
-"""The system `prompted`: a language model that is asked for a rewrite, and never trained."""
+"""The system `prompted`: a language model that is asked for a rewrite, and never trained.
+
+It needs no corpus, and then any word names a style. The default model runs on this machine:
+SmolLM2-1.7B-Instruct (3.4 GB, and 8 GB of memory), or for Chinese Qwen2.5-1.5B-Instruct, which we
+have not run. `language_models` has the other choices.
+
+A prompt must hold `{text}`, and may hold `{to}`, `{history}` and `{limit}`. Any other paragraph is
+left out if it has `{history}` and there is none, or `{limit}` and the post need not be shortened.
+Where the styles are `neg` and `pos`, the default prompt asks for the opposite opinion. A reply
+loses a `<think>` block, a first line such as "Here is the post:", and quotation marks around it.
+
+A reply fails if it is refused, filtered, empty or cut off, or if the prompt is too long. A run
+scores it as empty, and a notice gives the count. `transfer` asks twice more, then leaves the post
+unchanged and says why. A refusal in plain words, which the server does not mark, counts as output.
+
+A run asks for one reply for each test case and ten for each trial, which is thousands. On a CPU,
+lower `eval.personal_cases` or set `prompted.history=none`, and choose a small model.
+"""
 
 import math
 import re
@@ -23,9 +40,9 @@ from xstyle.systems.language_models import (
     EMPTY,
     TOO_LONG,
     LanguageModel,
-    Question,
+    Query,
     Reply,
-    Server,
+    ServerModel,
     local_model,
 )
 from xstyle.systems.model import Model
@@ -60,10 +77,10 @@ _ENGLISH = Source(
 )
 _CHINESE = Source("Qwen/Qwen2.5-1.5B-Instruct", None, 3100)
 _SENTIMENTS = {"pos": "positive", "neg": "negative", "positive": "positive", "negative": "negative"}
-_SEARCHED = 5000  # of an author's latest posts, for the most similar
-_VARIETY = 0.7  # the lowest temperature of other candidates
+_SEARCHED_POSTS = 5000  # of an author's latest posts, for the most similar
+_MIN_SAMPLING_TEMPERATURE = 0.7  # the lowest temperature of other candidates
 _ADVICE = {CUT_OFF: ": raise prompted.max_tokens", TOO_LONG: ": lower prompted.posts"}
-_THOUGHTS = re.compile(r"\A.*</think>", re.DOTALL)
+_REASONING = re.compile(r"\A.*</think>", re.DOTALL)
 _PREAMBLE = re.compile(
     r"\A(?:(?:sure|certainly|of course)\b[^\n]{0,20}?)?here(?:'s|’s| is)\b[^\n]{0,100}:[ \t]*\n"
     r"|\A(?:(?:rewritten )?(?:post|text|sentence)|rewrite|positive|negative):",
@@ -72,7 +89,36 @@ _PREAMBLE = re.compile(
 _QUOTED = re.compile(r'"([^"]*)"|“([^“”]*)”|```\w*\n(.*)```', re.DOTALL)
 
 
-class Asker(TextGenerator):
+def prompted(model: Path | str | None = None, **settings: Any) -> Model:
+    """A language model that rewrites in any style, for `transfer` or for `run.add`.
+
+    `model` is a hub name or a folder, or with `address=` an OpenAI-compatible server's name for
+    it. The other arguments are the `prompted.` settings, such as `history=`, and `prompt=`, which
+    is its text or a `Path`.
+    """
+    given = {"model": model, **settings}
+    if isinstance(given.get("prompt"), Path):
+        given["prompt"] = read_prompt(given["prompt"])
+    return prompted_with({f"prompted.{k}": given[k] for k in given if given[k] is not None})
+
+
+def prompted_with(settings: dict[str, Any]) -> Model:
+    """`prompted`, given settings under their full names."""
+    return _CorpusFreeModel(check_limits(Settings().updated(settings)))
+
+
+def read_prompt(path: Path) -> str:
+    """The text of a prompt's file, in any common encoding."""
+    try:
+        prompt = open_text(str(path), path.expanduser().read_bytes()).start().strip()
+    except OSError as error:
+        raise InputError(f"cannot read the prompt {path} ({error.strerror}): give a file") from None
+    if "{text}" not in prompt:
+        raise InputError(f"{path} has no {{text}}: write that where the post should stand")
+    return prompt
+
+
+class PromptedRewriter(TextGenerator):
     """Turns requests into prompts, and replies into posts. A reply that fails becomes ""."""
 
     seed: Tensor
@@ -84,10 +130,10 @@ class Asker(TextGenerator):
 
     @property
     def history_posts(self) -> int:
-        own = self.settings.prompted
-        if own.prompt and "{history}" not in own.prompt:
+        settings = self.settings.prompted
+        if settings.prompt and "{history}" not in settings.prompt:
             return 0
-        return {"none": 0, "latest": own.posts, "similar": _SEARCHED}[own.history]
+        return {"none": 0, "latest": settings.posts, "similar": _SEARCHED_POSTS}[settings.history]
 
     @property
     def device(self) -> torch.device:
@@ -95,11 +141,13 @@ class Asker(TextGenerator):
 
     @property
     def language_model(self) -> LanguageModel:
-        own = self.settings.prompted
-        if own.address:
-            return Server(own)
+        settings = self.settings.prompted
+        if settings.address:
+            return ServerModel(settings)
         default = _CHINESE if self.profile.segmentation == "jieba" else _ENGLISH
-        return local_model(Source.parse(own.model) if own.model else default, self.device.type)
+        return local_model(
+            Source.parse(settings.model) if settings.model else default, self.device.type
+        )
 
     def rewrite(self, requests: Sequence[Request], shorten: bool) -> list[Answer]:
         """Only `log_likelihood` gives probabilities, as they double the cost."""
@@ -110,11 +158,13 @@ class Asker(TextGenerator):
         return [Answer(reply.text, math.nan) for reply in replies]
 
     def candidates(self, requests: Sequence[Request], width: int) -> list[list[str]]:
-        temperature = max(_VARIETY, self.settings.prompted.temperature)
-        draws = [self._replies(requests, False, temperature, 1 + draw) for draw in range(width)]
+        temperature = max(_MIN_SAMPLING_TEMPERATURE, self.settings.prompted.temperature)
+        samples = [
+            self._replies(requests, False, temperature, 1 + sample) for sample in range(width)
+        ]
         return [
             list(dict.fromkeys(reply.text for reply in replies if not reply.failure))
-            for replies in zip(*draws, strict=True)
+            for replies in zip(*samples, strict=True)
         ]
 
     def log_likelihood(self, requests: Sequence[Request], outputs: Sequence[str]) -> Tensor:
@@ -128,10 +178,11 @@ class Asker(TextGenerator):
         return bool(platform and platform.limit and platform.length(request.text) > platform.limit)
 
     def prompt(self, request: Request, shorten: bool = False) -> str:
-        own, platform = self.settings.prompted, find_platform(request.target)
+        """The prompt for a request, with its placeholders filled in."""
+        settings, platform = self.settings.prompted, find_platform(request.target)
         posts = request.history
-        if len(posts) > own.posts:
-            posts = _most_similar(request.text, posts, own.posts)
+        if len(posts) > settings.posts:
+            posts = _most_similar(request.text, posts, settings.posts)
         values = {
             "text": request.text,
             "to": _SENTIMENTS.get(request.target.lower(), request.target),
@@ -141,7 +192,7 @@ class Asker(TextGenerator):
         default = SENTIMENT_PROMPT if self.profile.reverses_sentiment else PROMPT
         paragraphs = [
             paragraph
-            for paragraph in re.split(r"\n\s*\n", (own.prompt or default).strip())
+            for paragraph in re.split(r"\n\s*\n", (settings.prompt or default).strip())
             if "{text}" in paragraph or all(map(values.get, PLACEHOLDER.findall(paragraph)))
         ]
         # In one pass, so that a post which holds "{history}" stays as it is.
@@ -168,24 +219,24 @@ class Asker(TextGenerator):
         ]
 
     def _replies(
-        self, requests: Sequence[Request], shorten: bool, temperature: float, draw: int = 0
+        self, requests: Sequence[Request], shorten: bool, temperature: float, sample: int = 0
     ) -> list[Reply]:
-        own = self.settings.prompted
-        seed = (int(self.seed) * 100 + draw) % 2**31 if temperature else 0
-        questions = {
-            request: Question(
+        settings = self.settings.prompted
+        seed = (int(self.seed) * 100 + sample) % 2**31 if temperature else 0
+        queries = {
+            request: Query(
                 self.prompt(request, shorten),
                 temperature,
                 seed,
-                own.max_tokens or (0 if own.address else _room(request.text)),
+                settings.max_tokens or (0 if settings.address else _token_limit(request.text)),
             )
             for request in requests
             if request.text.strip()
         }
-        found = self.language_model.replies([*questions.values()]) if questions else []
-        replies = dict(zip(questions, found, strict=True))
+        found = self.language_model.replies([*queries.values()]) if queries else []
+        replies = dict(zip(queries, found, strict=True))
         return [
-            _as_post(replies[each], each.text) if each in replies else Reply(each.text)
+            _unwrapped(replies[each], each.text) if each in replies else Reply(each.text)
             for each in requests
         ]
 
@@ -193,47 +244,53 @@ class Asker(TextGenerator):
 class Prompted(Method):
     """Nothing is learnt, so there are no phases."""
 
-    generator_class = Asker
+    generator_class = PromptedRewriter
 
-    def __init__(self, generator: Asker, training_set: TrainingSet, settings: Settings) -> None:
+    def __init__(
+        self, generator: PromptedRewriter, training_set: TrainingSet, settings: Settings
+    ) -> None:
         self.training_set, self.settings, self.optimisers = training_set, settings, {}
 
     def phases(self) -> list[Phase]:
         return []
 
 
-class AnyStyle(Model):
+class _CorpusFreeModel(Model):
     """`prompted` without a corpus. The posts tell the language, and any word names a style."""
 
     def __init__(self, settings: Settings) -> None:
-        super().__init__(PROMPTED, _asker([], settings))
+        super().__init__(PROMPTED, _rewriter_for([], settings))
 
     def check_style(self, style: str) -> None:
         if not (isinstance(style, str) and style.strip()):
             raise InputError(f"{style!r} is no style: name one, such as twitter or formal")
 
     def transfer_requests(self, requests: Sequence[Request], **options: Any) -> list[Rewrite]:
-        return self._by_kind(requests, lambda model, some: model.transfer_requests(some, **options))
+        return self._by_style_and_language(
+            requests, lambda model, some: model.transfer_requests(some, **options)
+        )
 
     def rewrite(self, requests: Sequence[Request], **options: Any) -> list[Answer]:
-        return self._by_kind(requests, lambda model, some: model.rewrite(some, **options))
+        return self._by_style_and_language(
+            requests, lambda model, some: model.rewrite(some, **options)
+        )
 
-    def _by_kind(
-        self, requests: Sequence[Request], ask: Callable[[Model, list[Request]], list[Any]]
+    def _by_style_and_language(
+        self, requests: Sequence[Request], call: Callable[[Model, list[Request]], list[Any]]
     ) -> list[Any]:
-        kinds: dict[tuple[str, str], list[Request]] = {}
+        groups: dict[tuple[str, str], list[Request]] = {}
         for request in requests:
             self.check_style(request.target)
             kind = request.target, choose_segmentation([request.text])
-            kinds.setdefault(kind, []).append(request)
+            groups.setdefault(kind, []).append(request)
         found: dict[Request, Any] = {}
-        for some in kinds.values():
-            model = Model(PROMPTED, _asker(some, self.settings))
-            found.update(zip(some, ask(model, some), strict=True))
+        for some in groups.values():
+            model = Model(PROMPTED, _rewriter_for(some, self.settings))
+            found.update(zip(some, call(model, some), strict=True))
         return [found[request] for request in requests]
 
 
-def _asker(requests: Sequence[Request], settings: Settings) -> Asker:
+def _rewriter_for(requests: Sequence[Request], settings: Settings) -> PromptedRewriter:
     styles = tuple(dict.fromkeys(request.target for request in requests))
     reverses = settings.data.reverses
     if reverses == "auto" and any(style.lower() in _SENTIMENTS for style in styles):
@@ -249,9 +306,9 @@ def _asker(requests: Sequence[Request], settings: Settings) -> Asker:
         longest=0,
         reverses=reverses,
     )
-    asker = Asker(profile, settings)
-    asker.seed.zero_()
-    return asker
+    rewriter = PromptedRewriter(profile, settings)
+    rewriter.seed.zero_()
+    return rewriter
 
 
 def _most_similar(text: str, posts: tuple[str, ...], count: int) -> tuple[str, ...]:
@@ -267,15 +324,15 @@ def _index(posts: tuple[str, ...]) -> tuple[TfidfVectorizer, Any]:
     return vectoriser, vectoriser.fit_transform([*posts, "."])[:-1]  # all may be blank
 
 
-def _room(text: str) -> int:
+def _token_limit(text: str) -> int:
     """Tokens for a reply of over twice the post's length. A small model may never stop."""
     return 32 + 2 * len(_encodable(text).encode()) // 3
 
 
-def _as_post(reply: Reply, source: str) -> Reply:
-    """Without what a chat model puts around it, unless the source has the like."""
+def _unwrapped(reply: Reply, source: str) -> Reply:
+    """A reply without a chat model's preamble or quotation marks, unless the source has them."""
     text = reply.text
-    for wrapping in (_THOUGHTS, _PREAMBLE):
+    for wrapping in (_REASONING, _PREAMBLE):
         if not wrapping.search(source):
             text = wrapping.sub("", text).strip()
     if (quoted := _QUOTED.fullmatch(text)) and not _QUOTED.fullmatch(source.strip()):
@@ -286,30 +343,3 @@ def _as_post(reply: Reply, source: str) -> Reply:
 def _encodable(text: str) -> str:
     """Exports hold halves of emoji, which neither a tokeniser nor a server takes."""
     return text.encode(errors="ignore").decode()
-
-
-def prompted(model: Path | str | None = None, **settings: Any) -> Model:
-    """A language model that rewrites in any style, for `transfer` or for `run.add`.
-
-    `model` is a hub name or a folder, or with `address=` an OpenAI-compatible server's name for
-    it. The other arguments are the `prompted.` settings, such as `history=`, and `prompt=`, which
-    is its text or a `Path`.
-    """
-    given = {"model": model, **settings}
-    if isinstance(given.get("prompt"), Path):
-        given["prompt"] = read_prompt(given["prompt"])
-    return prompted_with({f"prompted.{k}": given[k] for k in given if given[k] is not None})
-
-
-def read_prompt(path: Path) -> str:
-    try:
-        prompt = open_text(str(path), path.expanduser().read_bytes()).start().strip()
-    except OSError as error:
-        raise InputError(f"cannot read the prompt {path} ({error.strerror}): give a file") from None
-    if "{text}" not in prompt:
-        raise InputError(f"{path} has no {{text}}: write that where the post should stand")
-    return prompt
-
-
-def prompted_with(settings: dict[str, Any]) -> Model:
-    return AnyStyle(check_limits(Settings().updated(settings)))

@@ -1,4 +1,8 @@
-"""The table of systems. A new method is one module and one row here."""
+"""The table of systems. A new method is one module, and one row of `_ROWS`.
+
+A user's own method needs no row here: `name_of` makes one from its file. Importing this module
+does not import torch, so a command can check a system's name quickly.
+"""
 
 import ast
 import linecache
@@ -14,16 +18,27 @@ from typing import TYPE_CHECKING, Any, Literal
 from xstyle.cache import code_digest, declare_module
 from xstyle.errors import InputError, unknown_name
 
+if TYPE_CHECKING:
+    from xstyle.training.method import Method
+
 HUMAN = "human"  # the references, scored as if a system had written them
 PROMPTED = "prompted"
 OUTSIDE = ("file", "function")  # the kinds of system of which a run holds only outputs
+# Controls that try to raise a score without rewriting anything.
 CHEATS = ("stock-phrase", "stock-variants", "telling-word", "shuffled")
 CONTROLS = ("copy", "resize", "retrieve", HUMAN, *CHEATS)
 # The guard's module. Models import it by name, so that a change to it retrains nothing.
 GUARD_MODULE = "xstyle.systems.transfer"
 # Which of a preset's sizes a system takes. "own" reads a section of the settings that is its own.
 Family = Literal["persona", "mssrnet", "persona+", "mssrnet+", "own"]
-
+# A user's method takes the family of the module that its base class comes from.
+_FAMILIES: dict[str, Family] = {
+    "xstyle.papers.persona.": "persona",
+    "xstyle.papers.mssrnet.": "mssrnet",
+    "xstyle.plus.persona.": "persona+",
+    "xstyle.plus.mssrnet.": "mssrnet+",
+    "xstyle.baselines.": "own",
+}
 # The sections of the settings that a method's class never reads. Any other may read them all.
 _UNREAD_SECTIONS = {
     "Persona": "mssrnet plus baseline rival",
@@ -48,17 +63,17 @@ class System:
     name: str
     summary: str
     method: str  # "module:Class", imported only when needed, so that checking a name is quick
-    variant: Mapping[str, Any] = field(default_factory=dict)
+    variant: Mapping[str, Any] = field(default_factory=dict)  # settings that it changes
     needs_authors: bool = False
     is_main: bool = False  # trained on a real corpus when no system is named
     in_chain: bool = True  # trained on a planted corpus, and at `smoke`, when none is named
     family: Family = "persona"
     is_guarded: bool = False  # scored as users get it from `transfer --shorten`
-    guard_setting: str | None = None  # a setting that decides that instead
+    guard_setting: str | None = None  # a setting that takes the place of `is_guarded`
     # Whether it calls a model that xstyle neither trains nor stores, and which may be on a server.
     # Such a system reads the settings under `prompted.`, and may not repeat its outputs exactly.
     is_external: bool = False
-    source: str | None = field(default=None, repr=False)  # of a user's own file
+    source: str | None = field(default=None, repr=False)  # the code of a user's own file
     # Of a row that a user named: the system that it is a variant of, or its kind in OUTSIDE.
     base: str | None = None
 
@@ -72,7 +87,7 @@ class System:
 
 
 def _persona(suffix: str, summary: str, **history: Any) -> System:
-    """A variant of the persona model, told by how it reads history."""
+    """A variant of the persona model. `history` holds the settings under `history.` that differ."""
     return System(
         f"persona{suffix}",
         summary,
@@ -83,24 +98,19 @@ def _persona(suffix: str, summary: str, **history: Any) -> System:
     )
 
 
-def _baseline(name: str, summary: str, method: str) -> System:
-    return System(name, summary, f"xstyle.baselines.{method}", family="own")
+def _baseline(name: str, summary: str, method: str, *, in_chain: bool = True) -> System:
+    return System(name, summary, f"xstyle.baselines.{method}", family="own", in_chain=in_chain)
 
 
-def _mssrnet(suffix: str, summary: str, **own: Any) -> System:
+def _mssrnet(suffix: str, summary: str, **changes: Any) -> System:
     return System(
         f"mssrnet{suffix}",
         summary,
         "xstyle.papers.mssrnet:MSSRNet",
-        {f"mssrnet.{name}": value for name, value in own.items()},
-        is_main=not own,
+        {f"mssrnet.{name}": value for name, value in changes.items()},
+        is_main=not changes,
         family="mssrnet",
     )
-
-
-def _rival(name: str, summary: str, method: str, in_chain: bool = False) -> System:
-    module = f"xstyle.baselines.{method}"
-    return System(name, summary, module, family="own", in_chain=in_chain)
 
 
 _ROWS = (
@@ -166,14 +176,13 @@ _ROWS = (
         "xstyle.papers.persona:Persona",
         {"history.posts": 0, "train.discriminator": "conditional"},
     ),
-    _rival(
+    _baseline(
         "dgst",
         "two generators that learn from each other's rewrites, with no critic",
         "dgst:DGST",
-        True,
     ),
-    _rival("dirr", "GPT-2, tuned by rewards", "finetuning:DIRR"),
-    _rival("bartm", "BART, back-translating", "finetuning:BARTM"),
+    _baseline("dirr", "GPT-2, tuned by rewards", "finetuning:DIRR", in_chain=False),
+    _baseline("bartm", "BART, back-translating", "finetuning:BARTM", in_chain=False),
     System(
         "mssrnet+",
         "ours: a pretrained masked language model rewrites the words that MSSRNet's teacher marks",
@@ -213,7 +222,7 @@ PUBLISHED_AS = {
     "StyleTransformerCond": "style-transformer-conditional",
     "StyleTransformerMulti": "style-transformer",
 }
-OWN: dict[str, System] = {}  # the users' files that this process has been given
+OWN: dict[str, System] = {}  # the users' own methods that this process has registered
 
 
 def find_system(name: str) -> System:
@@ -223,22 +232,11 @@ def find_system(name: str) -> System:
     return known[name]
 
 
-if TYPE_CHECKING:
-    from xstyle.training.method import Method
-
-_FAMILIES: dict[str, Family] = {
-    "papers.persona": "persona",
-    "papers.mssrnet": "mssrnet",
-    "plus.persona": "persona+",
-    "plus.mssrnet": "mssrnet+",
-    "systems.baselines": "own",
-    "systems.rivals": "own",
-}
-
-
 def name_of(system: str | Path) -> str:
-    """A system's name. A path that ends in `.py` is first entered in the table, without running."""
-    return register(_read(Path(system))).name if str(system).endswith(".py") else str(system)
+    """A system's name. A path that ends in `.py` is first registered, without being run."""
+    return (
+        register(_row_for_file(Path(system))).name if str(system).endswith(".py") else str(system)
+    )
 
 
 def register(row: System) -> System:
@@ -249,8 +247,36 @@ def register(row: System) -> System:
     return row
 
 
-def own_module(row: System) -> ModuleType:
-    """Run the file's code, once. It travels as text, so that a cluster needs no copy of it."""
+def method_class(system: str) -> "type[Method]":
+    """The class that trains a system. A user's file is run to find it."""
+    from xstyle.training.method import Method  # with torch, seconds to import
+
+    row = find_system(system)
+    if row.source is None:
+        return resolve_name(row.method)
+    defined = {
+        value
+        for value in vars(_import_own(row)).values()
+        if isinstance(value, type) and issubclass(value, Method) and value.__module__ == row.method
+    }
+    if len(defined) != 1:
+        raise InputError(
+            f"the file of {system} defines {len(defined)} methods: define exactly one subclass of "
+            "Method, or of a method such as Persona"
+        )
+    return defined.pop()
+
+
+def code_checksum(system: str) -> str | None:
+    """A checksum of a user's own file, which ignores comments, layout and Python's version."""
+    source = OWN[system].source if system in OWN else None
+    if source is None:
+        return None
+    return code_digest(ast.parse(source))[:16]
+
+
+def _import_own(row: System) -> ModuleType:
+    """Run a user's code, once. The row holds its text, so a cluster needs no copy of the file."""
     if row.method not in sys.modules:
         assert row.source is not None
         module, file = ModuleType(row.method), f"{row.name.replace('-', '_')}.py"
@@ -274,35 +300,7 @@ def own_module(row: System) -> ModuleType:
     return sys.modules[row.method]
 
 
-def method_class(system: str) -> "type[Method]":
-    """The class that trains a system. A user's file is run to find it."""
-    from xstyle.training.method import Method  # with torch, seconds to import
-
-    row = find_system(system)
-    if row.source is None:
-        return resolve_name(row.method)
-    defined = {
-        value
-        for value in vars(own_module(row)).values()
-        if isinstance(value, type) and issubclass(value, Method) and value.__module__ == row.method
-    }
-    if len(defined) != 1:
-        raise InputError(
-            f"the file of {system} defines {len(defined)} methods: define exactly one subclass of "
-            "Method, or of a method such as Persona"
-        )
-    return defined.pop()
-
-
-def code_checksum(system: str) -> str | None:
-    """Of a user's own file, blind to comments, docstrings, layout and Python's version."""
-    source = OWN[system].source if system in OWN else None
-    if source is None:
-        return None
-    return code_digest(ast.parse(source))[:16]
-
-
-def _read(path: Path) -> System:
+def _row_for_file(path: Path) -> System:
     name = path.stem.lower().replace("_", "-")
     if name in (*SYSTEMS, *CONTROLS, "real-text") or not re.fullmatch(r"[a-z][a-z0-9-]*", name):
         raise InputError(
@@ -339,7 +337,8 @@ def _family(tree: ast.Module) -> Family:
     for node in reversed(classes):  # a method comes after the parts that it names
         for base in node.bases:
             head, dot, rest = ast.unparse(base).partition(".")
-            found = re.match(r"xstyle\.(\w+\.\w+)", origins.get(head, head) + dot + rest)
-            if found and found[1] in _FAMILIES:
-                return _FAMILIES[found[1]]
+            origin = origins.get(head, head) + dot + rest
+            for prefix, family in _FAMILIES.items():
+                if origin.startswith(prefix):
+                    return family
     return "persona"

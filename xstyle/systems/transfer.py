@@ -1,6 +1,13 @@
-"""The guard's one model: whether a rewording follows from its source, and what is bad news.
+"""From a model's raw rewrites to posts that keep their meaning and fit their platform.
 
-From a model's raw rewrites to posts that are true, and that fit their platform.
+The guard sees the model's first choice, and undoes its offending edits. If nothing is left, the
+model is asked again: sentence by sentence or without omissions, then at a lower and a higher
+strength. `mssrnet+` and `prompted` offer their other candidates instead. If none passes, the post
+comes back unchanged, with a notice of the reason.
+
+A rewrite over its platform's limit becomes a thread, unless `shorten` can leave out sentences. On
+a post that is long for a platform of short posts, `persona+` may then also drop up to two words in
+five, if the entailment model agrees. Notices list all that was left out.
 """
 
 import logging
@@ -23,72 +30,13 @@ from xstyle.text.punctuation import join_parts, split_long, split_thread
 from xstyle.training.generator import DEFAULT_STRENGTH, TextGenerator
 
 # Not the model of the metric `faithful`, which must not guard what it scores.
-_DEFAULT = Source(
+_DEFAULT_MODEL = Source(
     "cross-encoder/nli-deberta-v3-small", "fa2804872c3b4bd748f38c0185cc85775361e735", 568
 )
-_SURE = 0.9
-_LONGEST = 320  # subwords
-_UNHAPPY = "I am unhappy."  # of seven claims, it best told apart the posts of benchmarks/voices
+_MIN_ENTAILMENT = 0.9
+_MAX_SUBWORDS = 320  # subwords
+_UNHAPPY = "I am unhappy."  # a post that entails this is bad news
 _log = logging.getLogger(__name__)
-
-
-class Entailment:
-    """A model of natural language inference. It is fetched when it is first asked."""
-
-    def __init__(self, source: Source, device: str = "cpu") -> None:
-        self._source, self._device = source, device
-        self._verdict = lru_cache(maxsize=1024)(self._read)  # a repair asks again and again
-
-    def entails(self, premise: str, claim: str) -> bool:
-        return self._verdict(premise, claim, False).get("entailment", 0) > _SURE
-
-    def is_bad_news(self, post: str) -> bool:
-        """Whether the post speaks more for its writer's being unhappy than against it."""
-        verdict = self._verdict(post, _UNHAPPY, True)
-        return verdict.get("entailment", 0) > verdict.get("contradiction", 0.5)
-
-    @cached_property
-    def _loaded(self) -> tuple[Any, Any, list[str]] | None:
-        name = self._source.name
-        if not try_locate(self._source):
-            _log.warning(
-                "%s could not be fetched, so the guard refuses rewordings, and knows bad news by "
-                "its word lists alone.",
-                name,
-            )
-            return None
-        tokeniser, network = load(self._source, lambda _: "AutoModelForSequenceClassification")
-        labels = [label.lower() for _, label in sorted(network.config.id2label.items())]
-        if "entailment" not in labels:
-            raise InputError(
-                f"{name} has no label `entailment`: give plus.guard a model trained for "
-                "natural language inference"
-            )
-        return tokeniser, network.to(self._device), labels
-
-    @torch.inference_mode()
-    def _read(self, premise: str, claim: str, may_cut: bool) -> dict[str, float]:
-        """Each label's probability. There are none without the model, or for too long a pair."""
-        if not self._loaded:
-            return {}
-        tokeniser, network, labels = self._loaded
-        cutting = {"truncation": "only_first", "max_length": _LONGEST} if may_cut else {}
-        read = tokeniser(_prose(premise), _prose(claim), return_tensors="pt", **cutting)
-        if read["input_ids"].shape[1] > _LONGEST:
-            return {}
-        logits = network(**read.to(self._device)).logits[0]
-        return dict(zip(labels, logits.softmax(dim=0).tolist(), strict=True))
-
-
-@cache
-def entailment(named: str, device: str = "cpu") -> Entailment | None:
-    """The model that `plus.guard` names."""
-    return None if named == "none" else Entailment(Source(named) if named else _DEFAULT, device)
-
-
-def _prose(text: str) -> str:
-    return " ".join(replace_spans(text, find_links(text), " ").replace("#", "").split())
-
 
 _LONGEST_PART = 128  # tokens that the model reads at once
 _LONGEST_PASSAGE = 1500  # characters that the guard reads at once, where sentences allow
@@ -109,41 +57,43 @@ class _Passage:
     postponed: list[str] = field(default_factory=list)  # candidates that wait for the next round
 
     def offer(self, candidate: str) -> None:
+        """Keep a candidate, or its repair, if that passes and is new."""
         text = self.guard.repair(self.request.text, candidate, self.fits)
         is_new = text.strip() != self.request.text.strip() and text not in self.passed
         if is_new and (self.may_repair or text == candidate):
             self.passed.append(text)
 
     def choice(self, number: int) -> str:
+        """The rewrite of this rank, or else the best, or else the source."""
         return [*self.passed[number:], *self.passed, self.request.text][0]
 
 
-class Publisher:
-    """Offers the guard one candidate after another, for all requests together."""
+class GuardedTransfer:
+    """Offers the guard one candidate after another, in batches over all the requests."""
 
     def __init__(self, model: Model, strength: float | None, alternatives: int) -> None:
         self._model, self._strength, self._alternatives = model, strength, alternatives
         generator = model.generator
         self._profile = generator.profile
-        self._writer = generator if isinstance(generator, TextGenerator) else None
+        self._text_generator = generator if isinstance(generator, TextGenerator) else None
         self._fallbacks = generator.fallback_candidates
         self._failures: dict[str, str | None] = {}  # why a text got no rewrite at all
-        # It ranks many rewrites, and its next best is better than half of its best.
-        self._has_many = bool(generator.opinions)
-        rewords = self._writer and self._profile.segmentation != "jieba"
-        reader = entailment(model.settings.plus.guard, generator.device.type) if rewords else None
+        # `mssrnet+` ranks many rewrites, and its next best beats a repair of its best.
+        self._ranks_candidates = bool(generator.opinions)
+        rewords = self._text_generator and self._profile.segmentation != "jieba"
+        nli = entailment(model.settings.plus.guard, generator.device.type) if rewords else None
         self._guard = Guard(
             self._profile.reverses_sentiment,
             opinions=generator.opinions,
-            entails=reader.entails if reader else None,
-            is_bad_news=reader.is_bad_news if reader else None,
+            entails=nli.entails if nli else None,
+            is_bad_news=nli.is_bad_news if nli else None,
         )
 
     def __call__(self, requests: Sequence[Request], shorten: bool) -> list[Rewrite]:
         posts = [
-            self._post(request, draft, shorten)
+            self._split_post(request, draft, shorten)
             for request, draft in zip(
-                requests, self._drafts(requests, shorten=shorten), strict=True
+                requests, self._raw_rewrites(requests, shorten=shorten), strict=True
             )
         ]
         passages = [passage for own, _ in posts for passage in own]
@@ -159,37 +109,37 @@ class Publisher:
                     passage.offer(text)
                 passage.postponed.clear()
         return [
-            self._assembled(request, own, notices, shorten)
+            self._assemble(request, own, notices, shorten)
             for request, (own, notices) in zip(requests, posts, strict=True)
         ]
 
-    def _post(
+    def _split_post(
         self, request: Request, draft: str, shorten: bool
     ) -> tuple[list[_Passage], list[str]]:
         """Settle which sentences stay, and offer the model's first choice for them."""
         guard = replace(self._guard, history=request.history)
-        text, fits = request.text, _anything
+        text, fits = request.text, _always
         notices: list[str] = []
         is_short = len(text) <= _LONGEST_PASSAGE
         if shorten:
             fits = partial(_fits, request.target)
             if not (is_short and fits(draft) and not guard.objection(text, draft)):
-                is_long = bool(self._writer and self._writer.is_long(request))
+                is_long = bool(self._text_generator and self._text_generator.is_long(request))
                 if excerpt := shortened(text, draft, fits, is_long):
                     text, notices = excerpt
                     guard = replace(guard, may_omit=is_long)
                 else:
-                    fits = _anything
+                    fits = _always
         if len(text) <= _LONGEST_PASSAGE:
             pieces, drafts = [request._replace(text=text)], [draft]
         else:
-            pieces = [request._replace(text=piece) for piece in _passages(text)]
-            drafts = self._drafts(pieces)
+            pieces = [request._replace(text=piece) for piece in _split_passages(text)]
+            drafts = self._raw_rewrites(pieces)
         passages = []
         for piece, first in zip(pieces, drafts, strict=True):
             # Passages that do not grow cannot take the whole past the limit.
-            has_room = fits if len(pieces) == 1 or fits is _anything else _within(piece)
-            passage = _Passage(piece, guard, has_room, may_repair=not self._has_many)
+            fits_passage = fits if len(pieces) == 1 or fits is _always else _no_longer_than(piece)
+            passage = _Passage(piece, guard, fits_passage, may_repair=not self._ranks_candidates)
             failure = self._failures.get(request.text if len(pieces) == 1 else piece.text)
             passage.refusal = failure or guard.objection(piece.text, first)
             if passage.refusal and len(Sentences(first).texts) < len(Sentences(piece.text).texts):
@@ -200,28 +150,31 @@ class Publisher:
         return passages, notices
 
     def _later_rounds(self) -> Iterator[Callable[[Sequence[Request]], Sequence[Sequence[str]]]]:
-        if self._has_many or self._fallbacks:
-            yield self._beams
+        """Functions that give further candidates, in the order in which to try them."""
+        if self._ranks_candidates or self._fallbacks:
+            yield self._candidates
             return
-        by_sentence = not self._writer  # one that writes text would sign off every sentence
-        yield lambda requests: [[text] for text in self._drafts(requests, by_sentence)]
+        by_sentence = not self._text_generator  # `persona+` would sign off every sentence
+        yield lambda requests: [[text] for text in self._raw_rewrites(requests, by_sentence)]
         if self._model.generator.has_strength and self._strength != 0:
             usual = DEFAULT_STRENGTH if self._strength is None else self._strength
             for step in (-_STRENGTH_STEP, _STRENGTH_STEP):
                 yield partial(self._at_strength, min(1.0, max(0.0, usual + step)))
         if self._alternatives and self._strength != 0:
-            yield self._beams
+            yield self._candidates
 
     def _at_strength(self, strength: float, requests: Sequence[Request]) -> list[list[str]]:
-        return [[text] for text in Publisher(self._model, strength, 0)._drafts(requests)]
+        return [
+            [text] for text in GuardedTransfer(self._model, strength, 0)._raw_rewrites(requests)
+        ]
 
-    def _beams(self, requests: Sequence[Request]) -> list[list[str]]:
+    def _candidates(self, requests: Sequence[Request]) -> list[list[str]]:
         whole = [request for request in requests if len(self._parts(request.text)) == 1]
         width = max(self._fallbacks or _BEAMS, 2 * self._alternatives)
-        found = dict(zip(whole, self._model.beams(whole, width, self._strength), strict=True))
+        found = dict(zip(whole, self._model.candidates(whole, width, self._strength), strict=True))
         return [found.get(request, []) for request in requests]
 
-    def _drafts(
+    def _raw_rewrites(
         self, requests: Sequence[Request], by_sentence: bool = False, shorten: bool = False
     ) -> list[str]:
         """The model's own rewrites. Sentence by sentence, a model that cuts can cut none."""
@@ -252,9 +205,10 @@ class Publisher:
             return [text]
         return split_long(text, self._profile.tokeniser, min(self._profile.longest, _LONGEST_PART))
 
-    def _assembled(
+    def _assemble(
         self, request: Request, passages: Sequence[_Passage], notices: list[str], shorten: bool
     ) -> Rewrite:
+        """Join a post's passages, cut the result into a thread if need be, and add the notices."""
         count = min(1 + self._alternatives, max(1, *(len(each.passed) for each in passages)))
         text, *others = ("".join(each.choice(n) for each in passages) for n in range(count))
         for each in passages:
@@ -279,7 +233,78 @@ class Publisher:
         return Rewrite(text, request.text, parts, notices, others)
 
 
-def _anything(text: str) -> bool:
+class Entailment:
+    """The guard's natural language inference model. It is downloaded when first needed.
+
+    It reads English only. Without it (`plus.guard=none`, or offline) the word lists decide alone.
+    """
+
+    def __init__(self, source: Source, device: str = "cpu") -> None:
+        self._source, self._device = source, device
+        self._probabilities = lru_cache(maxsize=1024)(self._classify)  # repairs repeat pairs
+
+    def entails(self, premise: str, hypothesis: str) -> bool:
+        """Whether the model is at least 90% sure that the hypothesis follows from the premise."""
+        return (
+            self._probabilities(premise, hypothesis, False).get("entailment", 0) > _MIN_ENTAILMENT
+        )
+
+    def is_bad_news(self, post: str) -> bool:
+        """Whether the post entails "I am unhappy" more than it contradicts it."""
+        probabilities = self._probabilities(post, _UNHAPPY, True)
+        return probabilities.get("entailment", 0) > probabilities.get("contradiction", 0.5)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any, list[str]] | None:
+        name = self._source.name
+        if not try_locate(self._source):
+            _log.warning(
+                "%s could not be fetched, so the guard refuses rewordings, and knows bad news by "
+                "its word lists alone.",
+                name,
+            )
+            return None
+        tokeniser, network = load(self._source, lambda _: "AutoModelForSequenceClassification")
+        labels = [label.lower() for _, label in sorted(network.config.id2label.items())]
+        if "entailment" not in labels:
+            raise InputError(
+                f"{name} has no label `entailment`: give plus.guard a model trained for "
+                "natural language inference"
+            )
+        return tokeniser, network.to(self._device), labels
+
+    @torch.inference_mode()
+    def _classify(self, premise: str, hypothesis: str, may_cut: bool) -> dict[str, float]:
+        """Each label's probability. There are none without the model, or for too long a pair."""
+        if not self._loaded:
+            return {}
+        tokeniser, network, labels = self._loaded
+        truncation = {"truncation": "only_first", "max_length": _MAX_SUBWORDS} if may_cut else {}
+        inputs = tokeniser(
+            _without_links_or_hashes(premise),
+            _without_links_or_hashes(hypothesis),
+            return_tensors="pt",
+            **truncation,
+        )
+        if inputs["input_ids"].shape[1] > _MAX_SUBWORDS:
+            return {}
+        logits = network(**inputs.to(self._device)).logits[0]
+        return dict(zip(labels, logits.softmax(dim=0).tolist(), strict=True))
+
+
+@cache
+def entailment(named: str, device: str = "cpu") -> Entailment | None:
+    """The model that `plus.guard` names."""
+    return (
+        None if named == "none" else Entailment(Source(named) if named else _DEFAULT_MODEL, device)
+    )
+
+
+def _without_links_or_hashes(text: str) -> str:
+    return " ".join(replace_spans(text, find_links(text), " ").replace("#", "").split())
+
+
+def _always(text: str) -> bool:
     return True
 
 
@@ -288,13 +313,13 @@ def _fits(style: str, text: str) -> bool:
     return not platform or platform.limit is None or platform.length(text) <= platform.limit
 
 
-def _within(request: Request) -> Callable[[str], bool]:
+def _no_longer_than(request: Request) -> Callable[[str], bool]:
     platform = find_platform(request.target)
     length = platform.length if platform else len
     return lambda text: length(text) <= length(request.text)
 
 
-def _passages(text: str) -> list[str]:
+def _split_passages(text: str) -> list[str]:
     passages = [""]
     for sentence in Sentences(text).texts:
         if passages[-1] and len(passages[-1]) + len(sentence) > _LONGEST_PASSAGE:
