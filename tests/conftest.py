@@ -66,6 +66,23 @@ def untrained(planted):
     return make
 
 
+@pytest.fixture(scope="session")
+def backbones(planted, tmp_path_factory):
+    """Folders that stand for pretrained models."""
+    import torch
+
+    from xstyle.training.backbone import _random
+    from xstyle.training.profile import Profile
+
+    folders = {}
+    for kind in ("encoder-decoder", "masked"):
+        torch.manual_seed(0)
+        folders[kind] = tmp_path_factory.mktemp(kind)
+        for part in _random(kind, Profile.of(planted, 20000)):
+            part.save_pretrained(folders[kind])
+    return folders
+
+
 @pytest.fixture
 def chat_server(monkeypatch):
     """Start OpenAI-compatible servers on loopback, with no key or proxy in the environment."""

@@ -73,6 +73,7 @@ def model():
     return Model.from_files(trained.model.to_files())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mark", ["！！！", "～", "！" * 5])
 def test_it_takes_a_last_mark_from_the_history_and_keeps_the_words(model, mark):
     history = tuple(post + mark for post in POSTS)
@@ -81,6 +82,7 @@ def test_it_takes_a_last_mark_from_the_history_and_keeps_the_words(model, mark):
     assert [parse(answer.text).clauses for answer in answers] == [parse(p).clauses for p in POSTS]
 
 
+@pytest.mark.slow
 def test_strength_zero_copies_and_scores_agree(model):
     requests = [Request(f"{p}。", model.styles[0], tuple(f"{q}～" for q in POSTS)) for p in POSTS]
     assert [a.text for a in model.rewrite(requests, strength=0)] == [r.text for r in requests]

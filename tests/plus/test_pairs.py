@@ -92,6 +92,7 @@ def test_cross_posts_are_one_authors_and_days_apart_at_most():
     assert find_cross_posts([posts[0], post(tweet, "chat", day=3), post(tweet, "chat", "bo")]) == []
 
 
+@pytest.mark.slow
 def test_held_out_authors_reach_no_training_example(untrained, planted, monkeypatch):
     assert held_out_authors(planted.train, 0.5) == frozenset()  # too few authors to spare any
     monkeypatch.setattr("xstyle.plus.pairs._FEWEST_AUTHORS", 2)

@@ -129,6 +129,7 @@ def local(request, tmp_path_factory):
     return folder, tokeniser, network.eval()
 
 
+@pytest.mark.slow
 def test_a_local_model_writes_and_scores_as_transformers_does(local):
     folder, tokeniser, network = local
     model = LocalModel(Source(str(folder)), "cpu")
@@ -152,6 +153,7 @@ def test_a_local_model_writes_and_scores_as_transformers_does(local):
             assert found == pytest.approx([float(steps.sum())], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(local, monkeypatch, tmp_path):
     model = LocalModel(Source(str(local[0])), "cpu")
     questions = [Query("a b", 2, seed, 12) for seed in range(12)]
@@ -161,6 +163,7 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(local, monkeypatch, t
     assert len(set(together)) > 2
 
 
+@pytest.mark.slow
 def test_a_prompt_beyond_the_models_context_fails_alone(local):
     if local[2].config.is_encoder_decoder:
         pytest.skip("T5 has no fixed context")

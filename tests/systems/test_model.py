@@ -63,6 +63,7 @@ def test_a_format_1_model_of_ones_own_opens_once_its_import_is_changed(own, capl
     assert "does not record the code" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_model_refuses_code_that_did_not_train_it(own, untrained):
     file, folder = own
     for name, data in untrained(name_of(file))[0].to_files().items():

@@ -75,6 +75,7 @@ def test_a_long_post_is_whole_and_has_its_thread(scripted):
     assert scripted(first_sentence).transfer(WALK, "facebook").parts == [rewrite]
 
 
+@pytest.mark.slow
 def test_a_very_long_post_is_whole_too(scripted):
     text = "\n".join([WALK] * 12)
     assert scripted(first_sentence).transfer(text, "twitter") == text.replace(" and ", " & ")
@@ -111,6 +112,7 @@ def test_alternatives_are_guarded_and_distinct(scripted, monkeypatch):
         model.transfer("Tea.", "twitter", alternatives=-1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["persona.unaided", "persona+", "mssrnet+", "delete-only"])
 def test_a_stored_model_keeps_the_facts(name):
     model = xstyle.load_model(MODELS / name)

@@ -45,12 +45,12 @@ _SUBJECT = regex.compile(r"^I(?:['’]m| am) (?=\p{Ll}+ (?:to|that|for|of|at|wit
 
 CrossPost = tuple[Example, Example]
 _MIN_COSINE = 0.35
-_MAX_SECONDS_APART = 2 * 24 * 3600  # seconds, at most
+_MAX_SECONDS_APART = 2 * 24 * 3600  # of the two versions of a cross-post
 _MOST_PAIRS = 20000
 _CHUNK = 128
 
 _ANY_LINK = "https://example.org/a"
-_FEWEST_AUTHORS = 20  # from which some are held out
+_FEWEST_AUTHORS = 20  # with fewer, none are held out
 _SENTENCE_BREAK = regex.compile(
     r"(?<=(?:\p{Ll}{3}|\b\p{Ll}{2}|\d|\p{Lu}{2}|[)\"”])[.!?]+[\"”]?)(?<!\b\p{Lu}\p{Ll}{1,3}\.)"
     r" (?=[\p{Lu}\"“])"

@@ -20,6 +20,7 @@ def edits(kind, name):
     return [(source, rewrite) for label, source, rewrite in rows if label == kind]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["edits-tuned.tsv", "edits-tuned-hard.tsv"])
 def test_no_harmful_edit_passes(name):
     assert [pair for pair in edits("harmful", name) if not Guard().objection(*pair)] == []
@@ -98,6 +99,7 @@ def test_only_the_offending_edits_are_undone(source, rewrite, repaired):
     assert Guard().repair(source, rewrite) == repaired
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(texts, texts, st.booleans())
 def test_whatever_is_offered_the_repair_passes(source, rewrite, reverses):

@@ -37,6 +37,7 @@ def test_a_low_rank_change_worked_by_hand_and_merged():
         assert layer(torch.ones(2)).tolist() == [1, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", KINDS)
 def test_only_what_is_trained_is_saved_and_the_backbone_is_named(
     system, untrained, backbones, planted
@@ -57,6 +58,7 @@ def test_only_what_is_trained_is_saved_and_the_backbone_is_named(
     assert Model.from_files(files).rewrite(requests) == model.rewrite(requests)
 
 
+@pytest.mark.slow
 def test_a_model_refuses_a_backbone_that_has_changed(untrained, backbones, tmp_path):
     folder = shutil.copytree(backbones["encoder-decoder"], tmp_path / "bart")
     files = untrained("persona+", **{"plus.backbone": str(folder)})[0].to_files()
@@ -69,6 +71,7 @@ def test_a_model_refuses_a_backbone_that_has_changed(untrained, backbones, tmp_p
         Model.from_files(files)
 
 
+@pytest.mark.slow
 def test_a_backbone_that_is_missing_or_of_the_wrong_kind_is_named(untrained, backbones):
     with pytest.raises(InputError, match="facebook/bart-base could not be fetched"):
         untrained("persona+", **{"plus.backbone": ""})
