@@ -1,13 +1,10 @@
-"""The n-grams that mark a style, which the deletion baselines cut out.
+"""DeleteOnly and DeleteAndRetrieve (Li et al. 2018).
 
-The language models that choose among the deletion baselines' candidates.
-
-The markers of the training posts whose content is closest to a given one.
-
-DeleteOnly and DeleteAndRetrieve (Li et al. 2018): cut the style out, and write another in.
+Both delete the markers of a post's style, which are the n-grams far commoner in it than in other
+styles, and let a GRU rebuild the post. DeleteOnly gives it the target style's label, and
+DeleteAndRetrieve the markers of the target style's posts with the closest content.
 """
 
-import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,19 +20,21 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from torch import Tensor, nn
 
-from xstyle.baselines.networks import Decoder, Encoder, start_as_stack
+from xstyle.baselines.networks import GRUDecoder, GRUEncoder, init_as_stack
 from xstyle.baselines.recurrent import Candidate, RecurrentGenerator, RecurrentMethod
-from xstyle.corpus.examples import END, SPECIALS, START
+from xstyle.corpus.examples import SPECIALS, START
 from xstyle.settings import Settings
 from xstyle.training.generator import Tokens
 from xstyle.training.method import Losses, Phase, Step
 from xstyle.training.ngrams import (
-    Buffers,
+    ORDER,
     Corpus,
+    Floats,
     Ids,
-    chance_alone,
-    chance_in_context,
+    ResizableBuffers,
+    TrigramModel,
     count_ngrams,
+    keyed,
     ngrams,
 )
 from xstyle.training.profile import Profile, evenly_spaced, thinned
@@ -47,9 +46,13 @@ _MOST_MARKERS = 4000  # of each style
 _LEAST_SALIENCE = 1.5
 _MARKED_SHARE = 0.5  # of a style's posts: the threshold falls until so many hold a marker
 _PROBED_POSTS = 2000
+_MODEL_TOKENS = 600000  # of each style
+_BANK_TOKENS = 500000  # of each style
+_NEIGHBOURS = 10
+_NOISY_SHARE = 2 / 3  # the authors add two noisy copies of each example
 
 
-class MarkerTable(Buffers):
+class MarkerTable(ResizableBuffers):
     """The n-grams u that mark a style s (Li et al. 2018, Eq. 1):
 
         salience = (count_s(u) + 1) / (count_other(u) + 1) > threshold
@@ -83,8 +86,8 @@ class MarkerTable(Buffers):
                 max((known.get(gram, 0) for gram in ngrams(post, LONGEST_MARKER)), default=0)
                 for post in evenly_spaced(posts, _PROBED_POSTS)
             ]
-            bar = max(np.quantile(peaks, 1 - _MARKED_SHARE), _LEAST_SALIENCE)
-            best = best[(own[best] > threshold) | (own[best] >= bar)]
+            lowered = max(np.quantile(peaks, 1 - _MARKED_SHARE), _LEAST_SALIENCE)
+            best = best[(own[best] > threshold) | (own[best] >= lowered)]
             rows += best.tolist()
             styles += [style] * len(best)
         self.fill(
@@ -110,14 +113,13 @@ class MarkerTable(Buffers):
         spans = self.find(post, styles)
         return without(post, spans), [tuple(post[span.start : span.stop]) for span in spans]
 
-    def similar(self, marker: Gram, style: int, chance: Random) -> Gram:
+    def similar(self, marker: Gram, style: int, rng: Random) -> Gram:
         """Another marker of the style, one word's change away. The same, if there is none."""
-        shelves = self._by_gap
-        groups = [shelves[style, gap] for gap in _gaps(marker) if (style, gap) in shelves]
+        groups = [self._by_pattern.get((style, each), []) for each in _patterns(marker)]
         shorter = [marker[:place] + marker[place + 1 :] for place in range(len(marker))]
         groups.append([gram for gram in shorter if style in self._marked.get(gram, ())])
         others = [gram for group in groups for gram in group if gram != marker]
-        return chance.choice(others or [marker])
+        return rng.choice(others or [marker])
 
     @cached_property
     def _marked(self) -> dict[Gram, set[int]]:
@@ -127,76 +129,36 @@ class MarkerTable(Buffers):
         return dict(marked)
 
     @cached_property
-    def _by_gap(self) -> dict[tuple[int, Gram], list[Gram]]:
+    def _by_pattern(self) -> dict[tuple[int, Gram], list[Gram]]:
         """The markers that fit a pattern in which 0 stands for any one word."""
-        shelves = defaultdict(list)
+        markers = defaultdict(list)
         for gram, style in zip(as_grams(self.grams), self.styles.tolist(), strict=True):
-            for gap in _changes(gram):
-                shelves[style, gap].append(gram)
-        return dict(shelves)
+            for pattern in _replacements(gram):
+                markers[style, pattern].append(gram)
+        return dict(markers)
 
 
-def as_grams(table: Tensor | NDArray[np.int32]) -> list[Gram]:
-    return [tuple(filter(None, row)) for row in table.tolist()]
-
-
-def without(post: Sequence[Any], spans: Sequence[range]) -> list[Any]:
-    gone = {place for span in spans for place in span}
-    return [word for place, word in enumerate(post) if place not in gone]
-
-
-def _changes(gram: Gram) -> list[Gram]:
-    """The patterns that replace one word of `gram`."""
-    return [(*gram[:place], 0, *gram[place + 1 :]) for place in range(len(gram))]
-
-
-def _gaps(gram: Gram) -> list[Gram]:
-    """Those, and the patterns that add a word."""
-    return _changes(gram) + [(*gram[:place], 0, *gram[place:]) for place in range(len(gram) + 1)]
-
-
-_MODEL_TOKENS = 600000  # of each style
-
-
-class StyleModels(Buffers):
-    """A trigram model of each style, which scores one post at a time.
-
-    The referee's `TrigramModel` is the same model, stored as sorted keys to score whole batches.
-    """
+class StyleModels(TrigramModel):
+    """The language models that choose among the outputs. They are saved as n-grams, not keys."""
 
     grams: Tensor  # (G, 3), padded
-    counts: Tensor  # (G, K)
 
     def __init__(self) -> None:
-        super().__init__("grams", "counts")
+        super().__init__(("grams", "counts"))
 
     def learn(self, corpus: Corpus) -> None:
-        grams, counts = count_ngrams([thinned(posts, _MODEL_TOKENS) for posts in corpus], 3)
+        grams, counts = count_ngrams([thinned(posts, _MODEL_TOKENS) for posts in corpus], ORDER)
         self.fill(grams=torch.from_numpy(grams), counts=torch.from_numpy(counts))
 
-    def log_perplexity(self, post: Ids, style: int) -> float:
-        counts, words, total = self._counts[style], (START, *post, END), 0.0
-        for place in range(1, len(words)):
-            chance = chance_alone(counts.get(words[place : place + 1], 0), counts[()])
-            for start in range(place - 1, max(place - 3, -1), -1):
-                seen = counts.get(words[start : place + 1], 0)
-                chance = chance_in_context(seen, counts.get(words[start:place], 0), chance)
-            total -= math.log(chance)
-        return total / (len(words) - 1)
+    def log_perplexities(self, posts: Sequence[Ids], style: int) -> Floats:
+        return -self.log_likelihoods(posts)[:, style] / [len(post) + 1 for post in posts]
 
     @cached_property
-    def _counts(self) -> list[dict[Gram, int]]:
-        grams, totals = as_grams(self.grams), self.counts[self.grams[:, 1] == 0].sum(dim=0)
-        return [
-            {(): total, **dict(zip(grams, counts, strict=True))}
-            for total, counts in zip(totals.tolist(), self.counts.T.tolist(), strict=True)
-        ]
+    def table(self) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+        return keyed(self.grams.cpu().numpy(), self.counts.cpu().numpy())
 
 
-_BANK_TOKENS = 500000  # of each style
-
-
-class MarkerBank(Buffers):
+class MarkerBank(ResizableBuffers):
     """Training posts that hold markers, each as those markers and a bag of content words."""
 
     styles: Tensor  # (P,)
@@ -225,14 +187,14 @@ class MarkerBank(Buffers):
 
     def nearest(self, contents: Sequence[Ids], style: int, count: int) -> list[list[Ids]]:
         """For each content, the markers of the `count` closest posts, by TF-IDF cosine."""
-        weighting, shelves = self._index
-        posts, markers = shelves[style]
+        weighting, by_style = self._index
+        posts, markers = by_style[style]
         starts = np.cumsum([0, *map(len, contents)])
         queries = weighting.transform(self._bags(list(chain(*contents)), starts))
         found = []
         for query in queries:
-            closeness = torch.from_numpy((query @ posts).toarray()[0])
-            best = closeness.topk(min(count, len(markers))).indices.tolist()
+            cosines = torch.from_numpy((query @ posts).toarray()[0])
+            best = cosines.topk(min(count, len(markers))).indices.tolist()
             found.append([markers[row] for row in best])
         return found
 
@@ -243,18 +205,14 @@ class MarkerBank(Buffers):
         posts = weighting.fit_transform(self._bags(self.contents.tolist(), starts[:, 0]))
         flat = words.tolist()
         markers = [flat[start:end] for start, end in pairwise(starts[:, 1].tolist())]
-        shelves = (np.flatnonzero(styles == style) for style in range(styles.max() + 1))
-        return weighting, [(posts[own].T.tocsr(), [markers[r] for r in own]) for own in shelves]
+        rows = (np.flatnonzero(styles == style) for style in range(styles.max() + 1))
+        return weighting, [(posts[own].T.tocsr(), [markers[r] for r in own]) for own in rows]
 
     def _bags(self, words: Ids, starts: np.ndarray) -> sparse.csr_matrix:
         shape = (len(starts) - 1, self._words)
         bags = sparse.csr_matrix((np.ones(len(words)), words, starts), shape, copy=True)
         bags.sum_duplicates()
         return bags
-
-
-_NEIGHBOURS = 10
-_NOISY_SHARE = 2 / 3  # the authors add two noisy copies of each example
 
 
 class DeletionGenerator(RecurrentGenerator):
@@ -264,13 +222,13 @@ class DeletionGenerator(RecurrentGenerator):
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
         sizes = settings.baseline
-        super().__init__(profile, settings, Encoder(sizes.embedding, sizes.state))
+        super().__init__(profile, settings, GRUEncoder(sizes.embedding, sizes.state))
         self.markers, self.language = MarkerTable(), StyleModels()
         self.attribute_width = max(1, sizes.state // 2)
         code = sizes.state + self.attribute_width
-        self.decoder = Decoder(sizes.embedding, sizes.state, code, pieces=2)
+        self.decoder = GRUDecoder(sizes.embedding, sizes.state, code, pieces=2)
         if sizes.stack_start:
-            start_as_stack(self.encoder, [self.decoder])
+            init_as_stack(self.encoder, [self.decoder])
 
     def count(self, corpus: Corpus) -> None:
         """Fill the tables, which no gradient changes."""
@@ -279,7 +237,7 @@ class DeletionGenerator(RecurrentGenerator):
 
     @abstractmethod
     def own_attributes(
-        self, markers: Sequence[Sequence[Gram]], styles: Sequence[int], chance: Random
+        self, markers: Sequence[Sequence[Gram]], styles: Sequence[int], rng: Random
     ) -> Tensor:
         """In training, for posts that lost these markers: (B, A)."""
 
@@ -288,22 +246,25 @@ class DeletionGenerator(RecurrentGenerator):
         """In transfer, for contents that are to take `style`: (B, C, A)."""
 
     def content(self, source: Tokens, style: int) -> Tokens:
-        return tuple(without(source, self._foreign(self.profile.vocabulary.encode(source), style)))
+        return tuple(
+            without(source, self._markers_to_delete(self.profile.vocabulary.encode(source), style))
+        )
 
     def codes(self, sources: Sequence[Ids], style: int) -> Tensor:
-        contents = [without(source, self._foreign(source, style)) for source in sources]
+        contents = [without(source, self._markers_to_delete(source, style)) for source in sources]
         attributes = self.new_attributes(contents, style)
-        read = self.read(contents)[:, None].expand(-1, attributes.shape[1], -1)
+        read = self.encode(contents)[:, None].expand(-1, attributes.shape[1], -1)
         return torch.cat([read, attributes], dim=-1)
 
-    def decoder_of(self, style: int) -> Decoder:
+    def decoder_of(self, style: int) -> GRUDecoder:
         return self.decoder
 
     def choose(self, candidates: Sequence[Candidate], style: int) -> Candidate:
-        """The least perplexing to the target style's language model."""
-        return min(candidates, key=lambda each: self.language.log_perplexity(each.ids, style))
+        """The output with the lowest perplexity under the target style's language model."""
+        costs = self.language.log_perplexities([each.ids for each in candidates], style)
+        return candidates[costs.argmin()]
 
-    def _foreign(self, source: Ids, style: int) -> list[range]:
+    def _markers_to_delete(self, source: Ids, style: int) -> list[range]:
         """A request names no source style, so the markers of all but the target go."""
         others = [other for other in range(len(self.profile.styles)) if other != style]
         return self.markers.find(source, others)
@@ -317,7 +278,7 @@ class DeleteOnlyGenerator(DeletionGenerator):
         self.labels = nn.Parameter(torch.randn(len(profile.styles), self.attribute_width) / 2)
 
     def own_attributes(
-        self, markers: Sequence[Sequence[Gram]], styles: Sequence[int], chance: Random
+        self, markers: Sequence[Sequence[Gram]], styles: Sequence[int], rng: Random
     ) -> Tensor:
         return self.labels[list(styles)]
 
@@ -326,11 +287,11 @@ class DeleteOnlyGenerator(DeletionGenerator):
 
 
 class DeleteAndRetrieveGenerator(DeletionGenerator):
-    """The attribute is a second GRU's reading of markers, borrowed from similar posts."""
+    """The attribute is a second GRU's encoding of markers, retrieved from similar posts."""
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
         super().__init__(profile, settings)
-        self.marker_encoder = Encoder(settings.baseline.embedding, self.attribute_width)
+        self.marker_encoder = GRUEncoder(settings.baseline.embedding, self.attribute_width)
         self.bank = MarkerBank(len(profile.vocabulary))
 
     def count(self, corpus: Corpus) -> None:
@@ -338,33 +299,31 @@ class DeleteAndRetrieveGenerator(DeletionGenerator):
         self.bank.learn(corpus, self.markers)
 
     def own_attributes(
-        self, markers: Sequence[Sequence[Gram]], styles: Sequence[int], chance: Random
+        self, markers: Sequence[Sequence[Gram]], styles: Sequence[int], rng: Random
     ) -> Tensor:
-        """Borrowed markers will not fit exactly, so most training markers are a little wrong."""
+        """Retrieved markers will not fit exactly, so most training markers are a little wrong."""
         given = [
-            [self.markers.similar(marker, style, chance) for marker in own]
-            if chance.random() < _NOISY_SHARE
+            [self.markers.similar(marker, style, rng) for marker in own]
+            if rng.random() < _NOISY_SHARE
             else own
             for own, style in zip(markers, styles, strict=True)
         ]
-        return self._read_markers([list(chain(*own)) for own in given])
+        return self._encode_markers([list(chain(*own)) for own in given])
 
     def new_attributes(self, contents: Sequence[Ids], style: int) -> Tensor:
-        borrowed = self.bank.nearest(contents, style, _NEIGHBOURS)
-        return self._read_markers(list(chain(*borrowed))).unflatten(0, (len(contents), -1))
+        retrieved = self.bank.nearest(contents, style, _NEIGHBOURS)
+        return self._encode_markers(list(chain(*retrieved))).unflatten(0, (len(contents), -1))
 
     def choose(self, candidates: Sequence[Candidate], style: int) -> Candidate:
-        """The decoder has a vote too. Alone, the language model picks whichever candidate
-        strayed furthest from the content into a stock phrase."""
-        vote, language = self.settings.baseline.decoder_vote, self.language
-        return min(
-            candidates,
-            key=lambda each: language.log_perplexity(each.ids, style) - vote * each.per_token,
-        )
+        """The decoder's own probability counts too. Alone, the language model would choose
+        whichever output had replaced most of the content by a stock phrase."""
+        costs = self.language.log_perplexities([each.ids for each in candidates], style)
+        per_token = np.array([each.per_token for each in candidates])
+        return candidates[(costs - self.settings.baseline.decoder_vote * per_token).argmin()]
 
-    def _read_markers(self, markers: Sequence[Ids]) -> Tensor:
-        # The start mark is the placeholder where there are none.
-        return self.marker_encoder(self.words, self.table([own or [START] for own in markers]))
+    def _encode_markers(self, markers: Sequence[Ids]) -> Tensor:
+        # The start token is the placeholder where there are none.
+        return self.marker_encoder(self.words, self.padded_ids([own or [START] for own in markers]))
 
 
 class Deletion(RecurrentMethod):
@@ -388,9 +347,9 @@ class Deletion(RecurrentMethod):
         splits = (generator.markers.split(p, [s]) for p, s in zip(posts, styles, strict=True))
         contents, markers = zip(*splits, strict=True)
         attributes = generator.own_attributes(markers, styles, step.rng)
-        codes = torch.cat([generator.read(contents), attributes], dim=1)
-        states, targets, _ = generator.force(generator.decoder, codes, posts)
-        loss = self.nll(generator.decoder.output(states), targets, len(posts))
+        codes = torch.cat([generator.encode(contents), attributes], dim=1)
+        forced = generator.teacher_force(generator.decoder, codes, posts)
+        loss = self.nll(forced.outputs, forced.targets, len(posts))
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step(self.settings.baseline.rate, step.progress)
@@ -403,3 +362,24 @@ class DeleteOnly(Deletion):
 
 class DeleteAndRetrieve(Deletion):
     generator_class = DeleteAndRetrieveGenerator
+
+
+def as_grams(table: Tensor | NDArray[np.int32]) -> list[Gram]:
+    return [tuple(filter(None, row)) for row in table.tolist()]
+
+
+def without(post: Sequence[Any], spans: Sequence[range]) -> list[Any]:
+    gone = {place for span in spans for place in span}
+    return [word for place, word in enumerate(post) if place not in gone]
+
+
+def _replacements(gram: Gram) -> list[Gram]:
+    """The patterns that replace one word of `gram`."""
+    return [(*gram[:place], 0, *gram[place + 1 :]) for place in range(len(gram))]
+
+
+def _patterns(gram: Gram) -> list[Gram]:
+    """The patterns that replace or insert one word."""
+    return _replacements(gram) + [
+        (*gram[:place], 0, *gram[place:]) for place in range(len(gram) + 1)
+    ]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from xstyle.baselines.networks import Decoder, Encoder, start_as_stack
+from xstyle.baselines.networks import GRUDecoder, GRUEncoder, init_as_stack
 from xstyle.baselines.recurrent import RecurrentGenerator, RecurrentMethod
 from xstyle.baselines.span_noise import SpanNoise
 from xstyle.corpus.examples import END, PAD, SPECIALS, START
@@ -47,34 +47,36 @@ class DGSTGenerator(RecurrentGenerator):
 
     def __init__(self, profile: Profile, settings: Settings) -> None:
         sizes = settings.baseline.embedding, settings.rival.dgst_state
-        encoders = [Encoder(*sizes) for _ in profile.styles]
-        decoders = [Decoder(*sizes) for _ in profile.styles]
+        encoders = [GRUEncoder(*sizes) for _ in profile.styles]
+        decoders = [GRUDecoder(*sizes) for _ in profile.styles]
         super().__init__(profile, settings, encoders[0])
         self.further_encoders, self.decoders = nn.ModuleList(encoders[1:]), nn.ModuleList(decoders)
         if settings.baseline.stack_start:
             for encoder, decoder in zip(encoders, decoders, strict=True):
-                start_as_stack(encoder, [decoder])
+                init_as_stack(encoder, [decoder])
 
     def codes(self, sources: Sequence[Ids], style: int) -> Tensor:
         encoder = [self.encoder, *self.further_encoders][style]
-        return encoder(self.words, self.backwards(sources))[:, None]
+        return encoder(self.words, self.reversed_ids(sources))[:, None]
 
-    def decoder_of(self, style: int) -> Decoder:
-        return cast(Decoder, self.decoders[style])
+    def decoder_of(self, style: int) -> GRUDecoder:
+        return cast(GRUDecoder, self.decoders[style])
 
     @torch.no_grad()
     def argmax(self, sources: Sequence[Ids], style: int) -> list[Ids]:
-        """Greedy rewrites for training: `generate` without its guards, and far quicker."""
-        choices = torch.arange(END, len(self.is_free), device=self.device)
+        """Greedy rewrites for training: `generate` without its limits, and far quicker."""
+        choices = torch.arange(END, len(self.may_generate), device=self.device)
         if self.settings.baseline.sampled_softmax:
-            choices = torch.cat([choices[:_COMMON_WORDS], self.table(sources).flatten()]).unique()
+            choices = torch.cat(
+                [choices[:_COMMON_WORDS], self.padded_ids(sources).flatten()]
+            ).unique()
             choices = choices[choices >= END]
-        decoder, logits_of = self.decoder_of(style), self.words.scorer(choices)
-        state, written = self.codes(sources, style)[:, 0], []
+        decoder, logits_of = self.decoder_of(style), self.words.output_layer(choices)
+        state, written = decoder.init_state(self.codes(sources, style)[:, 0]), []
         word = choices.new_full((len(sources),), START)
         for _ in range(max(map(len, sources)) + _SLACK):
-            state = decoder.gru.step(decoder.gru.drive(self.words(word)), state)
-            word = choices[logits_of(decoder.output(state)).argmax(dim=-1)]
+            state = decoder.step(self.words(word), state)
+            word = choices[logits_of(decoder.output(state.hidden)).argmax(dim=-1)]
             written.append(word)
         rows = torch.stack(written, dim=1).tolist()
         return [row[: [*row, END].index(END)] for row in rows]
@@ -94,15 +96,15 @@ class DGST(RecurrentMethod):
         self._span_noise = SpanNoise(
             generator.profile, training_set.sample, training_set.word_vectors
         )
-        self._words = range(len(SPECIALS), len(generator.is_free))
+        self._words = range(len(SPECIALS), len(generator.may_generate))
         size = len(generator.profile.vocabulary)
-        uses = np.stack([np.bincount(joined(own), minlength=size) for own in self.posts])
-        self._leanings = style_log_ratios(uses.T).T.tolist()  # by style, then word
+        counts = np.stack([np.bincount(joined(own), minlength=size) for own in self.posts])
+        self._log_ratios = style_log_ratios(counts.T).T.tolist()  # by style, then word
 
     def phases(self) -> list[Phase]:
         schedule = self.schedule
         return [
-            # No dev check: a checkpoint from these two would not be DGST.
+            # No validation: a checkpoint from these two would not be DGST.
             Phase("joint start", schedule.joint_steps, self.joint_step, validates=False),
             Phase("warm start", schedule.warm_steps, self.warm_step, validates=False),
             Phase("noisy", schedule.noisy_steps, partial(self.dual_step, schedule.noise)),
@@ -110,8 +112,12 @@ class DGST(RecurrentMethod):
         ]
 
     def joint_step(self, step: Step) -> Losses:
-        """Our addition: one generator undoes rough rewrites of all styles, so as to learn once."""
-        pairs = [pair for style in range(len(self.posts)) for pair in self.rough(style, step.rng)]
+        """Our addition: at first one generator restores posts of all styles, which is quicker."""
+        pairs = [
+            pair
+            for style in range(len(self.posts))
+            for pair in self.synthetic_pairs(style, step.rng)
+        ]
         loss = self.losses(pairs, 0).mean()
         self.optimiser.zero_grad()
         loss.backward()
@@ -125,15 +131,15 @@ class DGST(RecurrentMethod):
             for style, encoder in enumerate(generator.further_encoders, start=1):
                 encoder.load_state_dict(generator.encoder.state_dict())
                 generator.decoder_of(style).load_state_dict(generator.decoder_of(0).state_dict())
-        losses = [self.losses(self.rough(s, step.rng), s) for s in range(len(self.posts))]
+        losses = [self.losses(self.synthetic_pairs(s, step.rng), s) for s in range(len(self.posts))]
         loss = torch.cat(losses).mean()
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step(self.schedule.warm_rate / 2, step.progress)
         return {"self": loss.item()}
 
-    def rough(self, style: int, rng: Random) -> list[tuple[Ids, Ids]]:
-        """Posts after their rough rewrites: of twice as many, those that lean furthest away."""
+    def synthetic_pairs(self, style: int, rng: Random) -> list[tuple[Ids, Ids]]:
+        """(rough rewrite, post): of twice as many, those whose rewrite is least like the style."""
         training_set, encode = self.training_set, self.generator.profile.vocabulary.encode
         pairs: list[tuple[Ids, Ids]] = [
             (
@@ -142,7 +148,7 @@ class DGST(RecurrentMethod):
             )
             for post in rng.choices(self.examples[style], k=2 * self.per_style)
         ]
-        pairs.sort(key=lambda pair: sum(map(self._leanings[style].__getitem__, pair[0])))
+        pairs.sort(key=lambda pair: sum(map(self._log_ratios[style].__getitem__, pair[0])))
         return pairs[: self.per_style]
 
     def dual_step(self, noise: float, step: Step) -> Losses:
@@ -155,26 +161,24 @@ class DGST(RecurrentMethod):
             sources = [overwritten(p, noise, self._words, step.rng) for p in posts + rewrites]
             pairs = list(zip(sources, posts + posts, strict=True))
             losses.append(self.losses(pairs, style).view(2, -1).mean(dim=1))
-        rebuilt, restored = torch.stack(losses).sum(dim=0)
+        reconstruction, cycle = torch.stack(losses).sum(dim=0)
         self.optimiser.zero_grad()
-        (rebuilt + restored).backward()
+        (reconstruction + cycle).backward()
         self.optimiser.step(self.schedule.rate, step.progress)
-        return {"self": rebuilt.item(), "cycle": restored.item()}
+        return {"self": reconstruction.item(), "cycle": cycle.item()}
 
     def losses(self, pairs: Sequence[tuple[Ids, Ids]], style: int) -> Tensor:
         """The cross-entropy of each answer given its source, under one style's generator: (B,)."""
         generator, decoder = self.generator, self.generator.decoder_of(style)
         sources, answers = zip(*pairs, strict=True)
-        states, targets, packing = generator.force(
-            decoder, generator.codes(sources, style)[:, 0], answers
-        )
-        # A softmax over the answers' words alone would never tell it off for copying a word of
-        # the other style. So the sources' words join in.
-        read, sampled = generator.table(sources), self.settings.baseline.sampled_softmax
+        forced = generator.teacher_force(decoder, generator.codes(sources, style)[:, 0], answers)
+        # A softmax over the answers' words alone would never penalise copying a word of the other
+        # style. So the sources' words are in it too.
+        ids, sampled = generator.padded_ids(sources), self.settings.baseline.sampled_softmax
         scores = generator.words.log_probability(
-            decoder.output(states), targets, sampled=sampled, rivals=read[read != PAD]
+            forced.outputs, forced.targets, sampled=sampled, negatives=ids[ids != PAD]
         )
-        return -packing.unpack(scores).sum(dim=1)
+        return -forced.sum_by_post(scores)
 
 
 def overwritten(post: Ids, share: float, words: Sequence[int], rng: Random) -> Ids:

@@ -1,4 +1,8 @@
-"""DIRR and BARTM, which fine-tune a pretrained model with rewards."""
+"""DIRR and BARTM, which fine-tune a pretrained model with rewards.
+
+DIRR (Liu et al. 2021) trains GPT-2 with a cycle loss, then with direct rewards. BARTM (Lai, Toral
+and Nissim 2021) trains BART on synthetic pairs, then by back-translation, then on its own outputs.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,17 +18,25 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from xstyle.baselines.networks import TextCNN
-from xstyle.baselines.pretrained import BartBackbone, Forced, GPT2Backbone, Ids, PretrainedGenerator
+from xstyle.baselines.pretrained import BartBackbone, GPT2Backbone, Predictions, PretrainedGenerator
 from xstyle.baselines.span_noise import SpanNoise
 from xstyle.corpus.examples import END, PAD, START, Example
 from xstyle.layers.transformer import Sequences
 from xstyle.settings import Settings
 from xstyle.training.method import Losses, Method, Phase, Step
+from xstyle.training.ngrams import Ids
 from xstyle.training.training_set import TrainingSet
 
-CRITIC_RATE = 3e-3
+_CRITIC_RATE = 3e-3
 _WIDTH = 32
 _PAIR_CONFIDENCE = 0.85  # that the classifier must have in a synthetic pair
+_CLASSIFIER_BATCH = 96
+_POOL = 10  # synthetic pairs drawn for each that a batch needs
+_CYCLE_STAGE = {"self": 1.0, "style": 1.0, "cycle": 2.0}  # the authors' weights
+_REWARD_STAGE = {"self": 1.0, "style": 2.0, "naturalness": 0.5, "similarity": 20.0, "fluency": 2.0}
+_LATER_CLASSIFIER_RATE = 3e-4  # its batches are small now
+_BLEU = BLEU(tokenize="none", effective_order=True)
+_LEAST_CONFIDENCE, _LEAST_SIMILARITY = 0.95, 0.8  # of a pair that stage 3 keeps
 
 
 class SharedSchedule(NamedTuple):
@@ -72,18 +84,14 @@ class Naturalness(Critic):
     def __init__(self, subwords: int) -> None:
         super().__init__(subwords)
         self.lstm = nn.LSTM(_WIDTH, _WIDTH, bidirectional=True)
-        self.verdict = nn.Linear(2 * _WIDTH, 1)
+        self.output = nn.Linear(2 * _WIDTH, 1)
 
     def forward(self, posts: Sequences) -> Tensor:
         packed = nn.utils.rnn.pack_padded_sequence(
             posts.vectors, posts.mask.sum(dim=1).cpu(), batch_first=True, enforce_sorted=False
         )
         _, (last, _) = self.lstm(packed)  # (2, B, H)
-        return self.verdict(torch.cat(last.unbind(), dim=1))[:, 0]
-
-
-_CLASSIFIER_BATCH = 96
-_POOL = 10  # synthetic pairs drawn for each that a batch needs
+        return self.output(torch.cat(last.unbind(), dim=1))[:, 0]
 
 
 class Pair(NamedTuple):
@@ -99,7 +107,7 @@ class Pair(NamedTuple):
 
 
 class Finetuning(Method):
-    """Its first phase trains the classifier."""
+    """What the two share: a style classifier, trained first, synthetic pairs and REINFORCE."""
 
     generator: PretrainedGenerator
 
@@ -111,7 +119,7 @@ class Finetuning(Method):
         self._span_noise = SpanNoise(
             generator.profile, training_set.sample, training_set.word_vectors
         )
-        self._usual = fmean(len(post.tokens) + 1 for post in training_set.posts)
+        self._mean_length = fmean(len(post.tokens) + 1 for post in training_set.posts)
         super().__init__(generator, training_set, settings)
         sizes = len(generator.table), len(generator.profile.styles), self.shared.filters
         self.classifier = StyleClassifier(*sizes).to(generator.device)
@@ -120,7 +128,7 @@ class Finetuning(Method):
     @property
     def batch(self) -> int:
         """Posts in a batch, which is about equal work on any corpus."""
-        return max(2, round(self.settings.train.batch * self.shared.tokens / self._usual))
+        return max(2, round(self.settings.train.batch * self.shared.tokens / self._mean_length))
 
     def classifier_phase(self) -> Phase:
         steps = self.shared.classifier_steps
@@ -131,7 +139,7 @@ class Finetuning(Method):
         loss = self.classifier_loss([self._unchanged(post, step.rng) for post in posts])
         self.classifier_optimiser.zero_grad()
         loss.backward()
-        self.classifier_optimiser.step(CRITIC_RATE, step.progress)
+        self.classifier_optimiser.step(_CRITIC_RATE, step.progress)
         return {"discriminator": loss.item()}
 
     def classifier_loss(self, real: Sequence[Pair]) -> Tensor:
@@ -141,27 +149,29 @@ class Finetuning(Method):
         return nn.functional.binary_cross_entropy_with_logits(logits, truth)
 
     def logits(self, posts: Sequence[Ids]) -> Tensor:
-        return self.classifier(self.classifier.embed(self.generator.closed(posts)))
+        return self.classifier(self.classifier.embed(self.generator.padded_ids(posts)))
 
     @torch.no_grad()
-    def beliefs(self, posts: Sequence[Ids], styles: Sequence[Sequence[int]]) -> Tensor:
+    def style_probabilities(self, posts: Sequence[Ids], styles: Sequence[Sequence[int]]) -> Tensor:
         """p(style | post), for the same number S of styles asked of each post: (B, S)."""
-        shares = self.logits(posts).softmax(dim=1)
-        return shares.gather(1, torch.tensor(styles, device=shares.device))
+        probabilities = self.logits(posts).softmax(dim=1)
+        return probabilities.gather(1, torch.tensor(styles, device=probabilities.device))
 
     def confident(self, pairs: Sequence[Pair], least: float) -> list[Pair]:
         """The pairs whose two sides have their styles with a mean probability above `least`."""
         sides = [*pairs, *(pair.reversed() for pair in pairs)]
-        beliefs = self.beliefs([side.answer for side in sides], [[side.style] for side in sides])
-        means = beliefs.view(2, -1).mean(dim=0).tolist()
+        found = self.style_probabilities(
+            [side.answer for side in sides], [[side.style] for side in sides]
+        )
+        means = found.view(2, -1).mean(dim=0).tolist()
         return [pair for pair, mean in zip(pairs, means, strict=True) if mean > least]
 
-    def real(self, rng: Random) -> list[Pair]:
+    def real_pairs(self, rng: Random) -> list[Pair]:
         """A batch of posts, each paired with itself. Its `source_style` is any other."""
         posts = self.training_set.draw_bucket(self.batch, rng)
         return [self._unchanged(post, rng) for post in posts]
 
-    def synthetic(self, rng: Random) -> list[Pair]:
+    def synthetic_pairs(self, rng: Random) -> list[Pair]:
         """A batch of about one length: rough rewrites that fool the classifier, and their posts."""
         posts = self.training_set.draw(_POOL * self.batch, rng)
         pool = [self._noised(post, rng) for post in posts]
@@ -173,19 +183,19 @@ class Finetuning(Method):
     def styles(self, pairs: Sequence[Pair]) -> Tensor:
         return torch.tensor([pair.style for pair in pairs], device=self.generator.device)
 
-    def supervised(self, pairs: Sequence[Pair]) -> Tensor:
-        return self.follow(pairs).nll
+    def supervised_loss(self, pairs: Sequence[Pair]) -> Tensor:
+        return self.teacher_force(pairs).nll
 
-    def follow(self, pairs: Sequence[Pair]) -> Forced:
+    def teacher_force(self, pairs: Sequence[Pair]) -> Predictions:
         sources, answers = [pair.source for pair in pairs], [pair.answer for pair in pairs]
-        return self.generator.follow(sources, answers, self.styles(pairs))
+        return self.generator.teacher_force(sources, answers, self.styles(pairs))
 
     def transferred(
-        self, real: Sequence[Pair], writer: PretrainedGenerator, *, sample: bool = False
+        self, real: Sequence[Pair], generator: PretrainedGenerator, *, sample: bool = False
     ) -> list[Pair]:
-        """From each real post to the writer's rewrite of it in the other style."""
+        """From each real post to the network's rewrite of it in the other style."""
         asked = [pair.reversed() for pair in real]
-        outputs, _ = writer.write([p.source for p in asked], self.styles(asked), sample=sample)
+        outputs, _ = generator.decode([p.source for p in asked], self.styles(asked), sample=sample)
         return [pair._replace(answer=output) for pair, output in zip(asked, outputs, strict=True)]
 
     def similarities(self, pairs: Sequence[Pair]) -> list[float]:
@@ -194,7 +204,7 @@ class Finetuning(Method):
         sums = [(vectors[read(p.source)].sum(0), vectors[read(p.answer)].sum(0)) for p in pairs]
         return [float(x @ y / max(np.sqrt((x @ x) * (y @ y)), 1e-9)) for x, y in sums]
 
-    def reinforce(self, rewards: Tensor | Sequence[float], per_token: Tensor) -> Tensor:
+    def reinforce_loss(self, rewards: Tensor | Sequence[float], per_token: Tensor) -> Tensor:
         """-reward * mean log p of the output, averaged over the batch."""
         gains = torch.as_tensor(rewards).to(per_token)
         if self.shared.centres_rewards:
@@ -210,11 +220,6 @@ class Finetuning(Method):
         other = self.generator.profile.styles[pair.source_style]
         rough = self._span_noise(post, other, rng)
         return pair._replace(source=self.generator.spell(rough))
-
-
-_CYCLE_STAGE = {"self": 1.0, "style": 1.0, "cycle": 2.0}  # the authors' weights
-_REWARD_STAGE = {"self": 1.0, "style": 2.0, "naturalness": 0.5, "similarity": 20.0, "fluency": 2.0}
-_LATER_CLASSIFIER_RATE = 3e-4  # its batches are small now
 
 
 class DIRRSchedule(NamedTuple):
@@ -242,7 +247,7 @@ class DIRRGenerator(PretrainedGenerator):
 
 
 class DIRR(Finetuning):
-    """Greedy transfers, judged through their distributions by critics and as text by rewards."""
+    """Transfers are greedy. Critics score their distributions, and rewards their text."""
 
     generator_class = DIRRGenerator
     warm_phases = 2
@@ -261,7 +266,7 @@ class DIRR(Finetuning):
         schedule = self.schedule
         return [
             self.classifier_phase(),
-            # No dev check: a checkpoint from here would not be DIRR.
+            # No validation: a checkpoint from here would not be DIRR.
             Phase("warm start", schedule.warm_steps, self.warm_step, validates=False),
             Phase("language model", schedule.language_steps, self.language_step, False),
             Phase("cycle", schedule.cycle_steps, self.cycle_step),
@@ -276,10 +281,12 @@ class DIRR(Finetuning):
         return {"self": loss.item()}
 
     def language_step(self, step: Step) -> Losses:
-        """Train the GPT-2 that judges fluency. It starts from what the generator has learnt."""
+        """Train the GPT-2 that scores fluency. It starts from what the generator has learnt."""
         if not step.progress:
             self.language_model.load_state_dict(self.generator.backbone().state_dict())
-        loss = self.predicted([pair.answer for pair in self.real(step.rng)]).nll
+        loss = self.language_model_predictions(
+            [pair.answer for pair in self.real_pairs(step.rng)]
+        ).nll
         self.language_model_optimiser.zero_grad()
         loss.backward()
         self.language_model_optimiser.step(self.schedule.warm_rate, step.progress)
@@ -287,42 +294,46 @@ class DIRR(Finetuning):
 
     def cycle_step(self, step: Step) -> Losses:
         """Stage 1: L_rec + L_cls + 2 L_cycle. The classifier learns in half of the steps."""
-        generator, real = self.generator, self.real(step.rng)
+        generator, real = self.generator, self.real_pairs(step.rng)
         transfers = self.transferred(real, generator)
-        forced = self.follow(transfers)
+        forced = self.teacher_force(transfers)
         posts, soft = [pair.answer for pair in real], forced.soft(generator.table)
         terms = {
             "self": self.reconstruction(step.rng),
             "style": softplus(-self.style_logits(forced, transfers)).mean(),
-            "cycle": generator.force(soft, posts, self.styles(real), forced.menu).nll,
+            "cycle": generator.teacher_force_soft(
+                soft, posts, self.styles(real), forced.candidates
+            ).nll,
         }
-        figures = self._descend(terms, _CYCLE_STAGE, step)
+        losses = self._update_generator(terms, _CYCLE_STAGE, step)
         if step.rng.random() < 0.5:
-            figures |= self._teach_classifier(real, transfers, forced, step)
-        return figures
+            losses |= self._update_classifier(real, transfers, forced, step)
+        return losses
 
     def reward_step(self, step: Step) -> Losses:
         """Stage 2: L_rec + 2 L_cls + 0.5 L_nat + 20 L_sim + 2 L_flu. Both critics learn."""
-        real = self.real(step.rng)
+        real = self.real_pairs(step.rng)
         transfers = self.transferred(real, self.generator)
-        forced = self.follow(transfers)
+        forced = self.teacher_force(transfers)
         terms = {
             "self": self.reconstruction(step.rng),
             "style": softplus(-self.style_logits(forced, transfers)).mean(),
             "naturalness": softplus(-self.naturalness(forced.soft(self.naturalness.table))).mean(),
-            "similarity": self.reinforce(self.similarity_rewards(transfers), forced.per_token),
-            "fluency": self.reinforce(self.fluency_rewards(transfers), forced.per_token),
+            "similarity": self.reinforce_loss(self.similarity_rewards(transfers), forced.per_token),
+            "fluency": self.reinforce_loss(self.fluency_rewards(transfers), forced.per_token),
         }
-        figures = self._descend(terms, _REWARD_STAGE, step)
-        figures |= self._teach_classifier(real, transfers, forced, step)
-        return figures | self._teach_naturalness(real, forced, step)
+        losses = self._update_generator(terms, _REWARD_STAGE, step)
+        losses |= self._update_classifier(real, transfers, forced, step)
+        return losses | self._update_naturalness(real, forced, step)
 
     def reconstruction(self, rng: Random) -> Tensor:
         """L_rec. With the aid, most batches are rebuilt from rough rewrites and not as they are."""
         is_noised = rng.random() < self.schedule.noise
-        return self.supervised(self.synthetic(rng) if is_noised else self.real(rng))
+        return self.supervised_loss(
+            self.synthetic_pairs(rng) if is_noised else self.real_pairs(rng)
+        )
 
-    def style_logits(self, forced: Forced, transfers: Sequence[Pair]) -> Tensor:
+    def style_logits(self, forced: Predictions, transfers: Sequence[Pair]) -> Tensor:
         """The logit of D(y, t) for each transfer's distributions: (B,)."""
         logits = self.classifier(forced.soft(self.classifier.table))
         return logits.gather(1, self.styles(transfers)[:, None])[:, 0]
@@ -336,25 +347,27 @@ class DIRR(Finetuning):
     def fluency_rewards(self, transfers: Sequence[Pair]) -> Tensor:
         """nll(x) - nll(y), per token: (B,)."""
         posts = [pair.answer for pair in transfers] + [pair.source for pair in transfers]
-        outputs, sources = self.predicted(posts).per_token.view(2, -1)
+        outputs, sources = self.language_model_predictions(posts).per_token.view(2, -1)
         return outputs - sources
 
-    def predicted(self, posts: Sequence[Ids]) -> Forced:
+    def language_model_predictions(self, posts: Sequence[Ids]) -> Predictions:
         """The language model's run along the posts."""
-        generator, menu = self.generator, self.generator.menu(*posts)
+        generator, candidates = self.generator, self.generator.candidate_ids(*posts)
         before = generator.embed([[START, *post] for post in posts]).vectors[:, :-1]
-        logits = self.language_model(before) @ generator.table[menu].float().T
-        return Forced.of(logits, generator.closed(posts), menu)
+        logits = self.language_model(before) @ generator.table[candidates].float().T
+        return Predictions.of(logits, generator.padded_ids(posts), candidates)
 
-    def _descend(self, terms: dict[str, Tensor], weights: dict[str, float], step: Step) -> Losses:
+    def _update_generator(
+        self, terms: dict[str, Tensor], weights: dict[str, float], step: Step
+    ) -> Losses:
         loss = torch.stack([weight * terms[name] for name, weight in weights.items()]).sum()
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step(self.schedule.rate, step.progress)
         return {name: term.item() for name, term in terms.items()}
 
-    def _teach_classifier(
-        self, real: Sequence[Pair], transfers: Sequence[Pair], forced: Forced, step: Step
+    def _update_classifier(
+        self, real: Sequence[Pair], transfers: Sequence[Pair], forced: Predictions, step: Step
     ) -> Losses:
         fakes = self.style_logits(_detached(forced), transfers)
         loss = self.classifier_loss(real) + softplus(fakes).mean() / 2
@@ -363,14 +376,16 @@ class DIRR(Finetuning):
         self.classifier_optimiser.step(_LATER_CLASSIFIER_RATE, step.progress)
         return {"discriminator": loss.item()}
 
-    def _teach_naturalness(self, real: Sequence[Pair], forced: Forced, step: Step) -> Losses:
+    def _update_naturalness(self, real: Sequence[Pair], forced: Predictions, step: Step) -> Losses:
         critic = self.naturalness
-        people = critic(critic.embed(self.generator.closed([pair.answer for pair in real])))
+        real_logits = critic(
+            critic.embed(self.generator.padded_ids([pair.answer for pair in real]))
+        )
         fakes = critic(_detached(forced).soft(critic.table))
-        loss = softplus(-people).mean() + softplus(fakes).mean()
+        loss = softplus(-real_logits).mean() + softplus(fakes).mean()
         self.naturalness_optimiser.zero_grad()
         loss.backward()
-        self.naturalness_optimiser.step(CRITIC_RATE, step.progress)
+        self.naturalness_optimiser.step(_CRITIC_RATE, step.progress)
         return {"naturalness discriminator": loss.item()}
 
 
@@ -379,13 +394,8 @@ def length_penalty(one: int, other: int) -> float:
     return math.exp(0.25 * (1 - max(one, other) / max(1, min(one, other))))
 
 
-def _detached(forced: Forced) -> Forced:
-    return forced._replace(log_shares=forced.log_shares.detach())
-
-
-_BLEU = BLEU(tokenize="none", effective_order=True)
-
-_LEAST_CONFIDENCE, _LEAST_SIMILARITY = 0.95, 0.8  # of a pair that stage 3 keeps
+def _detached(forced: Predictions) -> Predictions:
+    return forced._replace(log_probs=forced.log_probs.detach())
 
 
 class BARTMSchedule(NamedTuple):
@@ -415,7 +425,7 @@ class BARTMGenerator(PretrainedGenerator):
 
 
 class BARTM(Finetuning):
-    """Three stages of supervised learning, each on better pairs than the last."""
+    """Three stages of supervised_loss learning, each on better pairs than the last."""
 
     generator_class = BARTMGenerator
     warm_phases = 2
@@ -426,15 +436,13 @@ class BARTM(Finetuning):
         super().__init__(generator, training_set, settings)
         self.schedule = settings.rival.choose(BARTM_SCHEDULES)
         self.annotator = deepcopy(generator)  # writes stage 3's pairs
-        self.annotator_optimiser = self.add_optimiser(
-            "annotator", self.annotator
-        )  # only to be checkpointed
+        self.add_optimiser("annotator", self.annotator)  # so that checkpoints hold it
 
     def phases(self) -> list[Phase]:
         schedule = self.schedule
         return [
             self.classifier_phase(),
-            # No dev check: a checkpoint from here would have met no reward.
+            # No validation: a checkpoint from here would not have been trained on any reward.
             Phase("warm start", schedule.pair_steps, self.pair_step, validates=False),
             Phase("back-translation", schedule.back_steps, self.back_step),
             Phase("own pairs", schedule.final_steps, self.final_step),
@@ -442,35 +450,35 @@ class BARTM(Finetuning):
 
     def pair_step(self, step: Step) -> Losses:
         """Stage 1: synthetic pairs that the classifier is sure of."""
-        loss = self.supervised(self.synthetic(step.rng))
+        loss = self.supervised_loss(self.synthetic_pairs(step.rng))
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step(self.schedule.warm_rate, step.progress)
         return {"self": loss.item()}
 
     def back_step(self, step: Step) -> Losses:
-        """Stage 2: A samples y from x and is rewarded for its style. B learns y to x."""
-        there = self.transferred(self.real(step.rng), self.generator, sample=True)
-        rewards = self.style_rewards(there)
-        loss, figures = self.rewarded([pair.reversed() for pair in there])
-        loss = loss + self.reinforce(rewards, self.follow(there).per_token)
+        """Stage 2: A samples y from x and is rewarded_loss for its style. B learns y to x."""
+        transfers = self.transferred(self.real_pairs(step.rng), self.generator, sample=True)
+        rewards = self.style_rewards(transfers)
+        loss, losses = self.rewarded_loss([pair.reversed() for pair in transfers])
+        loss = loss + self.reinforce_loss(rewards, self.teacher_force(transfers).per_token)
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step(self.schedule.rate, step.progress)
-        return {**figures, "style reward": rewards.mean().item()}
+        return {**losses, "style reward": rewards.mean().item()}
 
     def final_step(self, step: Step) -> Losses:
         """Stage 3: the best of stage 2's transfers, learnt in both directions."""
         if not step.progress:
             self.annotator.load_state_dict(self.generator.state_dict())
-        pairs = self.select(self.transferred(self.real(step.rng), self.annotator))
+        pairs = self.select(self.transferred(self.real_pairs(step.rng), self.annotator))
         if not pairs:
             return {"pairs kept": 0.0}
-        loss, figures = self.rewarded([*pairs, *(pair.reversed() for pair in pairs)])
+        loss, losses = self.rewarded_loss([*pairs, *(pair.reversed() for pair in pairs)])
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step(self.schedule.rate, step.progress)
-        return {**figures, "pairs kept": len(pairs) / self.batch}
+        return {**losses, "pairs kept": len(pairs) / self.batch}
 
     def select(self, pairs: Sequence[Pair]) -> list[Pair]:
         """The pairs that change the style and keep the content."""
@@ -478,24 +486,26 @@ class BARTM(Finetuning):
         alike = zip(pairs, self.similarities(pairs), strict=True)
         return [pair for pair, similarity in alike if similarity > _LEAST_SIMILARITY]
 
-    def rewarded(self, pairs: Sequence[Pair]) -> tuple[Tensor, Losses]:
+    def rewarded_loss(self, pairs: Sequence[Pair]) -> tuple[Tensor, Losses]:
         """The answers' NLL, plus rewards for the style and BLEU of a sample drawn along them."""
-        forced = self.follow(pairs)
-        places = torch.distributions.Categorical(logits=forced.log_shares.detach()).sample()
-        drawn = forced.log_shares.gather(2, places[..., None])[..., 0] * forced.mask
-        rows = zip(forced.menu[places].tolist(), pairs, strict=True)
+        forced = self.teacher_force(pairs)
+        places = torch.distributions.Categorical(logits=forced.log_probs.detach()).sample()
+        drawn = forced.log_probs.gather(2, places[..., None])[..., 0] * forced.mask
+        rows = zip(forced.candidates[places].tolist(), pairs, strict=True)
         samples = [[s for s in row[: len(pair.answer)] if s > END] for row, pair in rows]
         both = list(zip(samples, pairs, strict=True))
         bleus = drawn.new_tensor([sentence_bleu(sample, pair.answer) for sample, pair in both])
         styles = self.style_rewards([pair._replace(answer=sample) for sample, pair in both])
-        penalty = self.reinforce(styles + bleus, forced._replace(log_chosen=drawn).per_token)
-        figures = {"cycle": forced.nll.item(), "BLEU reward": bleus.mean().item()}
-        return forced.nll + penalty, figures
+        penalty = self.reinforce_loss(styles + bleus, forced._replace(log_chosen=drawn).per_token)
+        losses = {"cycle": forced.nll.item(), "BLEU reward": bleus.mean().item()}
+        return forced.nll + penalty, losses
 
     def style_rewards(self, pairs: Sequence[Pair]) -> Tensor:
         """p(target style) - p(source style) of each answer: (B,)."""
         asked = [(pair.style, pair.source_style) for pair in pairs]
-        target, source = self.beliefs([pair.answer for pair in pairs], asked).unbind(dim=1)
+        target, source = self.style_probabilities([pair.answer for pair in pairs], asked).unbind(
+            dim=1
+        )
         return target - source
 
 

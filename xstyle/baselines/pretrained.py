@@ -1,12 +1,11 @@
-"""A corpus's words in a pretrained model's subwords, so that its tokeniser is needed only once.
+"""The generator that DIRR and BARTM share: GPT-2 or BART, over the subwords of the corpus.
 
-GPT-2 and BART behind one face: vectors in, the states that predict the next subword out.
-
-The generator that DIRR and BARTM share: a pretrained backbone over the corpus's subwords.
+B is the batch, T a text's subwords, D the width, and C the number of candidates: the subwords that
+the softmax runs over.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from itertools import accumulate, chain, pairwise, product
 from typing import Any, ClassVar, NamedTuple, cast
@@ -20,15 +19,26 @@ from xstyle.layers.tensors import length_buckets, padded, restore_order, select_
 from xstyle.layers.transformer import Sequences
 from xstyle.settings import Settings
 from xstyle.text.surface import align_to_source
-from xstyle.training.backbone import Kind, device_for, fetch, tune
+from xstyle.training.backbone import (
+    Kind,
+    add_lora,
+    device_for,
+    key_value_cache,
+    load_backbone,
+    omit_frozen_weights,
+)
 from xstyle.training.generator import Draft, Generator, Item, Script, Tokens
+from xstyle.training.ngrams import Ids
 from xstyle.training.profile import Profile
 
-Ids = Sequence[int]
+Decode = Callable[[Tensor], Tensor]  # takes the output's next vectors, and gives their states
+_STYLE_GAIN = 5.0  # the style vectors are new, so they must learn faster than the rest
+_STYLE_SIZE = 0.25  # at first, against a subword's vector
+_BUCKET_ROWS, _BUCKET_PADDING = 64, 50  # see `length_buckets`
 
 
 class Spellings:
-    """Each word of a vocabulary as subwords. The three marks keep their own numbers."""
+    """Each word of a vocabulary as subwords. Padding, start and end keep their own ids."""
 
     def __init__(self, by_word: Sequence[Ids]) -> None:
         self.by_word = [tuple(spelling) for spelling in by_word]
@@ -37,12 +47,12 @@ class Spellings:
         self._openers = {spelling[0] for spelling in self.by_word}
 
     @classmethod
-    def renumbered(cls, marks: Ids, words: Sequence[Ids]) -> tuple["Spellings", list[int]]:
+    def renumbered(cls, special: Ids, words: Sequence[Ids]) -> tuple["Spellings", list[int]]:
         """Number the subwords in order of first use. Also gives each one's old number."""
-        old = [*marks, *dict.fromkeys(chain.from_iterable(words))]
+        old = [*special, *dict.fromkeys(chain.from_iterable(words))]
         new = {subword: number for number, subword in enumerate(old)}
         spelt = [[new[subword] for subword in word] for word in words]
-        return cls([*([mark] for mark in range(len(marks))), *spelt]), old
+        return cls([*([n] for n in range(len(special))), *spelt]), old
 
     def count(self, words: int | None = None) -> int:
         """How many subwords it takes to spell the first `words`, or all."""
@@ -61,28 +71,17 @@ class Spellings:
         ]
 
 
-Reader = Callable[[Tensor], Tensor]  # takes the output's next vectors, and gives their states
-
-
 class Backbone(nn.Module, ABC):
     """The layers of a pretrained model, without its table of subwords."""
 
     kind: ClassVar[Kind]
     setting: ClassVar[str]  # that names the model
-    opening: ClassVar[tuple[int, ...]]  # the marks before an output
+    opening: ClassVar[tuple[int, ...]]  # the special tokens before an output
 
     def __init__(self, body: Any) -> None:
         super().__init__()
         self.body: Any = body
         body.set_input_embeddings(nn.Identity())
-
-    def forget_fixed_weights(self) -> None:
-        """Make them buffers that no checkpoint or saved model holds."""
-        for module in self.modules():
-            for name, weight in list(module.named_parameters(recurse=False)):
-                if not weight.requires_grad:
-                    delattr(module, name)
-                    module.register_buffer(name, weight.data, persistent=False)
 
     @property
     def longest(self) -> int:
@@ -91,12 +90,12 @@ class Backbone(nn.Module, ABC):
 
     @staticmethod
     @abstractmethod
-    def marks(tokeniser: Any) -> list[int]:
-        """The subwords that serve as padding, the start mark and the end mark."""
+    def special_ids(tokeniser: Any) -> list[int]:
+        """The subwords that serve as padding, the start token and the end token."""
 
     @abstractmethod
-    def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
-        """Start on a batch. A `stepwise` reader remembers its calls; another serves for one."""
+    def start_decoding(self, source: Sequences, *, stepwise: bool) -> Decode:
+        """Encode a batch. A `stepwise` decoder caches its steps; another is called only once."""
 
 
 class GPT2Backbone(Backbone):
@@ -117,30 +116,30 @@ class GPT2Backbone(Backbone):
                     setattr(owner, name, linear)
 
     @staticmethod
-    def marks(tokeniser: Any) -> list[int]:
+    def special_ids(tokeniser: Any) -> list[int]:
         line_break = tokeniser.encode("\n", add_special_tokens=False)[0]
         return [tokeniser.eos_token_id, tokeniser.eos_token_id, line_break]
 
-    def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
+    def start_decoding(self, source: Sequences, *, stepwise: bool) -> Decode:
         unread, mask = source
-        memory: dict[str, Any] = {}
+        cache: dict[str, Any] = {}
 
-        def read(vectors: Tensor) -> Tensor:
+        def decode(vectors: Tensor) -> Tensor:
             nonlocal unread, mask
             mask = nn.functional.pad(mask, (0, vectors.shape[1]), value=True)
             inputs, unread = torch.cat([unread, vectors], dim=1), unread[:, :0]
-            places = mask.cumsum(dim=1)[:, -inputs.shape[1] :] - 1  # padding takes no place
+            positions = mask.cumsum(dim=1)[:, -inputs.shape[1] :] - 1  # padding takes no place
             result = self.body(
                 inputs_embeds=inputs,
                 attention_mask=mask,
-                position_ids=places,
+                position_ids=positions,
                 use_cache=stepwise,
-                **memory,
+                **cache,
             )
-            memory.update(_cache(result))
+            cache.update(key_value_cache(result))
             return result.last_hidden_state[:, -vectors.shape[1] :]
 
-        return read
+        return decode
 
     def forward(self, vectors: Tensor) -> Tensor:
         """As a plain language model."""
@@ -153,55 +152,42 @@ class BartBackbone(Backbone):
     kind, setting, opening = "encoder-decoder", "rival.bartm_model", (END, START)
 
     @staticmethod
-    def marks(tokeniser: Any) -> list[int]:
+    def special_ids(tokeniser: Any) -> list[int]:
         return [tokeniser.pad_token_id, tokeniser.bos_token_id, tokeniser.eos_token_id]
 
-    def reader(self, source: Sequences, *, stepwise: bool) -> Reader:
+    def start_decoding(self, source: Sequences, *, stepwise: bool) -> Decode:
         config, mask = self.body.config, source.mask
         scale = config.d_model**0.5 if config.scale_embedding else 1.0
         encoded = self.body.encoder(inputs_embeds=scale * source.vectors, attention_mask=mask)
-        memory: dict[str, Any] = {}
+        cache: dict[str, Any] = {}
 
-        def read(vectors: Tensor) -> Tensor:
+        def decode(vectors: Tensor) -> Tensor:
             result = self.body.decoder(
                 inputs_embeds=scale * vectors,
                 encoder_hidden_states=encoded.last_hidden_state,
                 encoder_attention_mask=mask,
                 use_cache=stepwise,
-                **memory,
+                **cache,
             )
-            memory.update(_cache(result))
+            cache.update(key_value_cache(result))
             return result.last_hidden_state
 
-        return read
+        return decode
 
 
-def _cache(result: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys and values so far, under whichever name this release of transformers uses."""
-    for name in ("cache", "past_key_values"):
-        if name in result:
-            return {name: result[name]}
-    return {}
+class Predictions(NamedTuple):
+    """What a model predicts along given outputs and their end tokens."""
 
-
-_STYLE_GAIN = 5.0  # the style vectors are new, so they must learn faster than the rest
-_STYLE_SIZE = 0.25  # at first, against a subword's vector
-_GROUP, _GROUP_WASTE = 64, 50  # posts at once, and the padding that is worth another group
-
-
-class Forced(NamedTuple):
-    """What a model predicts along given outputs and their end marks."""
-
-    log_shares: Tensor  # (B, T, C), over the menu
+    log_probs: Tensor  # (B, T, C), over the candidates
     log_chosen: Tensor  # (B, T), zero at padding
     mask: Tensor  # (B, T)
-    menu: Tensor  # (C,): the subwords that the softmax ran over
+    candidates: Tensor  # (C,): the subwords that the softmax ran over
 
     @classmethod
-    def of(cls, logits: Tensor, ids: Tensor, menu: Tensor) -> "Forced":
-        log_shares = logits.log_softmax(dim=-1)
-        chosen = log_shares.gather(2, torch.searchsorted(menu, ids)[..., None])[..., 0]
-        return cls(log_shares, chosen * (ids != PAD), ids != PAD, menu)
+    def of(cls, logits: Tensor, ids: Tensor, candidates: Tensor) -> "Predictions":
+        log_probs = logits.log_softmax(dim=-1)
+        chosen = log_probs.gather(2, torch.searchsorted(candidates, ids)[..., None])[..., 0]
+        return cls(log_probs, chosen * (ids != PAD), ids != PAD, candidates)
 
     @property
     def per_token(self) -> Tensor:
@@ -215,11 +201,11 @@ class Forced(NamedTuple):
 
     def soft(self, table: Tensor) -> Sequences:
         """Each place's expected vector under a table (V, D), through which gradients flow."""
-        return Sequences(self.log_shares.exp() @ table[self.menu].float(), self.mask)
+        return Sequences(self.log_probs.exp() @ table[self.candidates].float(), self.mask)
 
 
 class PretrainedGenerator(Generator):
-    """The backbone stays as it came. A change of low rank and the style vectors are trained."""
+    """The backbone is frozen. Its LoRA weights and a vector for each style are trained."""
 
     backbone_class: ClassVar[type[Backbone]]
     table: Tensor  # (V, D): shared by every input and the softmax
@@ -228,27 +214,28 @@ class PretrainedGenerator(Generator):
         super().__init__(profile, settings)
         self.backbones = nn.ModuleList()  # one for all, or one for each target style
         self.style_vectors = nn.Parameter(torch.empty(0))
-        self.fill()
+        self.load_backbones()
 
     @property
     def is_shared(self) -> bool:
         return True
 
-    def fill(self) -> None:
+    def load_backbones(self) -> None:
         kind = self.backbone_class
-        tokeniser, network = fetch(kind.kind, kind.setting, self)
+        tokeniser, network = load_backbone(kind.kind, kind.setting, self)
         words = [f" {form}" for form in self.profile.vocabulary.forms[UNKNOWN:]]
         spelt = tokeniser(words, add_special_tokens=False, split_special_tokens=True)["input_ids"]
-        spellings, subwords = Spellings.renumbered(kind.marks(tokeniser), spelt)
+        spellings, subwords = Spellings.renumbered(kind.special_ids(tokeniser), spelt)
         table = network.get_input_embeddings().weight
         self.register_buffer("table", table.detach()[subwords], persistent=table.requires_grad)
         first = kind(network.base_model)
-        tune([first], self.settings.plus.rank)
-        first.forget_fixed_weights()
+        add_lora([first], self.settings.plus.rank)
+        omit_frozen_weights(first)
         others = [deepcopy(first) for _ in self.profile.styles[1:] if not self.is_shared]
         self.install([first, *others], spellings.by_word)
 
     def install(self, backbones: list[Backbone], spellings: Sequence[Ids]) -> None:
+        """Take these backbones, and each word's subwords. `table` must be set already."""
         self.backbones.extend(backbones)
         spread = _STYLE_SIZE / _STYLE_GAIN * self.table.float().std().item()
         shape = len(self.profile.styles), self.table.shape[1]
@@ -264,77 +251,86 @@ class PretrainedGenerator(Generator):
         words = self.profile.vocabulary.encode(post)
         return self.spellings.spell(words)[: self.backbone().longest]
 
-    def closed(self, posts: Sequence[Ids]) -> Tensor:
-        """Padded subwords, each row closed by the end mark: (B, T)."""
+    def padded_ids(self, posts: Sequence[Ids]) -> Tensor:
+        """Padded subwords, each row closed by the end token: (B, T)."""
         return padded([[*post, END] for post in posts], self.device)
 
     def embed(self, posts: Sequence[Ids]) -> Sequences:
-        ids = self.closed(posts)
+        ids = self.padded_ids(posts)
         return Sequences(self.table[ids].float(), ids != PAD)
 
-    def menu(self, *posts: Ids) -> Tensor:
+    def candidate_ids(self, *posts: Ids) -> Tensor:
         """The common subwords and those of the posts, in order. Training looks at no others."""
         if not self.training:
             return torch.arange(len(self.table), device=self.device)
         return torch.tensor(sorted({*range(self._common), *chain(*posts)}), device=self.device)
 
-    def force(
-        self, source: Sequences, outputs: Sequence[Ids], styles: Tensor, menu: Tensor
-    ) -> Forced:
-        """Run along the outputs, from a source that may be soft."""
+    def teacher_force_soft(
+        self, source: Sequences, outputs: Sequence[Ids], styles: Tensor, candidates: Tensor
+    ) -> Predictions:
+        """Run along the outputs, from a source that is given as vectors."""
         opening = self.backbone_class.opening
         before = self.table[padded([[*opening, *output] for output in outputs], self.device)]
-        states = self._reader(source, styles, stepwise=False)(before.float())
-        logits = states[:, len(opening) - 1 :] @ self.table[menu].float().T
-        return Forced.of(logits, self.closed(outputs), menu)
+        states = self._start_decoding(source, styles, stepwise=False)(before.float())
+        logits = states[:, len(opening) - 1 :] @ self.table[candidates].float().T
+        return Predictions.of(logits, self.padded_ids(outputs), candidates)
 
-    def follow(self, sources: Sequence[Ids], outputs: Sequence[Ids], styles: Tensor) -> Forced:
-        return self.force(self.embed(sources), outputs, styles, self.menu(*sources, *outputs))
+    def teacher_force(
+        self, sources: Sequence[Ids], outputs: Sequence[Ids], styles: Tensor
+    ) -> Predictions:
+        """Run along the outputs."""
+        return self.teacher_force_soft(
+            self.embed(sources), outputs, styles, self.candidate_ids(*sources, *outputs)
+        )
 
     @torch.no_grad()
-    def write(
+    def decode(
         self, sources: Sequence[Ids], styles: Tensor, *, sample: bool = False
     ) -> tuple[list[Ids], Tensor]:
         """Greedy or sampled outputs, of common subwords and their source's, and their log p."""
-        menu, longest = self.menu(*sources), self.backbone().longest
-        vectors = self.table[menu].float()
-        allowed = (menu < self._common).repeat(len(sources), 1)
-        allowed.scatter_(1, torch.searchsorted(menu, self.closed(sources)), True)
+        candidates, longest = self.candidate_ids(*sources), self.backbone().longest
+        vectors = self.table[candidates].float()
+        allowed = (candidates < self._common).repeat(len(sources), 1)
+        allowed.scatter_(1, torch.searchsorted(candidates, self.padded_ids(sources)), True)
         allowed[:, [PAD, START]] = False
-        limits = menu.new_tensor([min(len(source) * 5 // 4 + 3, longest) for source in sources])
-        read = self._reader(self.embed(sources), styles, stepwise=True)
-        latest = menu.new_tensor(self.backbone_class.opening).expand(len(sources), -1)
+        limits = candidates.new_tensor(
+            [min(len(source) * 5 // 4 + 3, longest) for source in sources]
+        )
+        decode = self._start_decoding(self.embed(sources), styles, stepwise=True)
+        latest = candidates.new_tensor(self.backbone_class.opening).expand(len(sources), -1)
         scores, is_open, written = vectors.new_zeros(len(sources)), limits > 0, latest[:, :0]
         while is_open.any():
-            log_shares = (read(vectors[latest])[:, -1] @ vectors.T).log_softmax(dim=-1)
-            offered = log_shares.masked_fill(~allowed, -torch.inf)
-            latest = offered.softmax(dim=-1).multinomial(1) if sample else offered.argmax(1, True)
+            log_probs = (decode(vectors[latest])[:, -1] @ vectors.T).log_softmax(dim=-1)
+            permitted = log_probs.masked_fill(~allowed, -torch.inf)
+            latest = (
+                permitted.softmax(dim=-1).multinomial(1) if sample else permitted.argmax(1, True)
+            )
             latest[limits <= written.shape[1]] = END
-            scores += log_shares.gather(1, latest)[:, 0] * is_open
+            scores += log_probs.gather(1, latest)[:, 0] * is_open
             is_open &= latest[:, 0] != END
-            written = torch.cat([written, menu[latest]], dim=1)
+            written = torch.cat([written, candidates[latest]], dim=1)
         return [row[: row.index(END)] for row in written.tolist()], scores
 
     def generate(self, items: Sequence[Item]) -> list[Draft]:
         drafts = {}
-        for rows, sources, styles in self._groups(items):
-            outputs, scores = self.write(sources, styles)
+        for rows, sources, styles in self._buckets(items):
+            outputs, scores = self.decode(sources, styles)
             for row, output, score in zip(rows, outputs, scores.tolist(), strict=True):
                 words = self._words(output, items[row].source)
                 drafts[row] = Draft(Script(words, (WRITTEN,) * len(words)), score)
         return [drafts[row] for row in range(len(items))]
 
     def log_likelihood(self, items: Sequence[Item], outputs: Sequence[Tokens]) -> Tensor:
-        groups, scores = [], []
-        for rows, sources, styles in self._groups(items):
-            forced = self.follow(sources, [self.spell(outputs[row]) for row in rows], styles)
-            groups.append(rows)
+        buckets, scores = [], []
+        for rows, sources, styles in self._buckets(items):
+            forced = self.teacher_force(sources, [self.spell(outputs[row]) for row in rows], styles)
+            buckets.append(rows)
             scores.append(forced.log_chosen.sum(dim=1))
-        return restore_order(groups, scores)
+        return restore_order(buckets, scores)
 
-    def _groups(self, items: Sequence[Item]) -> Iterator[tuple[list[int], list[Ids], Tensor]]:
+    def _buckets(self, items: Sequence[Item]) -> Iterator[tuple[list[int], list[Ids], Tensor]]:
         sources = [self.spell(item.source) for item in items]
-        for rows in length_buckets(list(map(len, sources)), _GROUP_WASTE, _GROUP):
+        for rows in length_buckets(list(map(len, sources)), _BUCKET_PADDING, _BUCKET_ROWS):
             styles = torch.tensor([items[row].style for row in rows], device=self.device)
             yield rows, [sources[row] for row in rows], styles
 
@@ -348,20 +344,22 @@ class PretrainedGenerator(Generator):
         words = tuple(token.form for token in align_to_source(source, forms, known=vocabulary))
         return words + source[seen:] if words else source
 
-    def _reader(self, source: Sequences, styles: Tensor, *, stepwise: bool) -> Reader:
-        """A backbone's reader, with the target style's vector added to all that it reads."""
-        steer = _STYLE_GAIN * self.style_vectors[styles, None]  # (B, 1, D)
-        start = self.table[START].float().expand_as(steer)
+    def _start_decoding(self, source: Sequences, styles: Tensor, *, stepwise: bool) -> Decode:
+        """A backbone's decoder, with the target style's vector added to all that it reads."""
+        style = _STYLE_GAIN * self.style_vectors[styles, None]  # (B, 1, D)
+        start = self.table[START].float().expand_as(style)
         source = Sequences(
-            torch.cat([start, source.vectors], dim=1) + steer,
+            torch.cat([start, source.vectors], dim=1) + style,
             nn.functional.pad(source.mask, (1, 0), value=True),
         )
         owners, parts = styles % len(self.backbones), []
         for number in owners.unique().tolist():
             rows = (owners == number).nonzero()[:, 0]
-            reader = self.backbone(number).reader(select_rows(source, rows), stepwise=stepwise)
-            parts.append((rows, reader))
+            decoder = self.backbone(number).start_decoding(
+                select_rows(source, rows), stepwise=stepwise
+            )
+            parts.append((rows, decoder))
         order = torch.cat([rows for rows, _ in parts]).argsort()
         return lambda vectors: torch.cat(
-            [reader(vectors[rows] + steer[rows]) for rows, reader in parts]
+            [decoder(vectors[rows] + style[rows]) for rows, decoder in parts]
         )[order]

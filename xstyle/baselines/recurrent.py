@@ -1,4 +1,7 @@
-"""What the recurrent baselines share: a post becomes one code, and a decoder unfolds it."""
+"""What the recurrent baselines share in rewriting and in training.
+
+A GRU encodes the post as one vector, the code, and a second GRU writes the output from it.
+"""
 
 import math
 from abc import abstractmethod
@@ -11,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xstyle.baselines.networks import Decoder, Encoder, Packing, WordTable, beam_search
+from xstyle.baselines.networks import GRUDecoder, GRUEncoder, TiedEmbedding, beam_search
 from xstyle.corpus.examples import END, PAD, SPECIALS, START, UNKNOWN
 from xstyle.layers.decoding import WRITTEN
 from xstyle.layers.tensors import padded, restore_order
@@ -29,7 +32,7 @@ _SAMPLE_TOKENS = 500000  # to count word vectors from
 
 
 class Candidate(NamedTuple):
-    """One output of the search, without its end mark."""
+    """One output of the search, without its end token."""
 
     ids: Ids
     log_probability: float
@@ -39,36 +42,41 @@ class Candidate(NamedTuple):
         return self.log_probability / (len(self.ids) + 1)
 
 
-class Forced(NamedTuple):
-    """A decoder's run under teacher forcing."""
+class TeacherForced(NamedTuple):
+    """A decoder's run along B posts, which have N tokens in all."""
 
-    states: Tensor  # (N, H)
+    hidden: Tensor  # (B, T, H)
+    mask: Tensor  # (B, T)
+    outputs: Tensor  # (N, E): the input of the softmax
     targets: Tensor  # (N,)
-    packing: Packing
+
+    def sum_by_post(self, scores: Tensor) -> Tensor:
+        """From a score for each token (N,) to each post's total (B,)."""
+        return scores.new_zeros(self.mask.shape).masked_scatter(self.mask, scores).sum(dim=1)
 
 
 class RecurrentGenerator(Generator):
-    """A subclass says how a post is encoded, which decoder writes, and which candidate wins."""
+    """A subclass says how a post is encoded, which decoder writes, and which output is chosen."""
 
-    is_free: Tensor
+    may_generate: Tensor  # (V,): the words that an output may hold though its source does not
     beam = 1
 
-    def __init__(self, profile: Profile, settings: Settings, encoder: Encoder) -> None:
+    def __init__(self, profile: Profile, settings: Settings, encoder: GRUEncoder) -> None:
         super().__init__(profile, settings)
         sizes = settings.baseline
         forms = profile.vocabulary.forms[: len(SPECIALS) + sizes.words]
-        self.words = WordTable(len(forms), sizes.embedding)
+        self.words = TiedEmbedding(len(forms), sizes.embedding)
         self.encoder = encoder
         self._known = frozenset(forms[len(SPECIALS) :])
-        is_free = [form in self._known and not is_copy_only(form) for form in forms]
-        self.register_buffer("is_free", torch.tensor(is_free), persistent=False)
+        may_generate = [form in self._known and not is_copy_only(form) for form in forms]
+        self.register_buffer("may_generate", torch.tensor(may_generate), persistent=False)
 
     @abstractmethod
     def codes(self, sources: Sequence[Ids], style: int) -> Tensor:
         """For each source, C equally likely codes from which to write it in `style`: (B, C, D)."""
 
     @abstractmethod
-    def decoder_of(self, style: int) -> Decoder: ...
+    def decoder_of(self, style: int) -> GRUDecoder: ...
 
     def choose(self, candidates: Sequence[Candidate], style: int) -> Candidate:
         """The best by log-probability per token."""
@@ -78,25 +86,28 @@ class RecurrentGenerator(Generator):
         """The part of the source that the encoder reads."""
         return source
 
-    def table(self, posts: Sequence[Ids]) -> Tensor:
+    def padded_ids(self, posts: Sequence[Ids]) -> Tensor:
         """Padded ids (B, T), in which the rarer words are unknown."""
         ids = padded(posts, self.device)
-        return ids.masked_fill(ids >= len(self.is_free), UNKNOWN)
+        return ids.masked_fill(ids >= len(self.may_generate), UNKNOWN)
 
-    def backwards(self, posts: Sequence[Ids]) -> Tensor:
-        """The posts as an encoder reads them, so that the first word is freshest: (B, T)."""
-        return self.table([[END, *post[::-1], START] for post in posts])
+    def reversed_ids(self, posts: Sequence[Ids]) -> Tensor:
+        """The posts backwards, so that the encoder has just read the first word when it ends: (B, T)."""
+        return self.padded_ids([[END, *post[::-1], START] for post in posts])
 
-    def read(self, posts: Sequence[Ids], first: Tensor | None = None) -> Tensor:
+    def encode(self, posts: Sequence[Ids], initial: Tensor | None = None) -> Tensor:
         """The encoder's last state (B, H)."""
-        return self.encoder(self.words, self.backwards(posts), first)
+        return self.encoder(self.words, self.reversed_ids(posts), initial)
 
-    def force(self, decoder: Decoder, codes: Tensor, posts: Sequence[Ids]) -> Forced:
+    def teacher_force(
+        self, decoder: GRUDecoder, codes: Tensor, posts: Sequence[Ids]
+    ) -> TeacherForced:
         """Run a decoder along the posts, from codes (B, D)."""
-        ids = self.table([[START, *post, END] for post in posts])
-        packing = Packing.of(ids[:, 1:] != PAD)
-        states = decoder(self.words(packing.pack(ids)), decoder.cue(codes), packing)
-        return Forced(states, packing.pack(ids[:, 1:]), packing)
+        ids = self.padded_ids([[START, *post, END] for post in posts])
+        inputs, targets = ids[:, :-1], ids[:, 1:]
+        mask = targets != PAD
+        hidden = decoder(self.words(inputs), mask, decoder.init_state(codes))
+        return TeacherForced(hidden, mask, decoder.output(hidden[mask]), targets[mask])
 
     def log_likelihood(self, items: Sequence[Item], outputs: Sequence[Tokens]) -> Tensor:
         groups, scores = [], []
@@ -113,7 +124,7 @@ class RecurrentGenerator(Generator):
             contents = [self.content(source, style) for source in sources]
             found = self._search(codes, style, contents, list(map(len, sources)))
             outputs = [
-                self._spell(self.choose(candidates, style).ids if candidates else (), content)
+                self._to_words(self.choose(candidates, style).ids if candidates else (), content)
                 or source
                 for candidates, content, source in zip(found, contents, sources, strict=True)
             ]
@@ -138,9 +149,9 @@ class RecurrentGenerator(Generator):
         decoder, posts = self.decoder_of(style), list(map(self.profile.vocabulary.encode, outputs))
         totals = []
         for code in codes.unbind(dim=1):
-            states, targets, packing = self.force(decoder, code, posts)
-            scores = self.words.log_probability(decoder.output(states), targets, sampled=False)
-            totals.append(packing.unpack(scores).sum(dim=1))
+            forced = self.teacher_force(decoder, code, posts)
+            scores = self.words.log_probability(forced.outputs, forced.targets, sampled=False)
+            totals.append(forced.sum_by_post(scores))
         return torch.stack(totals).logsumexp(dim=0) - math.log(len(totals))
 
     def _search(
@@ -149,17 +160,18 @@ class RecurrentGenerator(Generator):
         """The codes of a source share the beam."""
         decoder, (count, each, _) = self.decoder_of(style), codes.shape
         limits = torch.tensor([length * 3 // 2 + 8 for length in lengths], device=self.device)
-        # A number, a mention or the unknown mark may be written only as often as the input has it.
-        own = self.table([[PAD, *self.profile.vocabulary.encode(post)] for post in contents])
-        quotas = (self.is_free * limits[:, None]).scatter_add(1, own, (own != PAD).long()).int()
+        # A number, a mention or the unknown token may be written only as often as the input has it.
+        own = self.padded_ids([[PAD, *self.profile.vocabulary.encode(post)] for post in contents])
+        quotas = (
+            (self.may_generate * limits[:, None]).scatter_add(1, own, (own != PAD).long()).int()
+        )
         ids, scores = beam_search(
             decoder,
             self.words,
-            decoder.cue(codes.flatten(0, 1)),
+            decoder.init_state(codes.flatten(0, 1)),
             quotas=quotas.repeat_interleave(each, dim=0),
             limits=limits.repeat_interleave(each),
             beam=max(1, self.beam // each),
-            marks=(START, END),
         )
         by_source = ids.reshape(count, -1, ids.shape[-1]).tolist(), scores.view(count, -1).tolist()
         return [
@@ -171,16 +183,10 @@ class RecurrentGenerator(Generator):
             for pair in zip(*by_source, strict=True)
         ]
 
-    def _spell(self, ids: Ids, content: Tokens) -> Tokens:
-        """Each unknown mark becomes one of the input's rare words, or nothing."""
+    def _to_words(self, ids: Ids, content: Tokens) -> Tokens:
+        """Each unknown token becomes one of the input's rare words, or nothing."""
         forms = [self.profile.vocabulary.forms[number] for number in ids]
         return tuple(token.form for token in align_to_source(content, forms, known=self._known))
-
-
-def code_width(profile: Profile, settings: Settings, share: float = 1.0) -> int:
-    """A code too narrow for every word of a post, so that the decoder must rely on the style."""
-    usual = sum(profile.usual_length.values()) / len(profile.styles)
-    return max(1, min(round(share * settings.baseline.code * usual), settings.baseline.state))
 
 
 class RecurrentMethod(Method):
@@ -200,10 +206,10 @@ class RecurrentMethod(Method):
         # A batch holds equally many posts of each style.
         round_tokens = sum(sum(map(len, posts)) / len(posts) + 1 for posts in self.posts)
         self.per_style = max(2, round(settings.train.batch * _POST_TOKENS / round_tokens))
-        self._count_words(round_tokens)
+        self._init_embedding(round_tokens)
 
     def steps(self, share: float = 1.0) -> int:
-        """The budget. A method whose steps are dearer takes a `share` of it."""
+        """The budget. A method whose steps are slower takes a `share` of it."""
         return math.ceil(share * self.settings.baseline.budget * self.settings.train.warm_steps)
 
     def draw(self, rng: Random) -> tuple[list[Ids], Tensor]:
@@ -219,15 +225,21 @@ class RecurrentMethod(Method):
         )
 
     @torch.no_grad()
-    def _count_words(self, round_tokens: float) -> None:
-        """Start the word table from the shares and contexts of words in batches like ours."""
+    def _init_embedding(self, round_tokens: float) -> None:
+        """Initialise the embedding from the frequencies and contexts of words in such batches."""
         words, rng = self.generator.words, Random(0)
         count = min(round(_SAMPLE_TOKENS / round_tokens), max(map(len, self.posts)))
         stream = joined(list(chain(*(rng.choices(own, k=count) for own in self.posts))))
         stream[stream >= len(words.bias)] = UNKNOWN
-        uses = np.bincount(stream[stream != START], minlength=len(words.bias)) + 0.5
-        words.shares.copy_(torch.from_numpy(uses / uses.sum()).float())
+        counts = np.bincount(stream[stream != START], minlength=len(words.bias)) + 0.5
+        words.shares.copy_(torch.from_numpy(counts / counts.sum()).float())
         words.bias.copy_(words.shares.log())
         if self.settings.aids.count_embeddings:
             vectors = torch.from_numpy(context_vectors(stream, *words.vectors.shape))
             words.vectors.mul_(0.7).add_(vectors.to(words.vectors), alpha=0.7)
+
+
+def code_width(profile: Profile, settings: Settings, share: float = 1.0) -> int:
+    """A code too narrow for every word of a post, so that the decoder must rely on the style."""
+    usual = sum(profile.usual_length.values()) / len(profile.styles)
+    return max(1, min(round(share * settings.baseline.code * usual), settings.baseline.state))

@@ -1,14 +1,8 @@
-"""The settings that only a stored editing network has. A model states its own.
+"""The decoder of format-1 models, which edits its source. No new model has it.
 
-An output told as moves over its source: copy that token, or write this word.
-
-The copy gate: at each step, copy a source token, replace one, or write a word.
-
-The output layers: a decoder state to a distribution over words.
-
-From an encoder's memory to words: scoring an output, and decoding one.
-
-The network of format-1 models, which edits its source by rules. It is no longer trained.
+It tells an output as moves over the source: copy that token, replace it, or write a word. A copy
+gate chooses the move, and an output layer then chooses the word. B is the batch, S the output's
+steps, T the source's tokens and D the width.
 """
 
 import math
@@ -24,7 +18,19 @@ from xstyle.corpus.examples import END, PAD, START, UNKNOWN
 from xstyle.layers.transformer import Decoder, Embedding, Sequences
 from xstyle.training.generator import Script
 
+# These three are settings that only a stored editing network has. Each model states its own.
 Section = TypeVar("Section", "EditingAids", "VoiceSettings", "RefereeSettings")
+EDIT = -1  # a written word, in a run short enough to be a change of wording
+REPLACE = -2  # a stand-in for the next source token, which it uses up
+INVENT = -3  # a written word in a longer run: content that the source does not hold
+WRITING_MOVES = 3  # the three above: all that are not copies
+LONGEST_EDIT = 9
+NEAR = 4  # skips this long or longer share one bias
+LONGEST_DROP = 3  # a longer skip must be a whole clause
+CUES = 5
+STAND_INS = 10  # for each word: its twin (`#jobs` for `jobs`), then words that fill its frames
+LEAST_LIKELY = math.log(0.2)  # of a word, given its move: less is a guess, and copying is safer
+SLACK = 14  # steps allowed beyond the source's length
 
 
 def stored_section(kind: type[Section], name: str, stored: Mapping[str, Any]) -> Section:
@@ -74,13 +80,6 @@ class RefereeSettings:
     channel_weight: float  # of log p(post | rewrite)
 
 
-EDIT = -1  # a written word, in a run short enough to be a change of wording
-REPLACE = -2  # a stand-in for the next source token, which it uses up
-INVENT = -3  # a written word in a longer run: content that the source does not hold
-WRITING_MOVES = 3  # the three above: all that are not copies
-LONGEST_EDIT = 9
-
-
 def align(source: Sequence[str], output: Sequence[str]) -> Script:
     """Explain `output` as copies from `source`, left to right, and written words between."""
     blocks = SequenceMatcher(None, source, output, autojunk=False).get_matching_blocks()
@@ -112,11 +111,6 @@ def with_replacements(
         elif cursor < len(source) and cursor not in copied and is_stand_in(source[cursor], word):
             moves[step], cursor = REPLACE, cursor + 1
     return Script(script.words, tuple(moves))
-
-
-NEAR = 4  # skips this long or longer share one bias
-LONGEST_DROP = 3  # a longer skip must be a whole clause
-CUES = 5
 
 
 class Cursor(NamedTuple):
@@ -212,9 +206,6 @@ def _places(tokens: Tensor) -> Tensor:
     return torch.arange(tokens.shape[1], device=tokens.device)
 
 
-STAND_INS = 10  # for each word: its twin (`#jobs` for `jobs`), then words that fill its frames
-
-
 class WordBag(NamedTuple):
     """Words that a history favours, padded with strength zero."""
 
@@ -223,7 +214,7 @@ class WordBag(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """All that an encoder hands to the editing decoder."""
+    """The encoder's output, for the editing decoder."""
 
     post: Sequences  # any leading vectors, then one vector per source token
     history: Sequences | None = None
@@ -278,10 +269,6 @@ def _bonus(width: int) -> nn.Linear:
     return layer
 
 
-LEAST_LIKELY = math.log(0.2)  # of a word, given its move: less is a guess, and copying is safer
-SLACK = 14  # steps allowed beyond the source's length
-
-
 def has_room(step: int, place: Tensor, run: Tensor) -> Tensor:
     """Whether a word may be written at a cursor: its run is short, and copying the rest of the
     source still fits the steps left."""
@@ -307,7 +294,7 @@ class Written(NamedTuple):
     moves: Tensor  # (B, S): a source place, EDIT, REPLACE or INVENT
 
 
-class Writer(nn.Module):
+class WordDecoder(nn.Module):
     """A decoder and its output layer, which writes every word."""
 
     def __init__(self, embedding: Embedding, decoder: Decoder, words: WordLayer) -> None:
@@ -356,7 +343,7 @@ class Writer(nn.Module):
         return self.words(states, self.embedding, bag)
 
     def _scores_of(self, memory: Memory, states: Tensor, words: Tensor, where: Tensor) -> Tensor:
-        """log p of `words` (B, S). The softmax is the dearest part, so it runs only `where`."""
+        """log p of `words` (B, S). The softmax is the slowest part, so it runs only `where`."""
         every = self.word_scores(memory, where.nonzero()[:, 0], states[where])
         wanted = words[where].masked_fill(words[where] >= self.words.count, UNKNOWN)
         picked = -nn.functional.nll_loss(every, wanted, reduction="none")
@@ -372,7 +359,7 @@ class Reading(NamedTuple):
     strengths: Tensor  # (B, T, K): how much the history favours each stand-in
 
 
-class CopyingWriter(Writer):
+class EditingDecoder(WordDecoder):
     """The same decoder behind a copy gate: p(token) = p(move) * p(word | move)."""
 
     def __init__(self, embedding: Embedding, decoder: Decoder, words: WordLayer) -> None:
@@ -390,9 +377,9 @@ class CopyingWriter(Writer):
         scores = moves.gather(-1, chosen[..., None])[..., 0] * mask
         is_replaced = output.moves == REPLACE
         at = is_replaced.nonzero()[:, 0], cursor.place[is_replaced]
-        rivals = source.stand_ins[at]  # (N, K)
-        every = self.stand_in(states[is_replaced], self.embedding, rivals, reading.strengths[at])
-        picked = every[rivals == output.words[is_replaced][:, None]]
+        options = source.stand_ins[at]  # (N, K)
+        every = self.stand_in(states[is_replaced], self.embedding, options, reading.strengths[at])
+        picked = every[options == output.words[is_replaced][:, None]]
         scores = scores.index_put((is_replaced,), picked, accumulate=True)
         is_written = (output.moves == EDIT) | (output.moves == INVENT)
         return scores + self._scores_of(memory, states, output.words, is_written)
@@ -472,10 +459,10 @@ class CopyingWriter(Writer):
         self, reading: Reading, source: Source, cursor: Cursor, rows: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor]:
         at = rows, cursor.place[rows, 0]
-        rivals = source.stand_ins[at]
-        every = self.stand_in(state[rows, 0], self.embedding, rivals, reading.strengths[at])
+        options = source.stand_ins[at]
+        every = self.stand_in(state[rows, 0], self.embedding, options, reading.strengths[at])
         score, column = every.max(dim=1, keepdim=True)
-        return score, rivals.gather(1, column)
+        return score, options.gather(1, column)
 
     def _best_word(
         self,

@@ -1,9 +1,4 @@
-"""Outputs that are partly written, for searches that branch and drop them.
-
-Ways of writing other than the greedy one: drawing outputs by lot, and beam search.
-
-What the editing networks share: scoring, decoding and the copy gate's rules.
-"""
+"""What the editing networks of format 1 share: scoring, greedy decoding and beam search."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -25,15 +20,15 @@ from xstyle.formats.editing import (
     STAND_INS,
     START,
     WRITING_MOVES,
-    CopyingWriter,
     Cursor,
     EditingAids,
+    EditingDecoder,
     EditRules,
     Memory,
     Reading,
     Source,
+    WordDecoder,
     WordLayer,
-    Writer,
     Written,
     align,
     has_room,
@@ -53,12 +48,17 @@ from xstyle.text.tokens import SENTENCE_END
 from xstyle.training.generator import DEFAULT_STRENGTH, Draft, Generator, Item, Script, Tokens
 from xstyle.training.profile import Profile
 
+# Tokens of padding that cost as much as running another batch.
+SCORING_PADDING, _DECODING_PADDING = 200, 2000
+_STRENGTH_RANGE, _SURE_TO_COPY = 14.0, 100.0  # in log odds
+_CLAUSE_MARK = regex.compile(r"[,;:，；：|—–]|-+")
+
 
 @dataclass(frozen=True)
-class Progress:
+class _Hypotheses:
     """N outputs of equal length so far. Call `step`, choose, then carry on from `after`."""
 
-    writer: Writer
+    writer: WordDecoder
     is_writable: Tensor
     memory: Memory  # by source, as is `reading`; the rest is by output
     reading: Reading | None
@@ -73,18 +73,18 @@ class Progress:
     @classmethod
     def start(
         cls,
-        writer: Writer,
+        writer: WordDecoder,
         memory: Memory,
         source: Source,
         is_writable: Tensor,
         rules: EditRules | None,
-    ) -> "Progress":
+    ) -> "_Hypotheses":
         zeros, nothing = torch.zeros_like(source.end), source.words[:, :0]
         return cls(
             writer,
             is_writable,
             memory,
-            writer.read(memory, source) if isinstance(writer, CopyingWriter) else None,
+            writer.read(memory, source) if isinstance(writer, EditingDecoder) else None,
             torch.arange(len(zeros), device=zeros.device),
             source,
             rules,
@@ -94,7 +94,7 @@ class Progress:
             zeros[:, 0].float(),
         )
 
-    def select(self, rows: Tensor) -> "Progress":
+    def select(self, rows: Tensor) -> "_Hypotheses":
         """Keep, or repeat, these outputs."""
         names = ("owners", "source", "rules", "cursor", "written", "scores")
         chosen = {name: select_rows(getattr(self, name), rows) for name in names}
@@ -106,7 +106,7 @@ class Progress:
         previous = self.written.words[:, -1:] if step else torch.full_like(cursor.run, START)
         opening = self.memory._replace(start=select_rows(self.memory.start, self.owners))
         inputs = writer.inputs(opening, previous, step)
-        if not isinstance(writer, CopyingWriter) or self.reading is None:
+        if not isinstance(writer, EditingDecoder) or self.reading is None:
             states = writer.decoder(inputs, self.caches)[:, 0]
             moves = states.new_full(
                 (len(states), self.source.words.shape[1] + WRITING_MOVES), -torch.inf
@@ -133,13 +133,13 @@ class Progress:
         """log p of the words that `rows` may write by EDIT or REPLACE, and their ids."""
         writer, owners = self.writer, self.owners[rows]
         if move == REPLACE:
-            assert isinstance(writer, CopyingWriter) and self.reading is not None
+            assert isinstance(writer, EditingDecoder) and self.reading is not None
             place = self.cursor.place[rows, 0]
-            rivals, strengths = self.source.stand_ins[rows, place], self.reading.strengths
+            options, strengths = self.source.stand_ins[rows, place], self.reading.strengths
             scores = writer.stand_in(
-                states[rows], writer.embedding, rivals, strengths[owners, place]
+                states[rows], writer.embedding, options, strengths[owners, place]
             )
-            return scores, rivals
+            return scores, options
         scores = writer.word_scores(self.memory, owners, states[rows])
         ids = torch.arange(scores.shape[1], device=scores.device)
         is_barred = ~self.is_writable
@@ -148,7 +148,7 @@ class Progress:
             is_barred = is_barred | (is_late & (ids != END))
         return scores.masked_fill(is_barred, -torch.inf), ids.expand_as(scores)
 
-    def after(self, move: Tensor, word: Tensor, score: Tensor) -> "Progress":
+    def after(self, move: Tensor, word: Tensor, score: Tensor) -> "_Hypotheses":
         """Once each output has made a move (N, 1), whose word and log p (N,) these are."""
         words, moves = self.written
         return replace(
@@ -169,7 +169,7 @@ class Outputs(NamedTuple):
 
 @torch.no_grad()
 def beam_search(
-    writer: Writer,
+    writer: WordDecoder,
     memory: Memory,
     source: Source,
     is_writable: Tensor,
@@ -179,23 +179,23 @@ def beam_search(
 ) -> Outputs:
     """The `width` best outputs found for each source, in the sources' order, best first.
 
-    A score is log p, less the share `discount` of each written word's. The chance of an edit is
+    A score is log p, less the share `discount` of each written word's. The probability of an edit is
     spread over many words and a copy's is not, so the likeliest output is often no edit at all.
     """
-    progress = Progress.start(writer, memory, source, is_writable, rules)
+    hypotheses = _Hypotheses.start(writer, memory, source, is_writable, rules)
     finished = []
-    bar = progress.scores.new_full((len(progress.owners), width), -torch.inf)  # finished scores
-    while len(progress.owners):
-        moves, words, scores = _continuations(progress, width, discount)  # each (N, options)
-        totals = (progress.scores[:, None] + scores).flatten()
+    bar = hypotheses.scores.new_full((len(hypotheses.owners), width), -torch.inf)  # finished scores
+    while len(hypotheses.owners):
+        moves, words, scores = _continuations(hypotheses, width, discount)  # each (N, options)
+        totals = (hypotheses.scores[:, None] + scores).flatten()
         parents = torch.arange(len(scores), device=scores.device).repeat_interleave(scores.shape[1])
-        owners = progress.owners[parents]
-        hopeful = (totals > bar[owners, -1]).nonzero()[:, 0]  # a score can only fall
-        kept = hopeful[_best_of_each(owners[hopeful], totals[hopeful], width)]
+        owners = hypotheses.owners[parents]
+        viable = (totals > bar[owners, -1]).nonzero()[:, 0]  # a score can only fall
+        kept = viable[_best_of_each(owners[viable], totals[viable], width)]
         taken = (part.flatten()[kept] for part in (moves, words, scores))
         move, word, score = taken
-        progress = progress.select(parents[kept]).after(move[:, None], word[:, None], score)
-        progress, done = _without_finished(progress)
+        hypotheses = hypotheses.select(parents[kept]).after(move[:, None], word[:, None], score)
+        hypotheses, done = _without_finished(hypotheses)
         finished.append(done)
         ended = bar.new_full((len(bar), len(done.owners)), -torch.inf)
         ended[done.owners, torch.arange(len(done.owners), device=bar.device)] = done.scores
@@ -205,16 +205,16 @@ def beam_search(
 
 
 def _continuations(
-    progress: Progress, width: int, discount: float
+    hypotheses: _Hypotheses, width: int, discount: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Every copy, and the likeliest words of each other move: moves, words and log p."""
-    states, moves = progress.step()
-    rows, copied = torch.arange(len(moves), device=moves.device), progress.source.words
+    states, moves = hypotheses.step()
+    rows, copied = torch.arange(len(moves), device=moves.device), hypotheses.source.words
     places = torch.arange(copied.shape[1], device=moves.device).expand_as(copied)
     options = [(places, copied, moves[:, : copied.shape[1]])]
     for kind in (EDIT, REPLACE):
         if moves[:, kind].isfinite().any():
-            scores, words = progress.words(kind, states, rows)
+            scores, words = hypotheses.words(kind, states, rows)
             scores, columns = scores.nan_to_num(-torch.inf, neginf=-torch.inf).topk(
                 min(width, scores.shape[1])
             )
@@ -234,10 +234,10 @@ def _best_of_each(owners: Tensor, scores: Tensor, count: int) -> Tensor:
     return order[rank < count]
 
 
-def _without_finished(progress: Progress) -> tuple[Progress, Outputs]:
-    is_done = progress.written.words[:, -1] == END
-    done = select_rows(Outputs(progress.written, progress.owners, progress.scores), is_done)
-    return progress.select((~is_done).nonzero()[:, 0]) if is_done.any() else progress, done
+def _without_finished(hypotheses: _Hypotheses) -> tuple[_Hypotheses, Outputs]:
+    is_done = hypotheses.written.words[:, -1] == END
+    done = select_rows(Outputs(hypotheses.written, hypotheses.owners, hypotheses.scores), is_done)
+    return hypotheses.select((~is_done).nonzero()[:, 0]) if is_done.any() else hypotheses, done
 
 
 def _joined(parts: Sequence[Outputs]) -> Outputs:
@@ -251,18 +251,12 @@ def _joined(parts: Sequence[Outputs]) -> Outputs:
     return Outputs(Written(words, moves), torch.cat(owners), torch.cat(scores))
 
 
-# Padded tokens that cost as much as starting another group.
-SCORING_WASTE, _DECODING_WASTE = 200, 2000
-_DIAL_RANGE, _SURE_TO_COPY = 14.0, 100.0  # in log odds
-_CLAUSE_MARK = regex.compile(r"[,;:，；：|—–]|-+")
-
-
 class EditingGenerator(Generator):
     """An encoder of the method's own, before a Transformer decoder."""
 
     stand_ins: Tensor
     is_writable: Tensor
-    reads_strength = False  # true of a subclass that has a dial of its own
+    reads_strength = False  # true of a subclass that applies `strength` itself
 
     def __init__(
         self,
@@ -276,7 +270,7 @@ class EditingGenerator(Generator):
         count = len(vocabulary)
         if aids.copy_gate and settings.aids.writable_words:
             count = min(count, len(SPECIALS) + settings.aids.writable_words)
-        self.writer = (CopyingWriter if aids.copy_gate else Writer)(
+        self.writer = (EditingDecoder if aids.copy_gate else WordDecoder)(
             Embedding(len(vocabulary), settings.model.width),
             Decoder(self.transformer_config(settings.model.decoder_layers), layer),
             WordLayer(count, settings.model.width, tied=settings.aids.tied_embeddings),
@@ -288,7 +282,7 @@ class EditingGenerator(Generator):
         ]
         self.register_buffer("is_writable", torch.tensor(is_writable), persistent=False)
         table = torch.zeros(len(profile.styles), len(vocabulary), STAND_INS, dtype=torch.int32)
-        self.register_buffer("stand_ins", table)  # the method fills it from the training posts
+        self.register_buffer("stand_ins", table)
 
     @property
     def embedding(self) -> Embedding:
@@ -296,7 +290,7 @@ class EditingGenerator(Generator):
 
     @property
     def has_strength(self) -> bool:
-        return self.reads_strength or isinstance(self.writer, CopyingWriter)
+        return self.reads_strength or isinstance(self.writer, EditingDecoder)
 
     @contextmanager
     def at_strength(self, strength: float | None) -> Iterator[None]:
@@ -305,17 +299,17 @@ class EditingGenerator(Generator):
             with super().at_strength(strength):
                 yield
             return
-        assert isinstance(self.writer, CopyingWriter)
+        assert isinstance(self.writer, EditingDecoder)
         bias = self.writer.copy_gate.skip.bias.detach()
         trained = bias.clone()
-        bias[0] += _DIAL_RANGE * (DEFAULT_STRENGTH - strength) if strength else _SURE_TO_COPY
+        bias[0] += _STRENGTH_RANGE * (DEFAULT_STRENGTH - strength) if strength else _SURE_TO_COPY
         try:
             yield
         finally:
             bias.copy_(trained)
 
     def read_context(self, items: Sequence[Item]) -> Any:
-        """Work that all the items share, done once and handed to `encode`."""
+        """Work that all the items share, done once and given to `encode`."""
         return None
 
     @abstractmethod
@@ -334,7 +328,7 @@ class EditingGenerator(Generator):
         pairs = list(zip(items, scripts, strict=True))
         lengths = [max(len(item.source), len(script.words)) for item, script in pairs]
         groups, scores, stand_ins = [], [], self.stand_ins.cpu().numpy()
-        for rows, source, memory in self._memories(items, lengths, context, SCORING_WASTE):
+        for rows, source, memory in self._memories(items, lengths, context, SCORING_PADDING):
             moves = [self._moves(*pairs[row], stand_ins) for row in rows]
             words = self.ids([scripts[row].words for row in rows])
             output = Written(words, padded(moves, self.device))
@@ -362,7 +356,7 @@ class EditingGenerator(Generator):
         drafts: list[list[Draft]] = [[] for _ in items]
         lengths, context = [len(item.source) for item in items], self.read_context(items)
         discount = self.aids.word_discount
-        for rows, source, memory in self._memories(items, lengths, context, _DECODING_WASTE):
+        for rows, source, memory in self._memories(items, lengths, context, _DECODING_PADDING):
             rules = self.edit_rules([items[row] for row in rows])
             written, owners, _ = beam_search(
                 self.writer, memory, source, self.is_writable, rules, width, discount
@@ -378,7 +372,7 @@ class EditingGenerator(Generator):
         """Decode greedily."""
         drafts = {}
         lengths = [len(item.source) for item in items]
-        for rows, source, memory in self._memories(items, lengths, context, _DECODING_WASTE):
+        for rows, source, memory in self._memories(items, lengths, context, _DECODING_PADDING):
             rules = self.edit_rules([items[row] for row in rows])
             written, scores = self.writer.decode(memory, source, self.is_writable, rules)
             outputs = zip(written.words.tolist(), written.moves.tolist(), scores, strict=True)
@@ -393,9 +387,9 @@ class EditingGenerator(Generator):
         return source, self.encode(self.embed(ids), items, context)
 
     def _memories(
-        self, items: Sequence[Item], lengths: Sequence[int], context: Any, waste: int
+        self, items: Sequence[Item], lengths: Sequence[int], context: Any, max_padding: int
     ) -> Iterator[tuple[list[int], Source, Memory]]:
-        for rows in length_buckets(lengths, waste):
+        for rows in length_buckets(lengths, max_padding):
             yield rows, *self.read([items[row] for row in rows], context)
 
     def _moves(self, item: Item, script: Script, stand_ins: np.ndarray) -> list[int]:

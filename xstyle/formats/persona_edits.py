@@ -1,37 +1,42 @@
-"""The parts of a tokenised post: its sentences, final marks, closing phrase and last hashtags.
+"""The editor of a format-1 `persona+`, which chooses among edits after the network has written.
 
-Bigram models of how a platform writes, and of how the author of a history does.
-
-What a format-1 `persona+` counted in its training posts, as kept among its weights.
-
-An edit to a post: making some, and reading them off a script.
-
-The openings and endings that `persona+` offers for a post.
+`Offers` lists every edit that a post may take, and `Editor` takes the set with the highest score.
 """
 
-import json
-import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
-from typing import Any, NamedTuple
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
-import safetensors.numpy
 from numpy.typing import NDArray
-from scipy import sparse
 
 from xstyle.corpus.examples import END, START, Vocabulary, is_hashtag
-from xstyle.formats.editing import REPLACE, VoiceSettings
+from xstyle.formats.editing import (
+    EDIT,
+    REPLACE,
+    VoiceSettings,
+    align,
+)
+from xstyle.formats.persona_counts import Features, Habits, Ids, Platform, Rule, Tables, Voice
 from xstyle.text.tokens import SENTENCE_END, is_word
 from xstyle.training.generator import Item, Script, Tokens
-from xstyle.training.ngrams import Floats, look_up
-from xstyle.training.profile import Profile
+from xstyle.training.ngrams import Floats
+from xstyle.training.profile import LONGER, Profile
 
 COLONS, STOPS = frozenset(":："), frozenset(".。")
 FINAL_MARKS = COLONS | STOPS | frozenset("!！")
 DASHES = frozenset(["-", "–", "—", "--"])
+SMALL_EDIT = 2  # tokens
+_CLOSERS = frozenset(["?", "？", '"', "”", ")", "…", "..."])  # need no final mark after them
+_POINTER_WORDS = 7  # a longer sentence that ends in "live" or "more" is no pointer
+_SHORTEST_EXCERPT = 0.5  # of the target style's usual length
+_EXCERPTS = 3
+_SURPRISE = 6.0  # nats: more is mostly a rare word's
+_WORD_PRICE = 0.15  # of each token added: the gain counts right n-grams, but not wrong ones
+# Without cross-posts no gain can be learnt: our edits then cost, and the network's are trusted.
+_DEFAULT_GAINS, _TRUST = {"reword": -0.5, "cut share": -1.0}, 6.0
 
 
 def sentences(tokens: Sequence[str]) -> list[list[str]]:
@@ -71,242 +76,6 @@ def _ends_sentence(token: str) -> bool:
     return bool(SENTENCE_END.fullmatch(token))
 
 
-Ids = NDArray[np.int64]
-Author = str | int  # a name while training, and a number in a model
-_DISCOUNT = 0.8
-_PRIOR_WORDS = 400  # of everyone's, added to an author's own
-_PRIOR_PAIRS = 10  # likewise after each word, times the root of the author's uses of it
-_RECENT, _ELSEWHERE = 2, 0.5  # weights of the history, and of stored posts in other styles
-_DOUBT = 3000  # the prior words in recognising a history
-
-
-class PairCounts(NamedTuple):
-    """How often each word follows another: a run of sorted pairs for each style, then profile."""
-
-    pairs: Ids  # before * V + word
-    counts: Ids
-    starts: Ids  # of each run, and the last one's end
-    profiles: list[tuple[Author, int]]  # an author and a style
-
-    def run(self, number: int) -> tuple[Ids, Ids]:
-        span = slice(*self.starts[number : number + 2])
-        return self.pairs[span], self.counts[span]
-
-    def numbered(self) -> "PairCounts":
-        """The same counts, with a number in place of each author's name."""
-        numbers: dict[Author, int] = {}
-        return self._replace(
-            profiles=[(numbers.setdefault(name, len(numbers)), s) for name, s in self.profiles]
-        )
-
-
-def pairs_of(ids: Sequence[int], size: int) -> Ids:
-    """A post's neighbouring words as numbers, from its start mark to its end mark."""
-    marked = np.array([START, *ids, END])
-    return marked[:-1] * size + marked[1:]
-
-
-class Platform:
-    """p(word | the word before) in one style, with absolute discounting."""
-
-    def __init__(self, counts: PairCounts, style: int, size: int) -> None:
-        self.size, self._all = size, counts
-        self._pairs, self._counts = counts.run(style)
-        before, words = np.divmod(self._pairs, size)
-        self.uses = np.bincount(words, self._counts, size)
-        self.rates = (self.uses + 0.5) / (self.uses + 0.5).sum()
-        totals = np.bincount(before, self._counts, size)
-        self._shares = (self._counts - _DISCOUNT) / totals[before]
-        self._rest = 1 - np.bincount(before, self._shares, size)
-        self._seen = sparse.csr_matrix((self._shares, (before, words)), (size, size))
-        first = len(counts.starts) - 1 - len(counts.profiles)
-        self.runs = {user: n for n, (user, s) in enumerate(counts.profiles, first) if s == style}
-        rows = [sparse.csr_matrix(self.words_of(*counts.run(n))) for n in self.runs.values()]
-        self._gains = sparse.vstack(rows or [sparse.csr_matrix((0, size))], format="csr")
-        self._costs = np.log1p(np.asarray(self._gains.sum(axis=1))[:, 0] / _DOUBT)
-        self._gains.data /= _DOUBT * self.rates[self._gains.indices]
-        self._gains = self._gains.log1p().tocsc()
-
-    def __call__(self, pairs: Ids) -> Floats:
-        before, words = np.divmod(pairs, self.size)
-        return look_up(self._pairs, self._shares, pairs) + self._rest[before] * self.rates[words]
-
-    def count(self, pairs: Ids) -> Ids:
-        return look_up(self._pairs, self._counts, pairs)
-
-    def words_of(self, pairs: Ids, counts: Ids) -> Floats:
-        return np.bincount(pairs % self.size, counts, self.size).astype(np.float64, copy=False)
-
-    def expected(self, lifts: Floats) -> Floats:
-        """The mean lift of the word that follows each word."""
-        return self._seen @ lifts + self._rest * (self.rates @ lifts)
-
-    def recognise(self, pairs: Ids, counts: Ids) -> Author | None:
-        """The stored author likeliest to write these words, if likelier than just anyone."""
-        if not self.runs or not len(pairs):
-            return None
-        scores = self._gains[:, pairs % self.size] @ counts - counts.sum() * self._costs
-        return list(self.runs)[scores.argmax()] if scores.max() > 0 else None
-
-    def stored(self, author: Author | None) -> tuple[Ids, Ids]:
-        """An author's pairs and their counts, which are empty for a stranger."""
-        return self._all.run(self.runs[author]) if author in self.runs else _counted([])
-
-
-class Voice:
-    """p(word | the word before) for one author, which sums to 1 after every word.
-
-    The platform's model is rescaled by how much more the author uses each word, there and
-    `elsewhere`, and is then the prior for the author's own pairs.
-    """
-
-    def __init__(
-        self, platform: Platform, runs: Sequence[tuple[Ids, Ids]], elsewhere: Floats
-    ) -> None:
-        self.platform, self._runs = platform, runs
-        uses = sum((platform.words_of(*run) for run in runs), np.zeros(platform.size))
-        self._lifts = uses / platform.rates + elsewhere + _PRIOR_WORDS
-        self._expected = platform.expected(self._lifts)
-        uses[START], uses[END] = uses[END], 0  # now how often each word comes first in a pair
-        self._totals = uses
-
-    def __call__(self, pairs: Ids) -> tuple[Floats, Floats]:
-        """Each pair's probability in this voice, and in anyone's."""
-        before, words = np.divmod(pairs, self.platform.size)
-        anyone, totals = self.platform(pairs), self._totals[before]
-        prior = anyone * self._lifts[words] / self._expected[before]
-        weight = _PRIOR_PAIRS * np.sqrt(1 + totals)
-        own = sum(look_up(*run, pairs) for run in self._runs)
-        return (own + weight * prior) / (totals + weight), anyone
-
-    def lifts(self, pairs: Ids) -> Floats:
-        """How many times more than anyone the author uses each pair's first word."""
-        return self._lifts[pairs // self.platform.size] / (self.platform.rates @ self._lifts)
-
-
-class Wording:
-    """Every style's model, and the voice of any history."""
-
-    def __init__(self, profile: Profile, counts: PairCounts) -> None:
-        self._vocabulary, size = profile.vocabulary, len(profile.vocabulary)
-        self.platforms = [Platform(counts, style, size) for style in range(len(profile.styles))]
-        self.pairs = lru_cache(maxsize=2**15)(self._pairs)  # histories repeat
-        self.voice = lru_cache(maxsize=16)(self._voice)
-
-    def voice_of(self, author: Author | None, style: int, history: Sequence[Ids] = ()) -> Voice:
-        platform, (pairs, counts) = self.platforms[style], _counted(history)
-        elsewhere = np.zeros(platform.size)
-        for other in self.platforms:
-            if other is not platform:
-                elsewhere += _ELSEWHERE * other.words_of(*other.stored(author)) / other.rates
-        return Voice(platform, [(pairs, _RECENT * counts), platform.stored(author)], elsewhere)
-
-    def _pairs(self, post: Tokens) -> Ids:
-        return pairs_of(self._vocabulary.encode(post), len(self._vocabulary))
-
-    def _voice(self, history: tuple[Tokens, ...], style: int) -> Voice:
-        posts = list(map(self.pairs, history))
-        return self.voice_of(self.platforms[style].recognise(*_counted(posts)), style, posts)
-
-
-def _counted(posts: Sequence[Ids]) -> tuple[Ids, Ids]:
-    return np.unique(np.concatenate([np.zeros(0, dtype=np.int64), *posts]), return_counts=True)
-
-
-Features = dict[str, float]
-_LONGEST = 200  # tokens: longer posts are all alike
-
-
-class StyleWeights(NamedTuple):
-    """Logistic regression on words and pairs, and each style's share of the posts of a length."""
-
-    pairs: Ids
-    pair_weights: Floats  # (styles, pairs)
-    word_weights: Floats  # (styles, V)
-    biases: Floats  # (styles,)
-    lengths: Floats  # (styles, _LONGEST + 1): log p(style | length)
-
-    def evidence(self, pairs: Ids, style: int) -> Floats:
-        """What each pair, with its second word, says for the style."""
-        words = self.word_weights[style]
-        return look_up(self.pairs, self.pair_weights[style], pairs) + words[pairs % len(words)]
-
-    def by_wording(self, evidence: Floats, lengths: Ids, style: int) -> Floats:
-        """log p(style | wording) for posts with that much evidence in all."""
-        return -np.logaddexp(0, -self.biases[style] - evidence / np.sqrt(lengths + 1))
-
-    def by_length(self, lengths: Ids, style: int) -> Floats:
-        return self.lengths[style, np.minimum(lengths, _LONGEST)]
-
-
-class Habits(NamedTuple):
-    """What the training posts attest. Phrases are tokens joined by spaces."""
-
-    stop: str  # these three are `Marks`
-    colon: str
-    ends_bare: list[bool]  # for each style
-    open_words: list[str]  # no sentence ends with them
-    dotted: list[str]  # short words that a stop mostly follows, which may be part of them
-    labels: list[str]  # hashtags that trail posts
-    signatures: list[str]  # hashtags that some author uses whatever the topic
-    pointers: list[list[str]]  # for each style
-    pointing: list[str]
-    commonest: list[str]  # the words of the commonest pointer, such as "read more here"
-    opening: str  # the label that most authors put before a colon, such as "icymi", or ""
-    suits: Floats
-
-
-class Rule(NamedTuple):
-    """Write `new` for `old`, in a style. Phrases are tokens joined by spaces."""
-
-    style: int
-    kind: str  # "swap", "drop", "start" (of a post), "spelling", "tag" or "untag"
-    old: str
-    new: str
-    joins: int
-
-
-_PARTS: dict[str, Any] = {"counts": PairCounts, "style": StyleWeights, "habits": Habits}
-
-
-class Tables(NamedTuple):
-    """Arrays and JSON values only, so that loading them runs nothing."""
-
-    counts: PairCounts
-    style: StyleWeights
-    habits: Habits
-    rules: list[Rule]
-    gains: list[Features]  # for each target style; empty without cross-posts
-    moves: Floats
-
-    def to_bytes(self) -> bytes:
-        values = self._asdict()
-        for part in _PARTS:
-            values |= {f"{part}.{key}": value for key, value in values.pop(part)._asdict().items()}
-        arrays = {
-            key: np.ascontiguousarray(values.pop(key))
-            for key in list(values)
-            if isinstance(values[key], np.ndarray)
-        }
-        arrays["json"] = np.frombuffer(json.dumps(values).encode(), dtype=np.uint8)
-        return zlib.compress(safetensors.numpy.save(arrays), 1)
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "Tables":
-        try:
-            values: dict[str, Any] = safetensors.numpy.load(zlib.decompress(data))
-        except zlib.error as error:
-            raise ValueError("the counts are damaged") from error
-        values |= json.loads(values.pop("json").tobytes())
-        for part, kind in _PARTS.items():
-            values[part] = kind(*(values.pop(f"{part}.{key}") for key in kind._fields))
-        values["rules"] = list(map(Rule._make, values["rules"]))
-        return cls(**values)
-
-
-SMALL_EDIT = 2  # tokens
-
-
 class Edit(NamedTuple):
     """Put `words` in place of the source's tokens from `start` up to `stop`."""
 
@@ -317,14 +86,6 @@ class Edit(NamedTuple):
     def between_neighbours(self, ids: Sequence[int], vocabulary: Vocabulary) -> list[int]:
         """Its words' ids and one on either side. The source's `ids` run from START to END."""
         return [ids[self.start], *vocabulary.encode(self.words), ids[self.stop + 1]]
-
-
-def edited(source: Tokens, edits: Iterable[Edit]) -> Tokens:
-    """The source after edits that do not touch each other."""
-    words = list(source)
-    for start, stop, written in sorted(edits, reverse=True):
-        words[start:stop] = written
-    return tuple(words)
 
 
 def edits_of(source: Tokens, script: Script) -> list[Edit]:
@@ -341,10 +102,6 @@ def edits_of(source: Tokens, script: Script) -> list[Edit]:
             edits.append(Edit(place, place + 1, (word,)))
         cursor, written = place + 1, []
     return edits
-
-
-_CLOSERS = frozenset(["?", "？", '"', "”", ")", "…", "..."])  # need no final mark after them
-_POINTER_WORDS = 7  # a longer sentence that ends in "live" or "more" is no pointer
 
 
 class Marks(NamedTuple):
@@ -487,3 +244,244 @@ def _is_signed(tokens: Tokens) -> bool:
         and tokens[-2] in DASHES
         and tokens[-1].isalpha()
     )
+
+
+class Offer(NamedTuple):
+    """An edit, and the features from which its gain is predicted."""
+
+    edit: Edit
+    kind: str
+    features: Features
+    cut: int = 0  # where the sentences that it cuts begin, if it cuts any
+
+
+class Offers:
+    """Rewordings by rule, an opening label, and each ending for the post and its excerpts."""
+
+    def __init__(
+        self, profile: Profile, rules: Sequence[Rule], habits: Habits, settings: VoiceSettings
+    ) -> None:
+        self._profile, self._settings = profile, settings
+        self.frames = Frames(profile, habits, settings)
+        self._rules: dict[tuple[int, str], list[tuple[Tokens, Tokens, Rule]]] = defaultdict(list)
+        for rule in rules:
+            old, new = tuple(rule.old.split()), tuple(rule.new.split())
+            self._rules[rule.style, old[0]].append((old, new, rule))
+
+    def __call__(self, item: Item, platform: Platform) -> list[Offer]:
+        ends = sentence_ends(item.source)
+        found = list(self._rewordings(item, ends, platform.count))
+        found += [
+            Offer(Edit(0, 0, words), "opening", {"opening": 1})
+            for words in self.frames.openings(item)
+        ]
+        found += [Offer(e, "repointing", {"repointing": 1}) for e in self.frames.repointings(item)]
+        signatures = self.frames.signatures(item)
+        for end in [*self._excerpts(item, ends), len(item.source)]:
+            body, own = self.frames.split(item.source[:end])
+            lost = _cut_features(ends, end)
+            for ending in dict.fromkeys(self.frames.endings(body, own, item, signatures)):
+                if ending != own or lost:
+                    edit = Edit(len(body), len(item.source), ending.words)
+                    features = lost | _ending_features(own, ending, item, bool(lost))
+                    found.append(Offer(edit, ending.kind or "ending", features, end * bool(lost)))
+        return found
+
+    def _excerpts(self, item: Item, ends: Sequence[int]) -> list[int]:
+        """Where a post may stop, if it is too long for a style whose posts are short."""
+        lengths = self._profile.usual_length
+        usual = lengths[self._profile.styles[item.style]]
+        is_long = len(item.source) > usual and LONGER * usual < max(lengths.values())
+        if not (self._settings.cuts and is_long):
+            return []
+        late = (end for end in ends[:-1] if end >= _SHORTEST_EXCERPT * usual)
+        return [end for end in late if self.frames.may_cut(item.source[:end])][:_EXCERPTS]
+
+    def _rewordings(
+        self, item: Item, ends: Sequence[int], count: Callable[[Ids], Ids]
+    ) -> Iterator[Offer]:
+        source, vocabulary = item.source, self._profile.vocabulary
+        ids, size = [START, *vocabulary.encode(source), END], len(vocabulary)
+        body = len(self.frames.split(source)[0])
+        for place, word in enumerate(source[:body]):
+            for old, new, rule in self._rules.get((item.style, word), ()):
+                stop = place + len(old)
+                if source[place:stop] != old or stop > body:
+                    continue
+                if rule.kind == "start" and (place or "?" in source[: ends[0]]):
+                    continue  # "Want to help?" does not mean "I want to help"
+                edit = Edit(place, stop, new)
+                if rule.joins:
+                    run = np.array(edit.between_neighbours(ids, vocabulary))
+                    if (count(run[:-1] * size + run[1:])[[0, -1]] > 1).sum() < rule.joins:
+                        continue
+                # A cross-post often keeps just the first sentence, so less is at stake after it.
+                stake = 1.0 if place < ends[0] else min(1.0, ends[0] / len(source) + 0.2)
+                names = ("reword", rule.kind, f"{rule.old} > {rule.new}")
+                yield Offer(edit, rule.kind, dict.fromkeys(names, stake))
+
+
+def _cut_features(ends: Sequence[int], end: int) -> Features:
+    """How much is lost of each later sentence. The more that stays, the less of it was wanted."""
+    features: Features = defaultdict(float)
+    for number, (start, stop) in enumerate(pairwise(ends)):
+        if start >= end:
+            size = (stop - start) / 10
+            features[f"cut sentence {min(number, 3)}"] += size
+            features["cut share"] += 30 * size / ends[-1]
+            features["cut early"] += 10 * size / start
+            features["cut last"] += size * (stop == ends[-1])
+    return dict(features)
+
+
+def _ending_features(own: Ending, new: Ending, item: Item, is_cut: bool) -> Features:
+    features = {"labels lost": float(len(own.labels) - len(new.labels))}
+    if new.marks != own.marks:
+        change = f"marks {' '.join(own.marks)} > {' '.join(new.marks)}"
+        features |= {change: 1, f"{change}, link {item.has_link}, cut {is_cut}": 1}
+    return features | ({new.kind: 1} if new.kind else {})
+
+
+class Changes:
+    """The pairs of words that each offer takes from a post, and those that it brings."""
+
+    def __init__(self, profile: Profile, source: Tokens, offers: Sequence[Offer]) -> None:
+        vocabulary = profile.vocabulary
+        ids, self._size = [START, *vocabulary.encode(source), END], len(source) + 1
+        runs = [ids, *(offer.edit.between_neighbours(ids, vocabulary) for offer in offers)]
+        before = np.array([word for run in runs for word in run[:-1]])
+        self.pairs: Ids = before * len(vocabulary) + [w for run in runs for w in run[1:]]
+        self._ends = np.cumsum([len(run) - 1 for run in runs])
+        self.starts, self.stops = np.array([offer.edit[:2] for offer in offers]).T
+        self._cuts = np.array([offer.cut for offer in offers])
+
+    def __call__(self, values: Floats, *, with_cuts: bool = True) -> Floats:
+        """How each offer changes the post's sum of `values`, which has one for each pair."""
+        sums = np.concatenate([[0], values.cumsum()])
+        stops = self.stops if with_cuts else np.where(self._cuts, self._cuts, self.stops)
+        return np.diff(sums[self._ends]) - sums[stops + 1] + sums[self.starts]
+
+    def total(self, values: Floats) -> float:
+        return float(values[: self._size].sum())
+
+    def in_voice(self, voice: Voice) -> tuple[Floats, Floats]:
+        """The changes in log p(voice) / p(anyone), and in log p(anyone).
+
+        The first is summed over whole pairs. Given the word before, it would favour a word that
+        the author never uses, as nothing is then surprising after it.
+        What is cut counts in neither: a topic that the history lacks is no reason to lose it.
+        """
+        own, anyone = np.log(voice(self.pairs))
+        voiced = own + np.log(voice.lifts(self.pairs)) - anyone
+        return self(voiced, with_cuts=False), self(anyone, with_cuts=False)
+
+
+class Editor:
+    """Rewrites a post as the set of offers with the highest score:
+
+    expected gain - price + force * (log p(style) + log p(voice) / p(anyone))
+    """
+
+    def __init__(self, profile: Profile, tables: Tables, settings: VoiceSettings) -> None:
+        self._profile, self._tables, self._settings = profile, tables, settings
+        self._offers = Offers(profile, tables.rules, tables.habits, settings)
+
+    def __call__(self, item: Item, draft: Tokens, voice: Voice, strength: float) -> Script:
+        """`draft` is the network's rewrite. Strength 0.5 gives the settings' own weights."""
+        settings, source, classifier = self._settings, item.source, self._tables.style
+        offers = self.offers(item, draft, voice) if strength and source else []
+        if not offers:
+            return _script(source, [])
+        force, price = (2 * strength) ** 3, settings.price / (2 * strength)
+        changes = Changes(self._profile, source, offers)
+        voiced, fluent = changes.in_voice(voice)
+        weights = self._tables.gains[item.style] or _DEFAULT_GAINS
+        gains = np.array(
+            [
+                sum(weights.get(name, 0) * value for name, value in features.items())
+                for features in described(offers, voiced, fluent)
+            ]
+        )
+        evidence = classifier.evidence(changes.pairs, item.style)
+        growth = [len(offer.edit.words) for offer in offers] - (changes.stops - changes.starts)
+        prices = price + _WORD_PRICE * np.maximum(growth, 0)
+        trust = _TRUST * np.array([offer.kind == "draft" for offer in offers])
+        own = gains + force * (settings.weight * voiced + trust) - prices
+        start = changes.total(evidence)
+
+        def score(sums: Floats) -> Floats:
+            lengths = np.maximum(len(source) + sums[:, 2].astype(np.int64), 0)
+            style = settings.style_weight * classifier.by_wording(
+                start + sums[:, 1], lengths, item.style
+            )
+            length = settings.length_weight * classifier.by_length(lengths, item.style)
+            return sums[:, 0] + force * (style + length)
+
+        effects = np.stack([own, changes(evidence), growth], axis=1)
+        chosen = best_set(effects, _clashes(offers), score)
+        return _script(source, [offers[number].edit for number in np.flatnonzero(chosen)])
+
+    def offers(self, item: Item, draft: Tokens, voice: Voice) -> list[Offer]:
+        offers = self._offers(item, voice.platform)
+        return [*offers, *self._drafted(item, draft, offers)] if self._settings.drafts else offers
+
+    def _drafted(self, item: Item, draft: Tokens, offers: Sequence[Offer]) -> Iterator[Offer]:
+        """The network's edits. Where cross-posts have taught better, only new small ones."""
+        source, known = item.source, {offer.edit for offer in offers}
+        body = len(self._offers.frames.split(source)[0])
+        for edit in edits_of(source, align(source, draft)):
+            if self._offers.frames.points_nowhere(item, edit):
+                continue
+            if not self._tables.gains[item.style]:
+                yield Offer(edit, "draft", {})
+            elif (
+                edit not in known
+                and edit.stop <= body
+                and 0 < len(edit.words) == edit.stop - edit.start <= SMALL_EDIT
+            ):
+                yield Offer(edit, "swap", {"reword": 1, "swap": 1})
+
+
+def described(offers: Sequence[Offer], voiced: Floats, fluent: Floats) -> Iterator[Features]:
+    """Each offer's features, with how much nearer it comes to the voice and to the platform."""
+    clipped = (values.clip(-_SURPRISE, _SURPRISE).tolist() for values in (voiced, fluent))
+    for offer, voice, fluency in zip(offers, *clipped, strict=True):
+        stake = offer.features.get("reword", 1)
+        more = {f"{offer.kind} voice": stake * voice, f"{offer.kind} fluency": stake * fluency}
+        yield offer.features | more
+
+
+def best_set(
+    effects: Floats, clashes: NDArray[np.bool_], score: Callable[[Floats], Floats]
+) -> NDArray[np.bool_]:
+    """Hill-climb to a set of rows of `effects`, no two clashing, whose sum has a high score.
+
+    A move drops a row, or takes one in place of those that it clashes with.
+    """
+    chosen = np.zeros(len(effects), dtype=bool)
+    best = score(np.zeros_like(effects[:1]))[0]
+    while True:
+        moves = chosen & ~clashes
+        np.fill_diagonal(moves, ~chosen)
+        values = score(moves @ effects)
+        if not values.max() > best + 1e-9:
+            return chosen
+        chosen, best = moves[values.argmax()], values.max()
+
+
+def _clashes(offers: Sequence[Offer]) -> NDArray[np.bool_]:
+    """Which offers overlap. A repointing brings its own final mark."""
+    starts = np.array([offer.edit.start for offer in offers])
+    stops = np.array([offer.edit.stop + (offer.kind == "repointing") for offer in offers])
+    overlaps = starts[:, None] < stops
+    return (starts[:, None] == starts) | (overlaps & overlaps.T)
+
+
+def _script(source: Tokens, edits: Sequence[Edit]) -> Script:
+    """The edited post. What an edit leaves as it was is copied, and so keeps its spelling."""
+    words, moves = list(source), list(range(len(source)))
+    for start, stop, written in sorted(edits, reverse=True):
+        inner = align(source[start:stop], written).moves
+        words[start:stop] = written
+        moves[start:stop] = [start + move if move >= 0 else EDIT for move in inner]
+    return Script(tuple(words), tuple(moves))

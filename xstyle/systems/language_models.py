@@ -32,6 +32,7 @@ from xstyle.errors import InputError, RunError
 from xstyle.files import write_atomically
 from xstyle.hub import Source, load, try_locate
 from xstyle.settings import PromptedSettings, base_url, is_withheld
+from xstyle.training.backbone import key_value_cache
 
 if TYPE_CHECKING:
     import openai
@@ -361,7 +362,7 @@ class _DecoderState:
 
     def __init__(self, network: Any, ids: Tensor, mask: Tensor) -> None:
         self._network, self._ids, self._mask = network, ids, mask  # (B, T)
-        self._cache: dict[str, Any] = {}  # under its name in this release of transformers
+        self._cache: dict[str, Any] = {}
         self._encoded: Tensor | None = None
         if network.config.is_encoder_decoder:
             self._encoded = network.get_encoder()(ids, attention_mask=mask).last_hidden_state
@@ -376,7 +377,7 @@ class _DecoderState:
         else:
             inputs = {"decoder_input_ids": self._ids, "encoder_outputs": (self._encoded,)}
         output = self._network(**inputs, **self._cache, attention_mask=self._mask, use_cache=True)
-        self._cache = {key: each for key, each in output.items() if hasattr(each, "reorder_cache")}
+        self._cache = key_value_cache(output)
         if not self._cache:
             raise InputError(
                 f"xstyle cannot run a {type(self._network).__name__} itself: put it on a server, "

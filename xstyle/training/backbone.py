@@ -1,6 +1,14 @@
-"""A pretrained model that stays as it came, and the small changes to it that are trained."""
+"""Pretrained models (backbones): loading one, and fine-tuning it by LoRA.
+
+A setting names a model on the Hugging Face hub, or a folder. Only safetensors weights are read,
+and no downloaded code is run. The name `random` gives a tiny untrained model, for preset `smoke`.
+
+A backbone's own weights are frozen. A saved model holds only what was trained, with the backbone's
+name and revision, so opening it on another machine fetches that backbone.
+"""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -39,8 +47,39 @@ _CLASSES = {
 _RANDOM_WIDTH, _RANDOM_WORDS = 32, 400
 
 
+class LoRARewriter(Rewriter):
+    """A rewriter around a pretrained model. Its saved weights are only those that it trains."""
+
+    backbone: Any
+    subwords: Any  # the backbone's tokeniser
+
+    def fetch(self, kind: Kind) -> None:
+        """Load the backbone that `plus.backbone` names."""
+        self.subwords, self.backbone = load_backbone(kind, "plus.backbone", self)
+        if self.settings.plus.backbone != RANDOM:
+            self.backbone.to(_precision(self.settings))
+        omit_frozen_weights(self, "backbone.")
+
+    def tune(self, layers: Iterable[nn.Module]) -> None:
+        add_lora(layers, self.settings.plus.rank)
+
+    @property
+    def table(self) -> Tensor:
+        """The backbone's subword vectors: (V, D)."""
+        return self.backbone.get_input_embeddings().weight
+
+    def spell(self, text: str) -> list[int]:
+        """Subwords. A post that spells out a special token, such as <mask>, cannot act as one."""
+        return self.subwords(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        if self.device.type == "cpu":
+            self.to(device_for(self.settings))
+        return super().load_state_dict(*args, **kwargs)
+
+
 class LoRALinear(nn.Module):
-    """A fixed linear layer plus a trained change of low rank: LoRA (Hu et al., 2022).
+    """A frozen linear layer plus a trained change of low rank: LoRA (Hu et al., 2022).
 
     y = W x + b + B A x,    where B starts at zero
     """
@@ -51,11 +90,11 @@ class LoRALinear(nn.Module):
         self.down = nn.Parameter(torch.randn(rank, fixed.in_features) / fixed.in_features**0.5)
         self.up = nn.Parameter(torch.zeros(fixed.out_features, rank))
         self._merged: Tensor | None = None  # W + B A, kept while nothing is being trained
-        self.register_load_state_dict_post_hook(LoRALinear._forget)
+        self.register_load_state_dict_post_hook(LoRALinear._clear_merged)
 
     def train(self, mode: bool = True) -> "LoRALinear":
         if mode:
-            self._forget()
+            self._clear_merged()
         return super().train(mode)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -67,12 +106,12 @@ class LoRALinear(nn.Module):
             self._merged = (weight.float() + self.up @ self.down).to(weight.dtype)
         return linear(inputs, self._merged, self.fixed.bias)
 
-    def _forget(self, *_: object) -> None:
+    def _clear_merged(self, *_: object) -> None:
         self._merged = None
 
 
-def tune(layers: Iterable[nn.Module], rank: int) -> None:
-    """Let training change every linear map in these layers of a backbone."""
+def add_lora(layers: Iterable[nn.Module], rank: int) -> None:
+    """Give every linear map in these layers of a backbone a trainable change of low rank."""
     for layer in layers:
         for owner in list(layer.modules()):
             for name, child in owner.named_children():
@@ -80,7 +119,7 @@ def tune(layers: Iterable[nn.Module], rank: int) -> None:
                     setattr(owner, name, LoRALinear(child, rank))
 
 
-def fetch(kind: Kind, setting: str, rewriter: Rewriter) -> tuple[Any, Any]:
+def load_backbone(kind: Kind, setting: str, rewriter: Rewriter) -> tuple[Any, Any]:
     """The tokeniser and network that a setting names. The rewriter's settings gain its revision."""
     named, profile = rewriter.settings.flat()[setting], rewriter.profile
     if named == RANDOM:  # no hub has it, so all of it is trained and saved
@@ -101,11 +140,28 @@ def fetch(kind: Kind, setting: str, rewriter: Rewriter) -> tuple[Any, Any]:
         network.requires_grad_(False)
         rewriter.settings = rewriter.settings.updated({setting: f"{source.name}@{source.revision}"})
     network.set_attn_implementation("eager")  # on a CPU, the fused gradient is slow
-    for module in network.modules():  # so short a training does not overfit
-        for name in ("p", "dropout", "activation_dropout"):
+    for module in network.modules():
+        for name in ("p", "dropout", "activation_dropout"):  # so short a training needs none
             if isinstance(getattr(module, name, None), float):
                 setattr(module, name, 0.0)
+        for name, buffer in list(module.named_buffers(recurse=False)):
+            module.register_buffer(name, buffer, persistent=False)
     return subwords, network
+
+
+def omit_frozen_weights(network: nn.Module, part: str = "") -> None:
+    """Keep a backbone's frozen weights out of the network's `state_dict`, and so out of saved
+    models and checkpoints. Their names start with `part`."""
+    network.register_state_dict_post_hook(partial(_drop_frozen, part))
+    network.register_load_state_dict_pre_hook(partial(_supply_frozen, part))
+
+
+def key_value_cache(output: Mapping[str, Any]) -> dict[str, Any]:
+    """The cached keys and values in a model's output, as keyword arguments for its next step.
+
+    Their name differs between releases of transformers.
+    """
+    return {name: value for name, value in output.items() if hasattr(value, "reorder_cache")}
 
 
 def device_for(settings: Settings) -> str:
@@ -113,41 +169,24 @@ def device_for(settings: Settings) -> str:
     return "cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu"
 
 
-class LoRARewriter(Rewriter):
-    """A rewriter around a pretrained model. Its saved weights are only those that it trains."""
+def _frozen(network: nn.Module, part: str) -> dict[str, Tensor]:
+    """The weights that are not saved. A tied weight is saved under its first name only."""
+    trained = {name for name, weight in network.named_parameters() if weight.requires_grad}
+    every = network.named_parameters(remove_duplicate=False)
+    return {name: weight for name, weight in every if name.startswith(part) and name not in trained}
 
-    backbone: Any
-    subwords: Any  # the backbone's tokeniser
 
-    def fetch(self, kind: Kind) -> None:
-        self.subwords, self.backbone = fetch(kind, "plus.backbone", self)
-        if self.settings.plus.backbone != RANDOM:
-            self.backbone.to(_precision(self.settings))
+def _drop_frozen(
+    part: str, network: nn.Module, state: dict[str, Any], prefix: str, *_: Any
+) -> None:
+    for name in _frozen(network, part):
+        del state[prefix + name]
 
-    def tune(self, layers: Iterable[nn.Module]) -> None:
-        tune(layers, self.settings.plus.rank)
 
-    @property
-    def table(self) -> Tensor:
-        """The backbone's subword vectors: (V, D)."""
-        return self.backbone.get_input_embeddings().weight
-
-    def spell(self, text: str) -> list[int]:
-        """Subwords. A post that spells out one of the backbone's marks cannot act as that mark."""
-        return self.subwords(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
-
-    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        whole = super().state_dict(*args, **kwargs)
-        trained = {name for name, each in self.named_parameters() if each.requires_grad}
-        is_own = {name: name in trained or not name.startswith("backbone.") for name in whole}
-        return {name: value for name, value in whole.items() if is_own[name]}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
-        if state_dict.keys() != self.state_dict().keys():
-            raise RuntimeError("these are another network's weights")
-        if self.device.type == "cpu":
-            self.to(device_for(self.settings))
-        return super().load_state_dict(state_dict, strict=False)
+def _supply_frozen(
+    part: str, network: nn.Module, state: dict[str, Any], prefix: str, *_: Any
+) -> None:
+    state.update({prefix + name: weight for name, weight in _frozen(network, part).items()})
 
 
 def _source(setting: str, named: str, default: Source) -> Source:
@@ -172,6 +211,7 @@ def _source(setting: str, named: str, default: Source) -> Source:
 
 
 def _precision(settings: Settings) -> torch.dtype:
+    """`auto` is bfloat16 on a processor or GPU that has instructions for it, and else float32."""
     if settings.plus.precision != "auto":
         return getattr(torch, settings.plus.precision)
     if device_for(settings) == "cuda":
@@ -189,10 +229,12 @@ def _random(kind: Kind, profile: Profile) -> tuple[Any, Any]:
     marks = {"bos": "<s>", "pad": "<pad>", "eos": "</s>", "unk": "<unk>", "mask": "<mask>"}
     byte_level = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     pieces = [*marks.values(), *sorted(byte_level.alphabet())]
-    cutter = tokenizers.Tokenizer(tokenizers.models.BPE({p: n for n, p in enumerate(pieces)}, []))
-    cutter.pre_tokenizer, cutter.decoder = byte_level, tokenizers.decoders.ByteLevel()
+    tokeniser = tokenizers.Tokenizer(
+        tokenizers.models.BPE({p: n for n, p in enumerate(pieces)}, [])
+    )
+    tokeniser.pre_tokenizer, tokeniser.decoder = byte_level, tokenizers.decoders.ByteLevel()
     named = {f"{role}_token": mark for role, mark in marks.items()}
-    subwords = transformers.PreTrainedTokenizerFast(tokenizer_object=cutter, **named)
+    subwords = transformers.PreTrainedTokenizerFast(tokenizer_object=tokeniser, **named)
     words = [word for word in profile.vocabulary.words[:_RANDOM_WORDS] if word.isascii()]
     subwords.add_tokens([f" {word}" for word in words])
     sizes = {"vocab_size": len(subwords), "max_position_embeddings": 1024}
