@@ -83,25 +83,35 @@ def package_version(name: str) -> str | None:
 
 def cached_folder(stage: str, key: str, build: Callable[[Path], None]) -> Path:
     """The folder that `build` fills. It is built once, and again only if found damaged."""
+    with building(stage, key) as draft:
+        if draft:
+            build(draft)
+    return stage_folder(stage) / key
+
+
+@contextmanager
+def building(stage: str, key: str) -> Iterator[Path | None]:
+    """An empty folder that becomes the entry when the block ends, or None if the entry exists."""
     folder = stage_folder(stage) / key
     # A run looks under the lock, as `xstyle clean` may be deleting the entry just now.
     if not note_use(key) and is_intact(folder):
-        return folder
+        yield None
+        return
     with _locked(folder):
         if is_intact(folder):  # another process may have built it while this one waited
-            return folder
+            yield None
+            return
         draft = folder.with_name(f"{key}.part")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         try:
             with waiting(f"Preparing {stage}, once"):
-                build(draft)
+                yield draft
             write_json(draft / _CHECKSUMS, _checksums(draft))
             shutil.rmtree(folder, ignore_errors=True)
             draft.rename(folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-    return folder
 
 
 def cached_files(stage: str, key: str, make: Callable[[], Mapping[str, bytes]]) -> dict[str, bytes]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 from pkgutil import resolve_name
 
 import nbformat
@@ -74,20 +73,3 @@ def test_an_edited_cell_gets_no_outputs_from_an_older_run():
     filled = code_cells(with_outputs(edited, NOTEBOOKS["01_data"]))
     assert [place for place, cell in enumerate(filled) if RAN not in cell.metadata] == [3]
     assert filled[3].outputs == []
-
-
-@pytest.mark.parametrize(("paper", "count"), [("The persona paper", 18), ("MSSRNet", 16)])
-def test_each_equation_stands_beside_its_source_where_the_map_says(paper, count):
-    page = (Path(__file__).parents[2] / "docs" / "paper-map.md").read_text(encoding="utf-8")
-    table = page.partition(f"\n## {paper}\n")[2].partition("\n## ")[0]
-    for path in re.findall(r"`(xstyle\.[\w.]+)`", table):
-        resolve_name(path)
-    rows = re.findall(r"^\| Eq\. (\d+) \|.*\| (`.*`) \| (\d\d) §(\d+)", table, re.MULTILINE)
-    assert [int(row[0]) for row in rows] == list(range(1, count + 1))
-    for number, code, notebook, section in rows:
-        (name,) = (name for name in NOTEBOOKS if name.startswith(notebook))
-        text = prose(name).partition(f"## {section}. ")[2].partition("\n## ")[0]
-        assert rf"\tag{{{number}}}" in text, f"Eq. {number}"
-        sources = tuple(path.replace(":", ".") for path, _ in marks(name, SOURCE_OF))
-        paths = re.findall(r"`(.*?)`", code)
-        assert any(path.startswith(sources) for path in paths), f"Eq. {number}"

@@ -50,9 +50,9 @@ def all_weights(method):
 
 def reached(loss, weights):
     names, weights = zip(*weights, strict=True)
-    slopes = torch.autograd.grad(loss, weights, allow_unused=True, retain_graph=True)
-    pairs = zip(names, slopes, strict=True)
-    return {name for name, slope in pairs if slope is not None and slope.to_dense().any()}
+    gradients = torch.autograd.grad(loss, weights, allow_unused=True, retain_graph=True)
+    pairs = zip(names, gradients, strict=True)
+    return {name for name, gradient in pairs if gradient is not None and gradient.to_dense().any()}
 
 
 def test_the_persona_losses_reach_their_own_weights(tiny, aids):
@@ -122,9 +122,9 @@ def without(method, loss):
 
     def nothing(self, *given):
         value = getattr(method, loss)(self, *given)
-        is_games = isinstance(value, tuple)
+        is_pair = isinstance(value, tuple)
         return (
-            [CriticTerms(0 * gap, 0 * penalty) for gap, penalty in value] if is_games else 0 * value
+            [CriticTerms(0 * gap, 0 * penalty) for gap, penalty in value] if is_pair else 0 * value
         )
 
     return type("Without", (method,), {loss: nothing})

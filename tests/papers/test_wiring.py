@@ -24,7 +24,7 @@ def memory_of(generator, item):
     return generator.encode(generator.texts([item.source]), generator.condition([item]))
 
 
-def hears_history(generator):
+def uses_history(generator):
     return differ(*generator.log_likelihood(ASKED[:2], [POST] * 2))
 
 
@@ -58,7 +58,7 @@ def test_what_reaches_the_decoder(
     assert differ(usual.history, other_post.history) == post_in_history
     assert differ(usual.start, other_history.start) == history_in_start
     assert any(".gate." in name for name in generator.state_dict()) == has_gate
-    assert hears_history(generator) == (system != "style-transformer")
+    assert uses_history(generator) == (system != "style-transformer")
 
 
 @pytest.mark.parametrize("system", ["persona", "persona-c"])
@@ -67,14 +67,14 @@ def test_only_the_gate_can_shut_the_history_route(tiny, aids, system):
     for name, weight in generator.named_parameters():
         if name.endswith(".gate.linear.bias"):
             weight.data.fill_(100)
-    assert hears_history(generator) == (system == "persona-c")
+    assert uses_history(generator) == (system == "persona-c")
 
 
 @pytest.mark.parametrize("system", READERS)
 def test_a_history_reaches_the_output_only_through_its_encoder(tiny, aids, system):
     generator = tiny(system, **aids)[0].generator
     generator.history_encoder.register_forward_hook(lambda *call: torch.ones_like(call[2]))
-    assert not hears_history(generator)
+    assert not uses_history(generator)
     one, other = generator.generate(ASKED[:2])
     assert one.script == other.script
 

@@ -232,7 +232,7 @@ class DeletionGenerator(RecurrentGenerator):
 
     def count(self, corpus: Corpus) -> None:
         """Fill the tables, which no gradient changes."""
-        self.markers.learn(corpus, self.settings.baseline.salience)
+        self.markers.learn(corpus, self.settings.baseline.salience, _MOST_MARKERS)
         self.language.learn(corpus)
 
     @abstractmethod

@@ -92,7 +92,7 @@ class RecurrentGenerator(Generator):
         return ids.masked_fill(ids >= len(self.may_generate), UNKNOWN)
 
     def reversed_ids(self, posts: Sequence[Ids]) -> Tensor:
-        """The posts backwards, so that the encoder has just read the first word when it ends: (B, T)."""
+        """The posts backwards, so that the encoder reads the first word last: (B, T)."""
         return self.padded_ids([[END, *post[::-1], START] for post in posts])
 
     def encode(self, posts: Sequence[Ids], initial: Tensor | None = None) -> Tensor:

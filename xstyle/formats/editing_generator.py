@@ -179,7 +179,7 @@ def beam_search(
 ) -> Outputs:
     """The `width` best outputs found for each source, in the sources' order, best first.
 
-    A score is log p, less the share `discount` of each written word's. The probability of an edit is
+    A score is log p, less the share `discount` of each written word's. An edit's probability is
     spread over many words and a copy's is not, so the likeliest output is often no edit at all.
     """
     hypotheses = _Hypotheses.start(writer, memory, source, is_writable, rules)

@@ -106,7 +106,7 @@ class WordGatedEncoder(HistoryEncoder):
 
 
 class PersonaNetwork(EditingGenerator):
-    """The persona paper's encoders, wired by the `history.` settings, before the editing decoder."""
+    """The persona paper's encoders, before the editing decoder."""
 
     def __init__(
         self, profile: Profile, settings: Settings, aids: EditingAids = _PERSONA_AIDS

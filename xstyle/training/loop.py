@@ -22,7 +22,7 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from xstyle.cache import cached_files, stage_key
+from xstyle.cache import building, stage_folder, stage_key
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError, TrainingError
@@ -191,12 +191,11 @@ class _Trainer:
         }
         packages = ["torch", "numpy", "scipy", "scikit-learn"]
         key = stage_key(inputs, [__name__, type(method).__module__], packages)
-
-        def make() -> dict[str, bytes]:
-            self.run(warm_start)
-            return {"state": self.state.to_bytes()}
-
-        self.state.restore(cached_files("warm-start", key, make)["state"])
+        with building("warm-start", key) as folder:
+            if folder:
+                self.run(warm_start)
+                (folder / "state").write_bytes(self.state.to_bytes())
+        self.state.restore((stage_folder("warm-start") / key / "state").read_bytes())
 
     def validate(self, phase: Phase) -> None:
         """Score the generator on dev, and keep its weights unless earlier ones were better."""

@@ -11,19 +11,13 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
+from xstyle.corpus.examples import END, PAD, START, UNKNOWN
 from xstyle.layers.decoding import SLACK, WRITTEN, Memory, Pointer, TextDecoder
 from xstyle.layers.tensors import (
-    END,
-    PAD,
-    START,
-    UNKNOWN,
     SoftWords,
     Texts,
-    length_buckets,
     padded,
     probabilities,
-    restore_order,
-    until_end,
 )
 from xstyle.layers.transformer import Decoder, DecoderLayer, Embedding, Sequences, TransformerConfig
 from xstyle.papers.persona import RoutedLayer
@@ -37,7 +31,7 @@ close = partial(assert_close, atol=1e-4, rtol=1e-4)
 with_and_without_pointer = pytest.mark.parametrize("pointer", [True, False])
 
 
-def restless(pointer, seed=0, size=SIZE):
+def random_decoder(pointer, seed=0, size=SIZE):
     """A decoder whose random weights both write and copy."""
     torch.manual_seed(seed)
     stack = Decoder(TransformerConfig(8, 2, 2, 8), RoutedLayer)
@@ -100,7 +94,7 @@ def test_cached_steps_equal_one_pass(sequences, layer):
 @given(posts, posts, seeds)
 def test_a_likelihood_is_the_product_of_its_steps(pointer, post, output, seed):
     """Persona, Eq. 10. A word may be written or copied, and rare words share the unknown one."""
-    decoder, source = restless(pointer, seed), Texts.of(ids([post]))
+    decoder, source = random_decoder(pointer, seed), Texts.of(ids([post]))
     state, total = decoder.init_caches(encoded(decoder, source), source, len(output) + 1), 0
     rare = [*range(UNKNOWN, 6), *range(WRITABLE, SIZE)] if pointer else []
     for step, (previous, word) in enumerate(zip([START, *output], [*output, END], strict=True)):
@@ -125,7 +119,7 @@ def test_the_pointer_worked_by_hand():
 @few
 @given(batches, st.integers(1, 3), seeds)
 def test_a_search_scores_as_teacher_forcing_does(pointer, sources, width, seed):
-    decoder = restless(pointer, seed)
+    decoder = random_decoder(pointer, seed)
     rows, outputs, places, scores = zip(*searched(decoder, sources, width), strict=True)
     close(torch.tensor(scores), likelihoods(decoder, [sources[row] for row in rows], outputs))
     for row, words, where in zip(rows, outputs, places, strict=True):
@@ -138,7 +132,7 @@ def test_a_search_scores_as_teacher_forcing_does(pointer, sources, width, seed):
 @few
 @given(batches, st.integers(1, 3), seeds)
 def test_padding_and_batching_change_no_search(pointer, sources, width, seed):
-    decoder = restless(pointer, seed)
+    decoder = random_decoder(pointer, seed)
     together = searched(decoder, sources, width)
     alone = [found for post in sources for found in searched(decoder, [post], width)]
     assert [found[1] for found in together] == [found[1] for found in alone]
@@ -151,7 +145,7 @@ def test_padding_and_batching_change_no_search(pointer, sources, width, seed):
 )
 def test_a_wide_beam_finds_every_output_in_order(pointer, size, post, words):
     """Persona, Eq. 1."""
-    decoder = restless(pointer, size=size)
+    decoder = random_decoder(pointer, size=size)
     every = [list(o) for n in range(len(post) + 1 + SLACK) for o in product(words, repeat=n)]
     truth = likelihoods(decoder, [post] * len(every), every)
     _, outputs, _, scores = zip(*searched(decoder, [post], 400), strict=True)
@@ -165,7 +159,7 @@ def test_a_wide_beam_finds_every_output_in_order(pointer, size, post, words):
 @given(batches, seeds)
 def test_soft_words_are_the_dense_distributions_that_they_stand_for(pointer, sources, seed):
     """MSSRNet, Eq. 5. The second rewrite copies from the first, as in a cycle."""
-    decoder, texts = restless(pointer, seed), Texts.of(ids(sources))
+    decoder, texts = random_decoder(pointer, seed), Texts.of(ids(sources))
     for _ in range(2):
         texts = decoder.soft_decode(encoded(decoder, texts), texts)
         whole = dense(texts.words)
@@ -179,7 +173,7 @@ def test_soft_words_are_the_dense_distributions_that_they_stand_for(pointer, sou
 @few
 @given(batches, seeds)
 def test_each_soft_step_reads_the_mean_word_of_the_one_before(pointer, sources, seed):
-    decoder, source = restless(pointer, seed), Texts.of(ids(sources))
+    decoder, source = random_decoder(pointer, seed), Texts.of(ids(sources))
     memory, steps = encoded(decoder, source), []
     with decoder.register_forward_hook(lambda *call: steps.append(call[2])):
         whole = dense(decoder.soft_decode(memory, source).words)
@@ -190,27 +184,10 @@ def test_each_soft_step_reads_the_mean_word_of_the_one_before(pointer, sources, 
 
 @with_and_without_pointer
 def test_a_soft_source_that_is_certain_scores_as_its_words_do(pointer):
-    decoder, words = restless(pointer), ids([[6, 9, 7], [10]])
+    decoder, words = random_decoder(pointer), ids([[6, 9, 7], [10]])
     certain = SoftWords(dense(words), torch.zeros(2, 4, 0), words)
     hard, soft = Texts.of(words), Texts(certain, words != PAD)
     target = ids([[9, 7], [10, 6, 6]])
     close(
         *(decoder.free_running_log_likelihood(encoded(decoder, t), t, target) for t in (hard, soft))
     )
-
-
-def test_a_soft_text_stops_where_the_end_mark_is_first_likeliest():
-    """At the third step, the end mark wins only as written and copied together."""
-    written = torch.zeros(1, 4, WRITABLE)
-    written[0, :, END] = torch.tensor([0.1, 0.2, 0.3, 0.0])
-    written[0, :, 6] = torch.tensor([0.9, 0.0, 0.4, 1.0])
-    copied = torch.tensor([[[0, 0], [0.8, 0], [0, 0.3], [0, 0]]])
-    assert until_end(SoftWords(written, copied, ids([[9]]))).tolist() == [[True, True, True, False]]
-
-
-@given(st.lists(st.integers(0, 99), min_size=1, max_size=40), st.integers(0, 200))
-def test_grouping_by_length_loses_and_moves_no_row(lengths, waste):
-    groups = list(length_buckets(lengths, waste, most=7))
-    results = [torch.tensor([lengths[row] for row in group]) for group in groups]
-    assert restore_order(groups, results).tolist() == lengths
-    assert max(map(len, groups)) <= 7

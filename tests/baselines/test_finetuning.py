@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from tests.trained import train_model
-from xstyle.baselines.finetuning import Pair, length_penalty
+from xstyle.baselines.finetuning import Pair, length_penalty, sentence_bleu
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example, Request
 from xstyle.errors import InputError
@@ -39,11 +39,11 @@ STEP = Step(Random(0), 0.0)
 def folders(tmp_path_factory):
     """A GPT-2 and a BART as the hub has them. Most words take several subwords."""
     torch.manual_seed(0)
-    cutter = tokenizers.ByteLevelBPETokenizer()
+    bpe = tokenizers.ByteLevelBPETokenizer()
     marks = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>"}
-    cutter.train_from_iterator([p.text for p in POSTS], 280, special_tokens=list(marks.values()))
+    bpe.train_from_iterator([p.text for p in POSTS], 280, special_tokens=list(marks.values()))
     tokeniser = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizers.Tokenizer.from_str(cutter.to_str()), **marks
+        tokenizer_object=tokenizers.Tokenizer.from_str(bpe.to_str()), **marks
     )
     both = {"vocab_size": 280, "bos_token_id": 0, "eos_token_id": 2}
     stack = {"layers": 1, "attention_heads": 4, "ffn_dim": 16}
@@ -70,6 +70,11 @@ def settings(system, folder, **rival):
     return resolve_settings("smoke", system, {**SMALL, f"rival.{system}_model": folder, **changes})
 
 
+def keep_every_pair(patch):
+    for threshold in ("_LEAST_CONFIDENCE", "_LEAST_SIMILARITY"):
+        patch.setattr(f"xstyle.baselines.finetuning.{threshold}", 0)
+
+
 def method_of(system, folders, **rival):
     torch.manual_seed(0)
     return build(system, REVIEWS, settings(system, folders[system], **rival))[1]
@@ -78,9 +83,10 @@ def method_of(system, folders, **rival):
 @pytest.fixture(scope="module", params=["dirr", "bartm"])
 def trained(request, folders):
     """BARTM has a BART for each style."""
-    lenient = {"bartm_confidence": 0, "bartm_similarity": 0, "bartm_shared": False}
-    chosen = settings(request.param, folders[request.param], **lenient)
-    return train_model(request.param, REVIEWS, chosen, 0, progress=False)
+    chosen = settings(request.param, folders[request.param], bartm_shared=False)
+    with pytest.MonkeyPatch.context() as patch:
+        keep_every_pair(patch)
+        return train_model(request.param, REVIEWS, chosen, 0, progress=False)
 
 
 @pytest.mark.parametrize("system", ["dirr", "bartm"])
@@ -132,10 +138,10 @@ def test_every_stage_runs_with_its_losses(trained):
 def test_stepwise_writing_agrees_with_one_pass_and_ignores_its_neighbours(trained):
     generator = trained.model.generator
     sources, styles = [generator.spell(p.tokens) for p in POSTS[::20]], torch.tensor([2, 0, 1])
-    outputs, scores = generator.write(sources, styles)
-    forced = generator.follow(sources, outputs, styles)
+    outputs, scores = generator.decode(sources, styles)
+    forced = generator.teacher_force(sources, outputs, styles)
     torch.testing.assert_close(scores, forced.log_chosen.sum(dim=1), rtol=1e-4, atol=1e-4)
-    assert generator.write(sources[:1], styles[:1])[0] == outputs[:1]
+    assert generator.decode(sources[:1], styles[:1])[0] == outputs[:1]
 
 
 def test_a_saved_model_holds_only_what_was_trained_and_can_be_adapted(trained):
@@ -154,17 +160,17 @@ def test_what_lies_beyond_the_last_position_is_kept(trained):
 
 
 @pytest.mark.parametrize("system", ["dirr", "bartm"])
-def test_a_checkpoint_from_the_last_stage_resumes_exactly(system, folders):
-    lenient = {"bartm_confidence": 0, "bartm_similarity": 0}
-    first, second = (method_of(system, folders, **lenient) for _ in range(2))
+def test_a_checkpoint_from_the_last_stage_resumes_exactly(system, folders, monkeypatch):
+    keep_every_pair(monkeypatch)
+    first, second = (method_of(system, folders) for _ in range(2))
     for phase in first.phases():
         phase.run(Step(Random(0), 0.0))
     assert TrainingState(second.optimisers).restore(TrainingState(first.optimisers).to_bytes())
-    figures = []
+    losses = []
     for method in (first, second):
         torch.manual_seed(1)
-        figures.append([method.phases()[-1].run(Step(Random(n), 0.5)) for n in range(2)])
-    assert figures[0] == figures[1]
+        losses.append([method.phases()[-1].run(Step(Random(n), 0.5)) for n in range(2)])
+    assert losses[0] == losses[1]
 
 
 def test_a_missing_or_wrong_model_is_refused_in_one_line(folders, tmp_path):
@@ -177,7 +183,9 @@ def test_a_missing_or_wrong_model_is_refused_in_one_line(folders, tmp_path):
 @pytest.mark.parametrize(("centred", "expected"), [(False, [-1.5, -0.5]), (True, [-0.5, 0.5])])
 def test_reinforce_raises_the_better_rewarded_output(centred, expected, folders):
     per_token = torch.tensor([-1.0, -2.0], requires_grad=True)
-    method_of("dirr", folders, centred_rewards=centred).reinforce([3, 1], per_token).backward()
+    method = method_of("dirr", folders)
+    method.shared = method.shared._replace(centres_rewards=centred)
+    method.reinforce_loss([3, 1], per_token).backward()
     assert per_token.grad.tolist() == expected
 
 
@@ -188,11 +196,12 @@ def test_dirr_rewards_and_the_gradient_of_its_soft_outputs(folders):
     same, tripled, changed = method.similarity_rewards(pairs)
     assert (same, tripled) == pytest.approx((1, math.exp(-0.5)))
     assert changed < length_penalty(len(post), len(other)) - 0.01
-    for number in range(15):
-        loss = method.predicted([post]).nll
-        method.optimisers["language model"].descend(loss, 0.01, Step(Random(number), 0.5))
+    for _ in range(15):
+        method.language_model_optimiser.zero_grad()
+        method.language_model_predictions([post]).nll.backward()
+        method.language_model_optimiser.step(0.01, 0.5)
     assert method.fluency_rewards([Pair(post[::-1], post, 0, 1)]) > 1
-    method.style_logits(method.follow(pairs), pairs).sum().backward()
+    method.style_logits(method.teacher_force(pairs), pairs).sum().backward()
     assert method.generator.style_vectors.grad.any(dim=1).tolist() == [False, True, True]
 
 
@@ -208,3 +217,11 @@ def test_bartm_rewards_and_filters_under_known_beliefs(folders, monkeypatch):
     assert method.confident(pairs, 0.83) == pairs
     assert method.confident(pairs, 0.85) == pairs[::2]
     assert method.select(pairs) == pairs[:1]
+
+
+def test_rewards_on_worked_examples():
+    assert length_penalty(4, 4) == 1
+    assert length_penalty(3, 9) == length_penalty(9, 3) == pytest.approx(math.exp(-0.5))
+    precisions = 4 / 5 * 3 / 4 * 2 / 3 * 1 / 2
+    assert sentence_bleu([3, 4, 5, 6, 9], [3, 4, 5, 6, 7]) == pytest.approx(precisions**0.25)
+    assert sentence_bleu([], [3]) == 0

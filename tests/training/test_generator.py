@@ -1,20 +1,62 @@
+"""What a trained Transformer generator writes, on a toy corpus and on the planted one."""
+
 from copy import deepcopy
 from itertools import count, islice
 from random import Random
 
 import pytest
-import torch
 
 from tests.trained import train_model
 from xstyle.analysis.probes import trace
 from xstyle.corpus.blemishes import blemishes
 from xstyle.corpus.examples import Request
-from xstyle.errors import InputError, TrainingError
-from xstyle.papers.persona import Persona
+from xstyle.errors import InputError
 from xstyle.presets import UNAIDED, resolve_settings
 from xstyle.systems.model import Model
-from xstyle.training import loop
 from xstyle.training.method import Step
+
+ENOUGH = {"model.width": 16, "train.batch": 16, "train.warm_steps": 120, "train.max_epochs": 99}
+ENOUGH |= {"train.warm_rate": 0.01, "train.rate": 1e-3}
+
+
+@pytest.fixture(scope="module")
+def model(toy, tiny_settings):
+    return train_model("persona", toy, tiny_settings("persona", **ENOUGH), 0, progress=False).model
+
+
+@pytest.fixture(scope="module")
+def asked(toy):
+    """Posts in every voice on the other platform, each with its right rewrite."""
+    pairs = []
+    for post in toy.train[::5]:
+        for user in ("ann", "bob"):
+            (target,) = {*toy.styles} - {post.style}
+            history = toy.histories.of(user, target, 3)
+            right = post.text.replace(post.tokens[2], history[0].tokens[2])
+            pairs.append((Request(post.text, target, tuple(p.text for p in history)), right))
+    return tuple(zip(*pairs, strict=True))
+
+
+def test_a_rewrite_takes_the_habit_of_its_history_and_keeps_the_rest(model, asked):
+    requests, rights = asked
+    answers = model.rewrite(requests)
+    assert sum(a.text == right for a, right in zip(answers, rights, strict=True)) >= 18  # of 20
+
+
+def test_decoding_and_scoring_agree(model, asked):
+    texts, scores = zip(*model.rewrite(asked[0]), strict=True)
+    assert model.log_likelihood(asked[0], texts) == pytest.approx(scores, abs=1e-3)
+
+
+def test_the_dial_runs_from_a_copy_to_more_changes_and_leaves_no_trace(model, asked):
+    requests, usual = asked[0], model.rewrite(asked[0])
+
+    def new_words(strength):
+        pairs = zip(model.rewrite(requests, strength=strength), requests, strict=True)
+        return sum(len({*new.text.split()} - {*old.text.split()}) for new, old in pairs)
+
+    assert 0 == new_words(0) <= new_words(0.01) < new_words(0.5) <= new_words(1)
+    assert model.rewrite(requests, strength=0.5) == model.rewrite(requests) == usual
 
 
 @pytest.fixture(scope="module")
@@ -92,61 +134,3 @@ def test_without_aids_a_round_runs_and_the_model_writes(untrained, planted):
     (answer,) = model.rewrite([planted.cases("dev")[0].request])
     assert answer.log_probability < 0
     assert "<unk" not in answer.text
-
-
-def test_a_loss_that_is_no_number_stops_training(planted, monkeypatch):
-    nan = torch.tensor(float("nan"))
-    monkeypatch.setattr(
-        Persona, "self_loss", lambda self, *_: self.generator.no_history.sum() * nan
-    )
-    with pytest.raises(TrainingError, match="not a number"):
-        train_model("persona", planted, resolve_settings("smoke"), 7, progress=False)
-
-
-@pytest.mark.parametrize(
-    ("setting", "message"),
-    [
-        ({"train.step": 1}, "train.steps"),
-        ({"train.steps": "many"}, "a whole number"),
-        ({"train.rate": "nan"}, "a number from 0 to"),
-        ({"aids.pointer": "maybe"}, "true or false"),
-        ({"history.entry": "door"}, "gate"),
-        ({"model.heads": 5}, "multiple"),
-        ({"history.posts": 30}, "from 0 to 20"),
-        ({"aids.noise": 2}, "0 to 1"),
-        ({"aids.copy_gate": False}, "removed.*use aids.pointer"),
-        ({"aids.style_noise": 0.5}, "removed.*use aids.noise"),
-        ({"aids.history_words": True}, "removed.*leave it out"),
-    ],
-)
-def test_a_bad_setting_names_its_cure(setting, message):
-    with pytest.raises(InputError, match=message):
-        resolve_settings("laptop", "persona", setting)
-
-
-def test_settings_apply_in_the_order_preset_variant_user():
-    assert resolve_settings("paper", "persona-history-5").history.posts == 5
-    assert resolve_settings("paper", "persona-history-5", {"history.posts": 7}).history.posts == 7
-
-
-@pytest.mark.parametrize(
-    ("asked", "present", "chosen"),
-    [
-        ("auto", (), "cpu"),
-        ("auto", ("mps",), "cpu"),
-        ("auto", ("cuda",), "cuda"),
-        ("cpu", ("cuda", "mps"), "cpu"),
-        ("mps", ("mps",), "mps"),
-        ("mps", ("cuda",), None),
-        ("cuda", ("mps",), None),
-    ],
-)
-def test_an_apple_gpu_is_used_only_when_asked_for(monkeypatch, asked, present, chosen):
-    for kind in ("cuda", "mps"):
-        monkeypatch.setattr(f"torch.{kind}.is_available", lambda kind=kind: kind in present)
-    settings = resolve_settings("smoke", "persona", {"device": asked})
-    if chosen:
-        assert loop.resolve_device(settings) == chosen
-    else:
-        with pytest.raises(InputError, match=f"^device={asked}, .* device=cpu$"):
-            loop.resolve_device(settings)

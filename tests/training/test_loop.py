@@ -1,57 +1,21 @@
-"""Whole trainings on a toy corpus: what is learnt, which checkpoint is kept, and resuming."""
+"""Which checkpoint is kept, resuming, and where a model trains."""
 
+import traceback
 from functools import partial
+from pathlib import Path
 
 import pytest
+import torch
 
+import xstyle
 from tests.trained import train_model
-from xstyle.corpus.examples import Request
+from xstyle.errors import InputError, TrainingError
+from xstyle.papers.persona import Persona
+from xstyle.presets import resolve_settings
 from xstyle.training import loop
 
 BRIEF = {"train.warm_steps": 3, "train.critic_steps": 2, "train.steps": 3}
 BRIEF |= {"mssrnet.teacher_steps": 2, "train.dev_cases": 2}
-ENOUGH = {"model.width": 16, "train.batch": 16, "train.warm_steps": 120, "train.max_epochs": 99}
-ENOUGH |= {"train.warm_rate": 0.01, "train.rate": 1e-3}
-
-
-@pytest.fixture(scope="module")
-def model(toy, tiny_settings):
-    return train_model("persona", toy, tiny_settings("persona", **ENOUGH), 0, progress=False).model
-
-
-@pytest.fixture(scope="module")
-def asked(toy):
-    """Posts in every voice on the other platform, each with its right rewrite."""
-    pairs = []
-    for post in toy.train[::5]:
-        for user in ("ann", "bob"):
-            (target,) = {*toy.styles} - {post.style}
-            history = toy.histories.of(user, target, 3)
-            right = post.text.replace(post.tokens[2], history[0].tokens[2])
-            pairs.append((Request(post.text, target, tuple(p.text for p in history)), right))
-    return tuple(zip(*pairs, strict=True))
-
-
-def test_a_rewrite_takes_the_habit_of_its_history_and_keeps_the_rest(model, asked):
-    requests, rights = asked
-    answers = model.rewrite(requests)
-    assert sum(a.text == right for a, right in zip(answers, rights, strict=True)) >= 18  # of 20
-
-
-def test_decoding_and_scoring_agree(model, asked):
-    texts, scores = zip(*model.rewrite(asked[0]), strict=True)
-    assert model.log_likelihood(asked[0], texts) == pytest.approx(scores, abs=1e-3)
-
-
-def test_the_dial_runs_from_a_copy_to_more_changes_and_leaves_no_trace(model, asked):
-    requests, usual = asked[0], model.rewrite(asked[0])
-
-    def new_words(strength):
-        pairs = zip(model.rewrite(requests, strength=strength), requests, strict=True)
-        return sum(len({*new.text.split()} - {*old.text.split()}) for new, old in pairs)
-
-    assert 0 == new_words(0) <= new_words(0.01) < new_words(0.5) <= new_words(1)
-    assert model.rewrite(requests, strength=0.5) == model.rewrite(requests) == usual
 
 
 @pytest.mark.parametrize(("system", "first_round"), [("persona", 6), ("mssrnet", 8)])
@@ -99,3 +63,51 @@ def test_interrupted_training_ends_with_the_same_weights(
     assert next(saves) == steps + 1  # none taken twice
     assert resumed.model.to_files() == whole.model.to_files()
     assert resumed.curves == whole.curves
+
+
+def test_a_loss_that_is_no_number_stops_training(toy, tiny_settings, monkeypatch):
+    nan = torch.tensor(float("nan"))
+    monkeypatch.setattr(
+        Persona, "self_loss", lambda self, *_: self.generator.no_history.sum() * nan
+    )
+    with pytest.raises(TrainingError, match="not a number"):
+        train_model("persona", toy, tiny_settings("persona"), 7, progress=False)
+
+
+@pytest.mark.parametrize(
+    ("asked", "present", "chosen"),
+    [
+        ("auto", (), "cpu"),
+        ("auto", ("mps",), "cpu"),
+        ("auto", ("cuda",), "cuda"),
+        ("cpu", ("cuda", "mps"), "cpu"),
+        ("mps", ("mps",), "mps"),
+        ("mps", ("cuda",), None),
+        ("cuda", ("mps",), None),
+    ],
+)
+def test_an_apple_gpu_is_used_only_when_asked_for(monkeypatch, asked, present, chosen):
+    for kind in ("cuda", "mps"):
+        monkeypatch.setattr(f"torch.{kind}.is_available", lambda kind=kind: kind in present)
+    settings = resolve_settings("smoke", "persona", {"device": asked})
+    if chosen:
+        assert loop.resolve_device(settings) == chosen
+    else:
+        with pytest.raises(InputError, match=f"^device={asked}, .* device=cpu$"):
+            loop.resolve_device(settings)
+
+
+def test_no_other_file_stands_between_the_loop_and_a_papers_loss(
+    toy, tiny_settings, monkeypatch, tmp_path
+):
+    self_loss, files = Persona.self_loss, set()
+
+    def traced(*arguments):
+        paths = (Path(frame.filename) for frame in traceback.extract_stack())
+        files.update(path.name for path in paths if path.is_relative_to(xstyle.__path__[0]))
+        return self_loss(*arguments)
+
+    monkeypatch.setenv("XSTYLE_CACHE", str(tmp_path))
+    monkeypatch.setattr(Persona, "self_loss", traced)
+    train_model("persona", toy, tiny_settings("persona", **BRIEF), 0, progress=False)
+    assert files == {"loop.py", "persona.py"}

@@ -1,18 +1,24 @@
-"""A model of every system, as the first release stored it. Mend the code, never the fixture."""
+"""A model of every system, as earlier releases stored it. Mend the code, never the fixture."""
 
 import json
+import zlib
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 
 import xstyle
 from tests.trained import train_model
 from xstyle.corpus.dataset import Dataset
 from xstyle.corpus.examples import Example, Request
+from xstyle.errors import InputError
+from xstyle.files import read_folder
+from xstyle.formats.models import content_lost
 from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model
 
-STORED = Path(__file__).parents[1] / "fixtures" / "format-1-models"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+STORED, FORMAT_3 = FIXTURES / "format-1-models", FIXTURES / "format-3-models"
 MODELS = sorted(path.name for path in STORED.iterdir() if path.is_dir())
 # The first release's table of systems. Rows that are added later do not belong here.
 RELEASED = """
@@ -82,3 +88,37 @@ def test_it_can_be_adapted_saved_and_opened_again(name, monkeypatch):
     assert (
         reopened.rewrite(requests) == adapted.model.rewrite(requests) != original.rewrite(requests)
     )
+
+
+@pytest.mark.parametrize("name", ["persona", "mssrnet", "persona+", "persona+chinese", "mssrnet+"])
+def test_a_format_3_model_writes_what_it_wrote(name):
+    cases = list(map(json.loads, (FORMAT_3 / f"{name}.jsonl").read_bytes().splitlines()))
+    requests = [Request(case["text"], case["target"], tuple(case["history"])) for case in cases]
+    texts, scores = zip(*xstyle.load_model(FORMAT_3 / name).rewrite(requests), strict=True)
+    assert list(texts) == [case["output"] for case in cases]
+    assert scores == pytest.approx([case["log_probability"] for case in cases], abs=0.01)
+
+
+def counts_in(files):
+    return safetensors.torch.load(files["weights.safetensors"])["_extra_state"]
+
+
+def test_damaged_counts_are_refused():
+    files = read_folder(STORED / "persona+")
+    weights = safetensors.torch.load(files["weights.safetensors"])
+    weights["_extra_state"] = weights["_extra_state"][:99].clone()
+    with pytest.raises(InputError, match="damaged"):
+        Model.from_files(files | {"weights.safetensors": safetensors.torch.save(weights)})
+
+
+def test_it_is_saved_again_without_the_authors_names_that_it_came_with():
+    model = xstyle.load_model(STORED / "persona+")
+    counts = model.generator.tables.counts._replace(profiles=[("annabel", 0)])
+    model.generator.keep(model.generator.tables._replace(counts=counts).to_bytes())
+    assert b"annabel" not in zlib.decompress(counts_in(model.to_files()).numpy().tobytes())
+    assert model.generator.tables.counts.profiles == [(0, 0)]
+
+
+def test_content_lost_worked_by_hand():
+    assert content_lost(tuple("abcde"), tuple("abcde")) == 0
+    assert content_lost(tuple("abcde"), tuple("abXde")) == 1 + 2 + 3

@@ -1,4 +1,4 @@
-"""The editing network's beam search and sampling, against enumerating every output."""
+"""The editing network's beam search, against enumerating every output."""
 
 from collections import Counter
 from itertools import product
@@ -9,8 +9,7 @@ import torch
 from xstyle.corpus.examples import END
 from xstyle.formats.editing import EditingAids, Written
 from xstyle.formats.editing_generator import beam_search
-from xstyle.formats.models import MSSRNetNetwork
-from xstyle.formats.persona import PersonaNetwork
+from xstyle.formats.models import MSSRNetNetwork, PersonaNetwork
 from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model
 from xstyle.training.generator import Item

@@ -1,6 +1,6 @@
-"""MSSRNet's equations and Algorithm 1, against worked examples and plain computations.
+"""MSSRNet's equations against worked examples, and what it learns of a planted sentiment.
 
-Eqs. 4 and 5, the decoder and its soft words, are in `test_text_decoder.py`.
+Eqs. 4 and 5, the decoder and its soft words, are in `tests/layers/test_decoding.py`.
 """
 
 import math
@@ -11,11 +11,16 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from tests.toys import MOODS, share_right, trained_on_moods
+from xstyle.analysis.probes import probe, probes, style_strengths
 from xstyle.corpus.examples import END, PAD, UNKNOWN
 from xstyle.layers.tensors import Texts
 from xstyle.layers.transformer import Sequences
+from xstyle.metrics.evaluator import Evaluator
+from xstyle.metrics.studies import transferred_shares
 from xstyle.papers.mssrnet import AttentionPooling, Batch, Fusion, StyleCritic, wasserstein_terms
 from xstyle.presets import UNAIDED
+from xstyle.systems.model import Model
 from xstyle.training.generator import Condition, Item
 from xstyle.training.method import Step
 
@@ -25,8 +30,8 @@ POSTS = [("tea", "was", "quite", "odd", "today"), ("soup", "was", "good")]
 def batch_of(method):
     """Two posts of style 0, bound for style 1."""
     ids = method.generator.ids
-    peers = ids([("cake", "was", "so", "good"), ("tea", "was", "super")])
-    return Batch(ids(POSTS), torch.tensor([0, 0]), torch.tensor([1, 1]), peers)
+    real_targets = ids([("cake", "was", "so", "good"), ("tea", "was", "super")])
+    return Batch(ids(POSTS), torch.tensor([0, 0]), torch.tensor([1, 1]), real_targets)
 
 
 def always(output, *scores):
@@ -111,18 +116,18 @@ def test_eq_12_hides_a_tenth_of_the_words_and_no_mark(tiny):
 def test_eq_13_and_the_penalty_of_a_linear_critic_worked_by_hand():
     weights, mask = torch.tensor([[0.0, 3.0], [0.0, 4.0]]), torch.ones(1, 2, dtype=torch.bool)
     real, fake = Sequences(torch.ones(1, 2, 2), mask), Sequences(torch.zeros(1, 2, 2), mask)
-    game = wasserstein_terms(
+    terms = wasserstein_terms(
         lambda z: z.vectors.sum(dim=1) @ weights, real, fake, torch.tensor([1])
     )
-    assert (float(game.gap), float(game.penalty)) == pytest.approx((14, (5 - 1) ** 2))
+    assert (float(terms.gap), float(terms.penalty)) == pytest.approx((14, (5 - 1) ** 2))
 
 
 def test_the_penalty_is_taken_evenly_between_real_and_fake():
     """z^2 / 2 has the slope z. From 1 to 3, the mean of (z - 1)^2 is 4/3."""
     mask, styles = torch.ones(4000, 1, dtype=torch.bool), torch.zeros(4000, dtype=torch.long)
     real, fake = (Sequences(torch.full((4000, 1, 1), z), mask) for z in (1.0, 3.0))
-    game = wasserstein_terms(lambda z: z.vectors[:, 0] ** 2 / 2, real, fake, styles)
-    assert game.penalty.item() == pytest.approx(4 / 3, abs=0.06)
+    terms = wasserstein_terms(lambda z: z.vectors[:, 0] ** 2 / 2, real, fake, styles)
+    assert terms.penalty.item() == pytest.approx(4 / 3, abs=0.06)
 
 
 def test_in_eq_13_the_teacher_and_real_texts_are_real_and_the_generator_is_fake(tiny, aids):
@@ -135,14 +140,14 @@ def test_in_eq_13_the_teacher_and_real_texts_are_real_and_the_generator_is_fake(
     assert_close((style.gap, text.gap), (vectors[:, 0].mean(), texts[:, 1].mean()))
 
 
-def test_the_critics_widen_the_gap_and_the_generator_raises_the_targets_score(tiny):
+def test_the_critics_widen_the_gap_and_the_generator_raises_the_targets_score(tiny, monkeypatch):
     _, method = tiny("mssrnet")
     batch, totals = batch_of(method), []
-    games = method.critic_terms(batch)
-    method.critic_terms = lambda _: games
-    method.optimisers["critics"].descend = lambda loss, *_: totals.append(loss)
+    both = method.critic_terms(batch)
+    method.critic_terms = lambda _: both
+    monkeypatch.setattr(torch.Tensor, "backward", lambda loss: totals.append(loss))
     method.critic_step(Step(Random(0), 0.5))
-    assert_close(totals, [sum(10 * game.penalty - game.gap for game in games)])
+    assert_close(totals, [sum(10 * terms.penalty - terms.gap for terms in both)])
     always(method.critics.style.output, 2.0, 3.0)
     always(method.critics.text.output, 5.0, 7.0)
     assert method.style_critic_loss(batch).item() == -3
@@ -215,6 +220,39 @@ def test_preset_paper_builds_the_stated_sizes(untrained):
     stacks = (generator.content_encoder, generator.decoder.decoder, method.teacher.encoder)
     assert [len(stack.layers) for stack in (*stacks, method.critics.text.encoder)] == [6, 6, 3, 1]
     assert generator.content_encoder.layers[0].feed_forward[1].weight.shape == (512, 256)
-    assert method.optimisers["generator"].optimiser.defaults["betas"] == (0.5, 0.98)
+    assert method.optimiser.adam.defaults["betas"] == (0.5, 0.98)
     aids = {name: on for name, on in model.settings.flat().items() if name.startswith("aids.")}
     assert {name: on for name, on in aids.items() if on} == {"aids.author_run": 1}
+
+
+@pytest.fixture(scope="module")
+def model(moods):
+    return trained_on_moods("mssrnet", moods)
+
+
+def test_it_learns_three_styles_and_keeps_the_rest(model, moods):
+    assert share_right(Model.from_files(model.to_files()), moods) > 0.9
+
+
+def test_the_teacher_weighs_the_telling_word_most(model, moods):
+    post = moods.test[0]
+    table = style_strengths(model, post.text, post.style, "sad")
+    assert table.sum().tolist() == pytest.approx([1, 1], abs=1e-5)
+    assert table["teacher's weight"].idxmax() in MOODS[post.style]
+
+
+def test_a_probe_finds_what_is_there_and_no_more(model, moods):
+    noise, labels = torch.randn(300, 4, generator=torch.manual_seed(0)), torch.arange(300) % 2
+    assert probe(noise.numpy(), labels.numpy()) < 0.6
+    assert probe((noise + 3 * labels[:, None]).numpy(), labels.numpy()) > 0.95
+    read = probes(model, [p.text for p in moods.test], [p.style for p in moods.test])
+    assert read.loc["always the commonest", "style read"] == pytest.approx(1 / 3)
+
+
+def test_stylistic_tokens_are_the_planted_ones(moods):
+    evaluator, cases = Evaluator(moods), moods.cases("test")
+    copied = transferred_shares(evaluator, [case.example.text for case in cases])
+    assert list(copied["stylistic tokens"]) == [(case.example.tokens[8],) for case in cases]
+    assert set(copied["share"]) == {0}
+    right = [c.example.text.replace(c.example.tokens[8], MOODS[c.target][0]) for c in cases]
+    assert set(transferred_shares(evaluator, right)["share"]) == {1}

@@ -1,18 +1,14 @@
-"""DGST, and the parts of the pretrained rivals that need no pretrained model."""
+"""DGST, on a generated corpus whose right answers are known."""
 
-import math
 from itertools import product
 from random import Random
 
 import pytest
-import torch
 
 from tests.trained import train_model
 from xstyle.baselines.dgst import overwritten
-from xstyle.baselines.finetuning import length_penalty, sentence_bleu
-from xstyle.baselines.pretrained import Spellings
 from xstyle.corpus.dataset import Dataset
-from xstyle.corpus.examples import UNKNOWN, Example, Request
+from xstyle.corpus.examples import Example, Request
 from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model, build
 from xstyle.training.generator import Item
@@ -28,11 +24,6 @@ SMALL = {
     "rival.budget": 5,
     "rival.rate_factor": 6,
 }
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="module")
@@ -93,21 +84,3 @@ def test_noise_overwrites_its_share_of_places_and_moves_nothing():
     changed = [new for old, new in zip(post, noised, strict=True) if new != old]
     assert set(changed) == {6, 7, 8, 9}
     assert len(changed) / len(post) == pytest.approx(0.3, abs=0.03)
-
-
-def test_spellings_are_renumbered_and_read_back():
-    spellings, old = Spellings.renumbered([90, 90, 91], [[50], [60, 70], [60], [80, 70, 70]])
-    assert old == [90, 90, 91, 50, 60, 70, 80]
-    assert spellings.spell([6, 4, 5]) == [6, 5, 5, 4, 5, 4]
-    assert spellings.read([6, 5, 5, 4, 5, 4]) == [6, 4, 5]
-    assert spellings.read([4, 6, 5]) == [5, UNKNOWN]
-    assert spellings.read([4, 6, 5], source=[6]) == [5, 6]
-    assert (spellings.count(5), spellings.count()) == (6, 7)
-
-
-def test_rewards_on_worked_examples():
-    assert length_penalty(4, 4) == 1
-    assert length_penalty(3, 9) == length_penalty(9, 3) == pytest.approx(math.exp(-0.5))
-    precisions = 4 / 5 * 3 / 4 * 2 / 3 * 1 / 2
-    assert sentence_bleu([3, 4, 5, 6, 9], [3, 4, 5, 6, 7]) == pytest.approx(precisions**0.25)
-    assert sentence_bleu([], [3]) == 0

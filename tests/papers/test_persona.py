@@ -1,6 +1,6 @@
 """The persona paper's equations, against worked examples and torch's own layers.
 
-Eqs. 1 and 10, the search and the product over steps, are in `test_text_decoder.py`.
+Eqs. 1 and 10, the search and the product over steps, are in `tests/layers/test_decoding.py`.
 """
 
 import math
@@ -15,7 +15,8 @@ from xstyle.corpus.examples import END
 from xstyle.layers.tensors import Texts
 from xstyle.layers.transformer import MultiHeadAttention, Sequences, TransformerConfig
 from xstyle.papers.persona import BiAttention, HistoryEncoder, RoutedLayer, RoutingGate
-from xstyle.presets import UNAIDED
+from xstyle.presets import UNAIDED, resolve_settings
+from xstyle.systems.model import build
 from xstyle.training.generator import Item
 from xstyle.training.method import Step
 
@@ -166,11 +167,11 @@ def test_eq_18_restores_the_post_from_the_transfer_without_teacher_forcing(tiny,
     assert_close(method.cycle_loss(transfers, batch), expected)
 
 
-def test_the_generator_descends_the_weighted_sum_of_its_three_losses(tiny):
+def test_the_generator_descends_the_weighted_sum_of_its_three_losses(tiny, monkeypatch):
     weights = {"train.self_weight": 2, "train.style_weight": 3, "train.cycle_weight": 5}
     _, method = tiny("persona", **weights)
     totals = []
-    method.optimisers["generator"].descend = lambda loss, *_: totals.append(loss.item())
+    monkeypatch.setattr(torch.Tensor, "backward", lambda loss: totals.append(loss.item()))
     each = method.generator_step(Step(Random(0), 0.5))
     assert totals == pytest.approx([2 * each["self"] + 3 * each["style"] + 5 * each["cycle"]])
 
@@ -182,3 +183,18 @@ def test_a_round_trains_the_classifier_and_then_the_generator(tiny):
         setattr(method, name, lambda _, name=name: taken.append(name[0]) or {})
     method.adversarial_round(Step(Random(0), 0))
     assert "".join(taken) == "cccgg"
+
+
+def test_the_conditional_discriminator_learns_whether_a_style_fits(moods):
+    system = "style-transformer-conditional"
+    torch.manual_seed(0)
+    settings = resolve_settings("smoke", system, {"train.critic_rate": 5e-3}, kind="sentences")
+    _, method = build(system, moods, settings)
+    for number in range(120):
+        method.real_posts_step(Step(Random(number), 0.3))
+    posts = method.generator.texts([post.tokens for post in moods.test if post.style == "sad"])
+    own, other = (
+        -method.discriminator(posts, torch.tensor([moods.styles.index(s)] * len(posts.words))).real
+        for s in ("sad", "glad")
+    )
+    assert max(own) < math.log(2) < min(other)

@@ -1,0 +1,1 @@
+from tests.toys import seeded, sequences  # noqa: F401

@@ -1,0 +1,1 @@
+from tests.toys import seeded, tiny, tiny_settings, toy  # noqa: F401
