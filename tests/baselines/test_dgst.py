@@ -44,6 +44,7 @@ def dgst(reviews):
     return train_model("dgst", reviews, resolve_settings("smoke", "dgst", SMALL), 0, progress=False)
 
 
+@pytest.mark.slow
 def test_dgst_changes_the_verdict_and_keeps_the_rest_after_saving(dgst):
     model = Model.from_files(dgst.model.to_files())
     for style, verdict in VERDICTS.items():
@@ -58,10 +59,12 @@ def test_dgst_changes_the_verdict_and_keeps_the_rest_after_saving(dgst):
         assert sum(right) >= 4
 
 
+@pytest.mark.slow
 def test_dgst_is_never_chosen_from_its_warm_start(dgst):
     assert {row["phase"] for row in dgst.curves if row["name"] == "dev merit"} == {"noisy", "clean"}
 
 
+@pytest.mark.slow
 def test_dgst_dual_losses_are_the_likelihoods_of_the_post_and_of_its_round_trip(dgst, reviews):
     posts = [next(post for post in reviews.train if post.style == s) for s in ("cold", "warm")]
     settings = resolve_settings("smoke", "dgst", {**SMALL, "baseline.sampled_softmax": False})

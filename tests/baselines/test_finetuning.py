@@ -20,6 +20,8 @@ from xstyle.training.generator import Item
 from xstyle.training.loop import TrainingState
 from xstyle.training.method import Step
 
+pytestmark = pytest.mark.slow
+
 VERDICTS = {"cold": "grim", "mild": "fair", "warm": "grand"}
 PARTS = ("soup", "bread", "green tea"), ("today", "as it always is")
 POSTS = [

@@ -16,6 +16,8 @@ from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model, build
 from xstyle.training.method import Step
 
+pytestmark = pytest.mark.slow
+
 BASELINES = ("cross-alignment", "multi-decoder", "delete-only", "delete-and-retrieve")
 VERDICTS = {"cold": "grim", "mild": "fair", "warm": "grand"}
 THINGS = ("soup", "bread", "tea", "rice", "cake", "fish")

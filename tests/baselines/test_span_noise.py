@@ -2,6 +2,7 @@
 
 from random import Random
 
+import pytest
 import torch
 
 from tests.toys import MOODS
@@ -11,6 +12,7 @@ from xstyle.systems.model import build
 from xstyle.training.profile import Profile
 
 
+@pytest.mark.slow
 def test_span_noise_swaps_the_marker_alone(moods):
     method = build("mssrnet", moods, resolve_settings("smoke", "mssrnet"))[1]
     posts, rng = method.training_set, Random(0)
@@ -21,6 +23,7 @@ def test_span_noise_swaps_the_marker_alone(moods):
         assert rough[8] in MOODS["sad"]
 
 
+@pytest.mark.slow
 def test_span_noise_survives_a_style_that_its_sample_lacks(moods):
     profile, post = Profile.of(moods, 1000), moods.test[0]
     noise = SpanNoise(profile, [post], torch.ones(len(profile.vocabulary), 2).numpy())

@@ -17,6 +17,8 @@ from xstyle.formats.models import content_lost
 from xstyle.presets import resolve_settings
 from xstyle.systems.model import Model
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORED, FORMAT_3 = FIXTURES / "format-1-models", FIXTURES / "format-3-models"
 MODELS = sorted(path.name for path in STORED.iterdir() if path.is_dir())

@@ -95,7 +95,7 @@ def test_cached_steps_equal_one_pass(sequences, layer):
 def test_a_likelihood_is_the_product_of_its_steps(pointer, post, output, seed):
     """Persona, Eq. 10. A word may be written or copied, and rare words share the unknown one."""
     decoder, source = random_decoder(pointer, seed), Texts.of(ids([post]))
-    state, total = decoder.init_caches(encoded(decoder, source), source, len(output) + 1), 0
+    state, total = decoder.init_state(encoded(decoder, source), source, len(output) + 1), 0
     rare = [*range(UNKNOWN, 6), *range(WRITABLE, SIZE)] if pointer else []
     for step, (previous, word) in enumerate(zip([START, *output], [*output, END], strict=True)):
         inputs = decoder.embedding.words[previous] * 8**0.5 + decoder.embedding.positions[step]
@@ -115,6 +115,7 @@ def test_the_pointer_worked_by_hand():
     assert scores.tolist() == [[[3, 1, -math.inf]]]
 
 
+@pytest.mark.slow
 @with_and_without_pointer
 @few
 @given(batches, st.integers(1, 3), seeds)
@@ -128,6 +129,7 @@ def test_a_search_scores_as_teacher_forcing_does(pointer, sources, width, seed):
             assert word > END
 
 
+@pytest.mark.slow
 @with_and_without_pointer
 @few
 @given(batches, st.integers(1, 3), seeds)
@@ -154,6 +156,7 @@ def test_a_wide_beam_finds_every_output_in_order(pointer, size, post, words):
     close(torch.tensor(scores), truth.sort(descending=True).values)
 
 
+@pytest.mark.slow
 @with_and_without_pointer
 @few
 @given(batches, seeds)

@@ -130,6 +130,7 @@ def without(method, loss):
     return type("Without", (method,), {loss: nothing})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize(
     ("system", "losses"),
@@ -164,6 +165,7 @@ def own_file(tmp_path):
     table.OWN.clear()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["laptop", "paper"])
 def test_the_manuals_no_cycle_trains_as_a_cycle_weight_of_0_does(
     toy, tiny_settings, own_file, preset

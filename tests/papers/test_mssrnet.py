@@ -182,6 +182,7 @@ def test_a_batch_asks_for_another_style_and_has_real_texts_of_it(tiny, toy):
     assert (batch.styles != batch.targets).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "preset", "expected"),
     [
@@ -214,6 +215,7 @@ def test_the_ablations_take_out_what_they_name(tiny):
     assert losses("mssrnet") == {"self", "imitation", "style polarity", "text polarity"}
 
 
+@pytest.mark.slow
 def test_preset_paper_builds_the_stated_sizes(untrained):
     model, method = untrained("mssrnet", "paper")
     generator = model.generator
@@ -230,10 +232,12 @@ def model(moods):
     return trained_on_moods("mssrnet", moods)
 
 
+@pytest.mark.slow
 def test_it_learns_three_styles_and_keeps_the_rest(model, moods):
     assert share_right(Model.from_files(model.to_files()), moods) > 0.9
 
 
+@pytest.mark.slow
 def test_the_teacher_weighs_the_telling_word_most(model, moods):
     post = moods.test[0]
     table = style_strengths(model, post.text, post.style, "sad")
@@ -241,6 +245,7 @@ def test_the_teacher_weighs_the_telling_word_most(model, moods):
     assert table["teacher's weight"].idxmax() in MOODS[post.style]
 
 
+@pytest.mark.slow
 def test_a_probe_finds_what_is_there_and_no_more(model, moods):
     noise, labels = torch.randn(300, 4, generator=torch.manual_seed(0)), torch.arange(300) % 2
     assert probe(noise.numpy(), labels.numpy()) < 0.6
@@ -249,6 +254,7 @@ def test_a_probe_finds_what_is_there_and_no_more(model, moods):
     assert read.loc["always the commonest", "style read"] == pytest.approx(1 / 3)
 
 
+@pytest.mark.slow
 def test_stylistic_tokens_are_the_planted_ones(moods):
     evaluator, cases = Evaluator(moods), moods.cases("test")
     copied = transferred_shares(evaluator, [case.example.text for case in cases])

@@ -185,6 +185,7 @@ def test_a_round_trains_the_classifier_and_then_the_generator(tiny):
     assert "".join(taken) == "cccgg"
 
 
+@pytest.mark.slow
 def test_the_conditional_discriminator_learns_whether_a_style_fits(moods):
     system = "style-transformer-conditional"
     torch.manual_seed(0)

@@ -130,6 +130,7 @@ def disturbed(output):
     return output + torch.randn_like(output) if output.is_floating_point() else output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["persona", "mssrnet"])
 def test_a_hook_on_any_layer_changes_the_answer(tiny, aids, system):
     model, asked = tiny(system, **aids)[0], [REQUEST._replace(text="tea")]
@@ -155,6 +156,7 @@ def test_a_hook_can_change_a_word_of_what_transfer_returns(tiny, system):
     assert model.transfer(REQUEST.text, "chat") == "tea was so odd"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("posts", [5, 10, 15, 20])
 def test_a_history_is_its_latest_posts(untrained, planted, posts):
     system = "persona" if posts == 20 else f"persona-history-{posts}"

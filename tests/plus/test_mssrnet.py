@@ -24,6 +24,7 @@ def plus(moods):
     return Model.from_files(trained_on_moods("mssrnet+", moods, **budget).to_files())
 
 
+@pytest.mark.slow
 def test_the_teacher_marks_the_planted_word_and_mostly_first(plus, moods):
     items = [plus.item(case.request) for case in moods.cases("test")]
     marked = plus.generator.marked(items)
@@ -33,6 +34,7 @@ def test_the_teacher_marks_the_planted_word_and_mostly_first(plus, moods):
     assert plus.generator.opinions == {word for words in MOODS.values() for word in words}
 
 
+@pytest.mark.slow
 def test_a_fills_search_scores_it_as_teacher_forcing_does(plus, moods):
     item = plus.item(moods.cases("test")[0].request)
     with torch.no_grad():
@@ -66,6 +68,7 @@ def test_the_backbone_reads_sixteen_words_on_each_side_of_a_blank():
     assert read == [*words[:3], None, *words[4:20], *words[44:60], None, *words[62:78]]
 
 
+@pytest.mark.slow
 def test_a_step_on_long_posts_reads_no_more_than_one_on_sentences(tmp_path):
     rng = Random(0)
     for split, count in (("train", 100), ("dev", 4), ("test", 4)):
@@ -95,6 +98,7 @@ def test_templates_worked_by_hand():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text", ["", ".", "https://example.com/a", "<mask> 12 @ann", "bane " * 600]
 )
@@ -104,6 +108,7 @@ def test_odd_posts_keep_their_facts(plus, text):
     assert math.isfinite(answer.log_probability)
 
 
+@pytest.mark.slow
 def test_the_dial_runs_from_copying_to_transfer(plus, moods, untrained):
     post = moods.test[0]
     assert share_right(plus, moods, strength=1) > 0.9

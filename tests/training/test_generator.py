@@ -15,6 +15,8 @@ from xstyle.presets import UNAIDED, resolve_settings
 from xstyle.systems.model import Model
 from xstyle.training.method import Step
 
+pytestmark = pytest.mark.slow
+
 ENOUGH = {"model.width": 16, "train.batch": 16, "train.warm_steps": 120, "train.max_epochs": 99}
 ENOUGH |= {"train.warm_rate": 0.01, "train.rate": 1e-3}
 

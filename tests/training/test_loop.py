@@ -18,6 +18,7 @@ BRIEF = {"train.warm_steps": 3, "train.critic_steps": 2, "train.steps": 3}
 BRIEF |= {"mssrnet.teacher_steps": 2, "train.dev_cases": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("system", "first_round"), [("persona", 6), ("mssrnet", 8)])
 def test_the_warm_start_is_not_chosen_even_if_it_scores_best(
     toy, tiny_settings, monkeypatch, tmp_path, system, first_round
@@ -36,6 +37,7 @@ def test_the_warm_start_is_not_chosen_even_if_it_scores_best(
     assert trained.model.to_files() == seen[3] != seen[5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "steps", "stops"),  # a stop in each phase
     [("persona", 8, (2, 4, 7)), ("mssrnet", 10, (1, 4, 6, 9)), ("persona+", 3, (1,))],

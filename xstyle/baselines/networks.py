@@ -168,8 +168,10 @@ class GRUDecoder(_GRUModule):
 
 def pack(batch: Tensor, mask: Tensor) -> PackedSequence:
     """A padded batch (B, T, ...) in the form in which a recurrent layer skips the padding."""
-    lengths = mask.sum(dim=1).cpu()
-    return pack_padded_sequence(batch, lengths, batch_first=True, enforce_sorted=False)
+    # torch's own sort orders ties differently on each processor, and dropout follows that order.
+    lengths, order = mask.sum(dim=1).sort(descending=True, stable=True)
+    packed = pack_padded_sequence(batch[order], lengths.cpu(), batch_first=True)
+    return PackedSequence(packed.data, packed.batch_sizes, order)
 
 
 @torch.no_grad()
