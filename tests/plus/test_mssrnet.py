@@ -10,7 +10,7 @@ import torch
 from tests.toys import MOODS, THINGS, share_right, trained_on_moods
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError
-from xstyle.plus.mssrnet import Blanked, neighbours, templates, untouched
+from xstyle.plus.mssrnet import MaskedPost, neighbours, templates, untouched
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import load_dataset
 from xstyle.systems.model import Model, build
@@ -64,7 +64,7 @@ def test_the_words_beside_an_edit_worked_by_hand(words, moves, beside, away):
 
 def test_the_backbone_reads_sixteen_words_on_each_side_of_a_blank():
     words = tuple(map(str, range(100)))
-    read = Blanked.of(Item(words, 0), [(3, 4), (60, 62)]).context()
+    read = MaskedPost.of(Item(words, 0), [(3, 4), (60, 62)]).context()
     assert read == [*words[:3], None, *words[4:20], *words[44:60], None, *words[62:78]]
 
 

@@ -40,6 +40,7 @@ from xstyle.plus.history import (
 from xstyle.plus.pairs import PairSampler, TrainingPair, expand_short_forms, held_out_authors
 from xstyle.settings import Settings
 from xstyle.text.platforms import find_links, replace_spans
+from xstyle.training.backbone import key_value_cache
 from xstyle.training.generator import Rewriter
 from xstyle.training.method import DEV_SCORE, Losses, Method, Phase, Scores, Step, Validator
 from xstyle.training.profile import Profile
@@ -55,7 +56,6 @@ _LONG_WORD = regex.compile(r"\w{3,}")
 _TUNED_ENCODER_LAYERS = 2  # the top ones; below them no gradient is needed
 _MAX_SUBWORDS = 480  # a longer post is given back as it is
 _PASTED_POSTS = 5
-_CACHE_NAMES = ("cache", "past_key_values")  # in later releases of transformers, and in earlier
 _TRAINING_PADDING, _DECODING_PADDING, _MAX_BATCH = 150, 600, 64
 _DRAFT_BUDGET = 48  # subwords that a pass can check at little more cost than one
 _LONGEST_DRAFT = 16
@@ -240,8 +240,7 @@ class BartRewriter(HistoryRewriter):
             positions = is_kept.sum(dim=1, keepdim=True) + steps
             visible = nn.functional.pad(is_kept, (0, len(steps)), value=True)
             result = self.decode(encoded, latest, positions, attention_mask=visible, **cache)
-            name = next(name for name in _CACHE_NAMES if name in result)
-            cache = {name: result[name]}
+            cache = key_value_cache(result)
             states = result.last_hidden_state[:, known - 1 :]
             probabilities = self.next_probabilities(
                 encoded, states, latest[:, known - 1 :], shortlist
@@ -262,7 +261,8 @@ class BartRewriter(HistoryRewriter):
                 staying = torch.tensor(rows, device=self.device)
                 encoded, is_kept = encoded.rows(staying), is_kept[staying]
                 shortlist = shortlist._replace(is_allowed=shortlist.is_allowed[staying])
-                cache[name].batch_select_indices(staying)
+                for cached in cache.values():
+                    cached.batch_select_indices(staying)
             active = [active[row] for row in rows]
             known_ids = [(each.tokens[-1],) for each in active]  # type: ignore
         return hypotheses
