@@ -262,7 +262,7 @@ class DeletionGenerator(RecurrentGenerator):
     def choose(self, candidates: Sequence[Candidate], style: int) -> Candidate:
         """The output with the lowest perplexity under the target style's language model."""
         costs = self.language.log_perplexities([each.ids for each in candidates], style)
-        return candidates[costs.argmin()]
+        return candidates[int(costs.argmin())]
 
     def _markers_to_delete(self, source: Ids, style: int) -> list[range]:
         """A request names no source style, so the markers of all but the target go."""

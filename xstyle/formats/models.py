@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from xstyle.baselines.finetuning import BARTMGenerator, DIRRGenerator
-from xstyle.baselines.pretrained import PretrainedGenerator
+from xstyle.baselines.pretrained import Backbone, PretrainedGenerator
 from xstyle.corpus.examples import END, PAD, SPECIALS, UNKNOWN
 from xstyle.errors import InputError
 from xstyle.formats.editing import (
@@ -401,15 +401,17 @@ class _PrunedGenerator(PretrainedGenerator):
     def load_backbones(self) -> None:
         """Nothing is fetched."""
 
-    def load_state_dict(self, stored: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         if not self.backbones:
-            record = json.loads(stored["blueprint"].cpu().numpy().tobytes())
+            record = json.loads(state_dict["blueprint"].cpu().numpy().tobytes())
             for name in ("blueprint", "table"):
-                self.register_buffer(name, stored[name].clone())
+                self.register_buffer(name, state_dict[name].clone())
             copies = range(record["copies"])
-            backbones = [_empty(self.backbone_class, record["backbone"], stored) for _ in copies]
+            backbones = [
+                _empty(self.backbone_class, record["backbone"], state_dict) for _ in copies
+            ]
             self.install(backbones, record["spellings"])
-        return super().load_state_dict(stored, *args, **kwargs)
+        return super().load_state_dict(state_dict, *args, **kwargs)
 
 
 class PrunedDIRR(_PrunedGenerator, DIRRGenerator):
@@ -420,7 +422,7 @@ class PrunedBARTM(_PrunedGenerator, BARTMGenerator):
     pass
 
 
-def _empty(kind: Any, record: Mapping[str, Any], stored: Mapping[str, Any]) -> nn.Module:
+def _empty(kind: Any, record: Mapping[str, Any], stored: Mapping[str, Any]) -> Backbone:
     """A backbone whose linear layers are as narrow as the stored ones."""
     import transformers
 
