@@ -114,13 +114,12 @@ class Finetuning(Method):
     def __init__(
         self, generator: PretrainedGenerator, training_set: TrainingSet, settings: Settings
     ) -> None:
-        self.generator, self.training_set = generator, training_set
+        super().__init__(generator, training_set, settings)
         self.shared = settings.rival.choose(SHARED_SCHEDULES)
         self._span_noise = SpanNoise(
             generator.profile, training_set.sample, training_set.word_vectors
         )
         self._mean_length = fmean(len(post.tokens) + 1 for post in training_set.posts)
-        super().__init__(generator, training_set, settings)
         sizes = len(generator.table), len(generator.profile.styles), self.shared.filters
         self.classifier = StyleClassifier(*sizes).to(generator.device)
         self.classifier_optimiser = self.add_optimiser("classifier", self.classifier)

@@ -136,7 +136,7 @@ class Cursor(NamedTuple):
         return Cursor(place, (self.run + 1) * (move == EDIT))
 
     def within(self, end: Tensor) -> "Cursor":
-        """The cursor held at the end mark (B, 1), which a finished output has passed."""
+        """The cursor held at the end token (B, 1), which a finished output has passed."""
         return self._replace(place=torch.minimum(self.place, end))
 
 
@@ -145,7 +145,7 @@ class CopyGate(nn.Module):
 
     Our addition to the papers' decoders, which spend a short budget just learning to copy.
     Copying only goes forwards, so skipping tokens deletes them, and copying the source's
-    end mark finishes the output. Unknown words pass through like any other.
+    end token finishes the output. Unknown words pass through like any other.
     """
 
     def __init__(self, width: int) -> None:
@@ -283,7 +283,7 @@ class Source(NamedTuple):
 
     @property
     def end(self) -> Tensor:
-        """The place of each end mark: (B, 1)."""
+        """The place of each end token: (B, 1)."""
         return (self.words != PAD).sum(dim=1, keepdim=True) - 1
 
 

@@ -393,7 +393,7 @@ class EditingGenerator(Generator):
             yield rows, *self.read([items[row] for row in rows], context)
 
     def _moves(self, item: Item, script: Script, stand_ins: np.ndarray) -> list[int]:
-        """The script's moves as the copy gate makes them, down to copying the end mark."""
+        """The script's moves as the copy gate makes them, down to copying the end token."""
         encode, table = self.profile.vocabulary.encode, stand_ins[item.style]
 
         def is_stand_in(displaced: str, word: str) -> bool:

@@ -248,15 +248,15 @@ class MSSRNet(Method):
             fake_vectors = self.style_vectors(batch, batch.styles)
             transfers = self.transfers(batch)
         text = self.critics.text
-        real, fake = (
-            text.embedding.sequences(Texts.of(batch.real_targets)),
-            text.embedding.sequences(transfers),
-        )
+        real = text.embedding.sequences(Texts.of(batch.real_targets))
+        fake = text.embedding.sequences(transfers)
+
+        def text_critic(embedded: Sequences) -> Tensor:
+            return text.head(text.encoder(embedded))  # the penalty needs vectors, not words
+
         return (
             wasserstein_terms(self.critics.style, real_vectors, fake_vectors, batch.styles),
-            wasserstein_terms(
-                lambda post: text.head(text.encoder(post)), real, fake, batch.targets
-            ),
+            wasserstein_terms(text_critic, real, fake, batch.targets),
         )
 
     def style_critic_loss(self, batch: Batch) -> Tensor:

@@ -309,9 +309,8 @@ class Persona(Method):
     def cycle_loss(self, transfers: Texts, batch: Batch) -> Tensor:
         """Eq. 18: -log p(x | transfer, s, H). There is no teacher forcing (Sec. 5.1)."""
         memory = self.generator.encode(transfers, batch.own)
-        return -self.generator.decoder.free_running_log_likelihood(
-            memory, transfers, batch.posts
-        ).mean()
+        scores = self.generator.decoder.free_running_log_likelihood(memory, transfers, batch.posts)
+        return -scores.mean()
 
     def phases(self) -> list[Phase]:
         train = self.settings.train
