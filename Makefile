@@ -15,6 +15,9 @@ PACKAGE := --editable ".[dev,cluster]"
 # KenLM's build compiles everything twice: first with CMake, into a library that Python never
 # loads. With `true` in the compiler's place CMake does nothing. Debug symbols are slow too.
 QUICK_KENLM := CMAKE_CXX_COMPILER_LAUNCHER=true CMAKE_CXX_LINKER_LAUNCHER=true CXXFLAGS="$$CXXFLAGS -g0"
+# A file's tests share trained models, so they stay together.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --quiet \
+	--numprocesses=2 --dist=loadfile --no-loadscope-reorder
 WHEELS := .venv/wheels
 READY := .venv/ready
 IS_SUPPORTED = $(shell $(PYTHON) -c "import sys; print((3, 11) <= sys.version_info < (3, 14))" 2>&1)
@@ -22,7 +25,7 @@ IS_SUPPORTED = $(shell $(PYTHON) -c "import sys; print((3, 11) <= sys.version_in
 # Modules are compiled when first imported. Every worker and kernel would repeat that.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: reproduce test setup lint bytecode unit smoke notebooks lock
+.PHONY: reproduce test setup lint bytecode unit quick smoke notebooks tables lock
 
 reproduce: $(READY)
 	$(BIN)/xstyle run $(ARGS)
@@ -43,10 +46,11 @@ lint: $(WHEELS)
 bytecode: $(WHEELS)
 	$(BIN)/python -c "import xstyle.cli, xstyle.training.loop, seaborn, torch._dynamo; from transformers import BartModel"
 
-# A file's tests share trained models, so they stay together. The slow files sort first.
 unit: $(READY)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --quiet \
-	--numprocesses=2 --dist=loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+quick: $(READY)
+	$(PYTEST) -m "not slow"
 
 smoke: $(READY)
 	rm -rf build/smoke
@@ -55,6 +59,15 @@ smoke: $(READY)
 notebooks: $(READY)
 	$(BIN)/python -m xstyle.course.refresh
 
+tables: $(READY)
+	$(BIN)/python benchmarks/tables.py
+
+# The lock is written on Linux with Python 3.11, so it leaves out what only other systems need.
+# soupsieve stays below 3, which needs Python 3.11.5, as Debian 12 has 3.11.2.
+# To check that another system has a wheel of everything (jieba and fontmeta are pure Python):
+#   MACOSX_DEPLOYMENT_TARGET=14.0 uv pip compile pyproject.toml -c requirements.lock \
+#     --python-version 3.11.0 --python-platform aarch64-apple-darwin \
+#     --only-binary :all: --no-binary jieba --no-binary fontmeta
 lock:
 	$(BIN)/python -m pip freeze --all --exclude-editable --exclude pip --exclude uv | sed 's/+cpu$$//' > $(LOCK)
 
