@@ -12,9 +12,8 @@ from pathlib import Path
 import pandas as pd
 
 from xstyle.metrics.studies import stored_reference
-from xstyle.report.markup import format_number
-from xstyle.report.references import reference_results
-from xstyle.report.tables import leaderboard, pooled
+from xstyle.report.claims import NOT_TESTED, TOPICS, judge_claims
+from xstyle.report.tables import format_number, leaderboard, pooled, reference_results, reference_run
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
@@ -41,8 +40,20 @@ def scores(corpus: str, metrics: str, systems: str, *, seeds: bool = True) -> pd
     return named.rename(index=lambda name: f"`{name}`" if name.islower() else name)
 
 
+def claims() -> pd.DataFrame:
+    """How many claims got each verdict, by reference and by the paper's table."""
+    rows = pd.concat(
+        judge_claims(reference_run(corpus)).assign(corpus=corpus)
+        for corpus in ("planted", "senate", "yelp")
+    )
+    rows = rows[rows["verdict"] != NOT_TESTED]
+    about = rows["corpus"] + ": " + rows["source"].map(TOPICS)
+    counts = pd.crosstab(about.rename("claims"), rows["verdict"])
+    return counts.reindex(columns=["holds", "does not hold", "cannot tell"], fill_value=0)
+
+
 def markdown(table: pd.DataFrame) -> str:
-    head = [table.index.name.capitalize(), *table.columns]
+    head = [str(table.index.name).capitalize(), *table.columns]
     rows: list[Sequence[object]] = [head, ["---"] * len(head), *table.itertuples()]
     return "".join(f"| {' | '.join(map(str, row))} |\n" for row in rows)
 
@@ -73,6 +84,7 @@ TABLES: dict[str, Callable[[], pd.DataFrame]] = {
     "weibo-douban": lambda: scores(
         "weibo_douban", "joint faithful accuracy unchanged", "persona+ retrieve"
     ),
+    "claims": claims,
     "planted": lambda: scores(
         "planted",
         "habit_recovery joint accuracy uma uma_real",
