@@ -13,7 +13,13 @@ import pandas as pd
 
 from xstyle.metrics.studies import stored_reference
 from xstyle.report.claims import NOT_TESTED, TOPICS, judge_claims
-from xstyle.report.tables import format_number, leaderboard, pooled, reference_results, reference_run
+from xstyle.report.tables import (
+    format_number,
+    leaderboard,
+    pooled,
+    reference_results,
+    reference_run,
+)
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md")
@@ -81,6 +87,7 @@ TABLES: dict[str, Callable[[], pd.DataFrame]] = {
         "DeleteOnly CrossAlignment MultiDecoder",
         seeds=False,
     ),
+    "prompted": lambda: scores("prompted", _YELP, "prompted", seeds=False),
     "weibo-douban": lambda: scores(
         "weibo_douban", "joint faithful accuracy unchanged", "persona+ retrieve"
     ),

@@ -55,17 +55,20 @@ def readers_folder(made_up, tmp_path, monkeypatch, without_workers, no_figures):
             for row in tweets.itertuples()
         ]
         archive.writestr("data/tweets.js", f"window.YTD.tweets.part0 = {json.dumps(items)}")
+        account = json.dumps([{"account": {"username": "me", "accountId": "1"}}])
+        archive.writestr("data/account.js", f"window.YTD.account.part0 = {account}")
     with zipfile.ZipFile("facebook-download.zip", "w") as archive:
-        items = [{"timestamp": r.seconds, "data": [{"post": r.text}]} for r in statuses.itertuples()]
+        items = [
+            {"timestamp": r.seconds, "data": [{"post": r.text}]} for r in statuses.itertuples()
+        ]
         archive.writestr("posts/your_posts_1.json", json.dumps(items))
     (tmp_path / "runs").mkdir()
     (tmp_path / "runs" / "reference").symlink_to(ROOT / "runs" / "reference")
     monkeypatch.setattr("xstyle.corpus.sources.fetch_public", lambda _: tmp_path / "posts.csv")
     budget = presets._budget
     monkeypatch.setattr(presets, "_budget", lambda _, *rest: budget("smoke", *rest))
-    # `make smoke` trains every system and executes every notebook, so two and none do here.
-    monkeypatch.setattr("xstyle.workflows.pipeline.run_chain", lambda *_, **__: None)
-    monkeypatch.setattr("xstyle.runs.plan.default_systems", lambda *_, **__: ["persona"])
+    # `make smoke` executes every notebook, so here `xstyle run` executes none.
+    monkeypatch.setattr("xstyle.workflows.notebooks.run_chain", lambda *_, **__: None)
 
 
 def run_line(line, command):
@@ -84,7 +87,9 @@ def run_line(line, command):
         case ["make", *goals]:  # these run the tests themselves, so make only plans them
             subprocess.run(["make", "--dry-run", "-C", ROOT, *goals], check=True)
         case ["pip", "install", package]:  # installing is what made this environment
-            extras = tomllib.loads(read(ROOT / "pyproject.toml"))["project"]["optional-dependencies"]
+            extras = tomllib.loads(read(ROOT / "pyproject.toml"))["project"][
+                "optional-dependencies"
+            ]
             assert package in [".", *(f".[{extra}]" for extra in extras)]
         case _:
             assert not words, f"this test cannot run: {line}"
@@ -99,7 +104,8 @@ def test_its_commands_and_code_run(name, readers_folder, command):
     for language, code in blocks(name, "sh", "python"):
         if file := re.match(r"# (\w+\.py)\n", code):
             Path(file[1]).write_text(code, encoding="utf-8")
-            exec(compile(code, file[1], "exec") if "import xstyle" in code else "", {})
+            if "from xstyle" in code:  # a module, which a script is not
+                runpy.run_path(file[1])
         elif language == "python":
             exec(code, names)
         else:
@@ -140,3 +146,27 @@ def test_the_result_tables_are_those_of_the_references():
         shown += re.findall(r"<!-- table: (\S+) -->", read(path))
         assert tables["filled"](read(path)) == read(path), "stale: run `make tables`"
     assert sorted(shown) == sorted(tables["TABLES"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="cron runs a POSIX shell")
+@pytest.mark.parametrize("status", [0, 1, 3])
+def test_the_cron_line_mails_the_verdict_and_keeps_the_status(tmp_path, status):
+    page = (ROOT / "docs" / "nightly.md").read_text(encoding="utf-8")
+    [line] = re.findall(r"^\d+ \d+ \* \* \* (.*)$", page, re.MULTILINE)
+    stub = tmp_path / "xstyle" / ".venv" / "bin" / "xstyle"
+    stub.parent.mkdir(parents=True)
+    stub.write_text(f"#!/bin/sh\necho table; echo progress >&2; echo verdict; exit {status}\n")
+    stub.chmod(0o755)
+    environment = {**os.environ, "HOME": str(tmp_path)}
+    night = subprocess.run(["sh", "-c", line], env=environment, capture_output=True, text=True)
+    assert (night.returncode, night.stdout, night.stderr) == (status, "verdict\n", "")
+    assert "%" not in line  # cron reads it as a line break
+
+
+def test_no_documented_command_is_piped_or_has_its_failure_ignored():
+    """A scheduler sees only the exit status, so no line that users copy may lose it."""
+    texts = [path.read_text(encoding="utf-8") for path in ROOT.glob(".github/workflows/*.yml")]
+    for page in PAGES.values():
+        texts += page.read_text(encoding="utf-8").split("```")[1::2]
+    loses = re.compile(r"\b(xstyle|make) [a-z][^#\n]* \|\|? .*|continue-on-error")
+    assert [found[0] for text in texts if (found := loses.search(text))] == []
