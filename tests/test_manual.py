@@ -15,7 +15,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from xstyle import presets
+from xstyle import InputError, presets
+from xstyle.corpus.readers import exports
 from xstyle.corpus.sources import load_corpus
 from xstyle.settings import DataSettings
 
@@ -170,3 +171,26 @@ def test_no_documented_command_is_piped_or_has_its_failure_ignored():
         texts += page.read_text(encoding="utf-8").split("```")[1::2]
     loses = re.compile(r"\b(xstyle|make) [a-z][^#\n]* \|\|? .*|continue-on-error")
     assert [found[0] for text in texts if (found := loses.search(text))] == []
+
+
+def test_the_example_of_an_export_format_reads_such_a_file(tmp_path, monkeypatch):
+    (code,) = (code for _, code in blocks("api.md", "python") if code.startswith("# chirper.py"))
+    example = {}
+    exec(code, example)
+    monkeypatch.setattr(exports, "EXPORTS", (example["EXPORT"], *exports.EXPORTS))
+    chirps = [
+        {"words": "For all", "at": 1700000000, "audience": "all"},
+        {"words": "For friends", "at": 1700000001, "audience": "friends"},
+        {"words": "Not mine", "at": 1700000002, "audience": "all", "shared_from": "bob"},
+    ]
+    (tmp_path / "chirps.json").write_text(json.dumps({"owner": "ann", "chirps": chirps}))
+    (post,) = load_corpus(tmp_path / "chirps.json").posts
+    assert (post.text, post.user, post.style, post.time) == (
+        "For all",
+        "ann",
+        "chirper",
+        1700000000,
+    )
+    monkeypatch.undo()
+    with pytest.raises(InputError, match="no known format; if 'chirps' has the posts"):
+        load_corpus(tmp_path / "chirps.json")

@@ -58,7 +58,8 @@ def test_nothing_public_has_gone_or_changed():
 
 
 def test_nothing_has_become_public_unnoticed():
-    assert sorted(set(surface()) - set(PINNED.read_text().splitlines())) == []
+    new = sorted(set(surface()) - set(PINNED.read_text().splitlines()))
+    assert not new, "\n".join(["add these lines to tests/public-api.txt:", *new])
 
 
 @pytest.mark.parametrize("name", [*xstyle.__all__, *" ".join(MEMBERS.values()).split()])

@@ -32,6 +32,7 @@ assert "xstyle.metrics.length" in scoring_modules()  # so an edit to it is not h
 run = xstyle.rescore("run")
 run.add(lambda text, to, history: " ".join([text] * 3), name="thrice")
 xstyle.export("run", metrics="length_ratio", only="twice,thrice")
+assert "length_ratio" in xstyle.report.tables.leaderboard(run.results())  # the report's table
 options = {"preset": "smoke", "settings": %r, "metrics": ["length_ratio"]}
 print(xstyle.score(lambda text, to, history: text, "planted-en", **options))
 """
@@ -41,7 +42,9 @@ SMALL = {"data.planted_posts": 600, "eval.personal_cases": 2, "eval.resamples": 
 def test_the_manuals_tables_list_every_metric_and_no_other():
     tables = re.findall(r"^\| Metric \|.*?\n\n", PAGE.read_text("utf-8"), re.MULTILINE | re.DOTALL)
     cells = [line.split("|")[1] for table in tables for line in table.strip().splitlines()]
-    assert sorted(re.findall(r"`(\w+)`", " ".join(cells))) == sorted(METRICS)
+    listed = re.findall(r"`(\w+)`", " ".join(cells))
+    assert not (new := set(METRICS) - set(listed)), f"add {new} to a table of docs/metrics.md"
+    assert sorted(listed) == sorted(METRICS)
 
 
 @pytest.mark.slow

@@ -27,8 +27,13 @@ from xstyle.report.tables import pooled, reference_results, reference_table
 from xstyle.systems.table import CONTROLS, SYSTEMS
 
 
-def test_every_system_has_a_colour_that_no_other_name_takes():
-    known = [system_colour(name).lower() for name in (*SYSTEMS, *CONTROLS)]
+def test_each_system_of_our_references_has_a_colour_that_no_other_name_takes():
+    """A newly added system takes a spare colour, and needs no entry in the theme."""
+    corpora = ("planted", "senate", "yelp", "prompted")
+    stored = {name for corpus in corpora for name in reference_results(corpus)["system"]}
+    names = stored & {*SYSTEMS, *CONTROLS}
+    assert len(names) > 30
+    known = [system_colour(name).lower() for name in names]
     assert len(set(known)) == len(known)
     unknown = [f"{stem}{n}" for stem in ("mine", "persona-x", "mssrnet-") for n in range(100)]
     assert not {system_colour(name).lower() for name in unknown} & set(known)

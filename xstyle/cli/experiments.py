@@ -330,7 +330,8 @@ def transfer(
 ) -> None:
     """Rewrite a post in another style, in its author's voice.
 
-    An edit that would change what the post says is undone, and a notice on standard error says so.
+    The guard undoes an edit that would change what the post says, and says so on standard error.
+    For a model's raw output, call `model.rewrite` in Python.
     Many posts are rewritten much faster together, as lines of standard input, than one by one.
     `prompted` asks a language model and needs no training. Only it takes --set.
     """

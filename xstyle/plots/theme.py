@@ -131,7 +131,7 @@ def method_of(name: str) -> str:
 def system_colour(name: str) -> str:
     """A system's colour in every figure. A variant takes a tint of its method's.
 
-    Any other name takes one of the spare colours, which no built-in system has.
+    Any other name takes one of the spare colours, which none of those has.
     """
     name = PUBLISHED_AS.get(name, name)
     if colour := (_COLOURS | _LOSS_ABLATIONS).get(name):

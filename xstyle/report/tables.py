@@ -6,6 +6,7 @@ module prints a table as text, CSV or HTML, and never lets a post act as a formu
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
@@ -19,27 +20,21 @@ from xstyle.corpus.planted import gloss
 from xstyle.corpus.rewrite import highlight_difference
 from xstyle.errors import InputError, unknown_name
 from xstyle.files import encode
-from xstyle.metrics.catalogue import ALL, BY_DIRECTION, REAL_TEXT, column_name, revision
+from xstyle.metrics.catalogue import ALL, BY_DIRECTION, METRICS, REAL_TEXT, column_name, revision
 from xstyle.runs.folder import MANIFEST
 from xstyle.runs.provenance import origin
 from xstyle.runs.run import Run, open_run
 from xstyle.text.tokens import Tokeniser
 
-TRANSFER = (
-    "joint",
-    "meaning",
-    "faithful",
-    "grammar",
-    "stock",
-    "accuracy",
-    "accuracy_length_blind",
-    "self_bleu",
-    "bleu5",
-    "ref_bleu",
-    "perplexity",
-    "unchanged",
-)
 PERSONALISATION = ("uma", "mrr", "uma_real", "mrr_real", "steer", "steer_paired", "habit_recovery")
+# Variants and parts of other metrics, which a table shows only if they are asked for.
+_MINOR = re.compile(
+    r"accuracy_transformer|\w+_bleu_\w+|bleu5_short|perplexity_\w+|(uma|mrr)_single\w*"
+    r"|empty|repeating|unknown|degenerate"
+)
+TRANSFER = tuple(
+    name for name in METRICS if name not in PERSONALISATION and not _MINOR.fullmatch(name)
+)
 STUDIES, STUDIES_FORMAT = "studies.json", 1
 _IN_TERMINAL = (
     "joint",

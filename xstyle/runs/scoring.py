@@ -382,7 +382,7 @@ def _check_computed(asked: Sequence[str], rows: Sequence[Row], evaluator: Evalua
         if name in evaluator.left_out:
             raise InputError(left_out_notice(evaluator.left_out))
         if all(row.metric != name for row in rows):
-            cause = causes.get(METRICS[name].needs, "it has no finite value for these outputs")
+            cause = causes.get(METRICS[name].needs, "it applies to none of these outputs")
             raise InputError(f"{name} cannot be computed, as {cause}: leave it out of --metrics")
 
 

@@ -46,16 +46,21 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
-    """Green if every check passed. `differences` maps data, settings, code and so on to changes."""
+    """Green if every check passed. `verdict.json` has these fields, `is_green`, `line`, `format`.
+
+    `differences` maps data, settings, code and so on to what changed, and `notes` maps a title to
+    lines of text. `models` counts those trained and reused. `left_out` has the reference's systems
+    that `--only` excluded. `margins` has each margin, by "system metric".
+    """
 
     checks: list[Check]
     warnings: list[str] = field(default_factory=list)
     differences: dict[str, list[str]] = field(default_factory=dict)
-    models: dict[str, int] = field(default_factory=dict)  # trained and reused
+    models: dict[str, int] = field(default_factory=dict)
     started: str = ""
-    left_out: list[str] = field(default_factory=list)  # the reference's systems not asked for
-    notes: dict[str, list[str]] = field(default_factory=dict)  # by title
-    margins: dict[str, float] = field(default_factory=dict)  # by "system metric"
+    left_out: list[str] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)
+    margins: dict[str, float] = field(default_factory=dict)
 
     @property
     def is_green(self) -> bool:

@@ -5,11 +5,13 @@ A new method's generator subclasses one of three, and is built as `cls(profile, 
     TransformerGenerator    Write only `encode`. The decoder, the pointer, soft decoding and beam
                             search are here. Both papers' generators are of this kind.
     Generator               Any network over the corpus's tokens. Write `generate` and
-                            `log_likelihood`.
+                            `log_likelihood`. For a GRU, subclass `RecurrentGenerator` in
+                            baselines/recurrent.py, which has both; baselines/dgst.py shows how.
     TextGenerator           Any model over posts as they are typed. Write `rewrite`, `candidates`
                             and `log_likelihood`.
 
 Its `state_dict` is all that is saved, so whatever it learns must be a parameter or a buffer.
+The ids PAD, START, END and UNKNOWN are in corpus/examples.py, and WRITTEN in layers/decoding.py.
 """
 
 from abc import ABC, abstractmethod

@@ -99,7 +99,7 @@ def _record(row: Row) -> Record:
         as_text(_with_whole_links(nested(post, "text"), items_of(nested(post, "facets")))),
         nested(post, "createdAt"),
         identities=(row["key"],),
-        repost=nested(post, "embed", "$type") in _QUOTES,
+        comments_on_repost=nested(post, "embed", "$type") in _QUOTES,
     )
 
 

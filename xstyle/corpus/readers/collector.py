@@ -116,7 +116,7 @@ class _FirstSeen:
 
     post: Post
     file: FileCounts
-    repost: bool
+    comments_on_repost: bool
     dropped: str | None
     private: bool = False
 
@@ -318,9 +318,9 @@ class Collector:
             keys.append((post.style, post.user, post.time, post.text))
         first = next((self._seen[key] for key in keys if key in self._seen), None)
         dropped = _REPEAT if first else None
-        if not first and record.repost and self._settings.drop_reposts:
+        if not first and record.comments_on_repost and self._settings.drop_reposts:
             dropped = "repost with a comment"
-        first = first or _FirstSeen(post, file, record.repost, dropped)
+        first = first or _FirstSeen(post, file, record.comments_on_repost, dropped)
         self._seen.update(dict.fromkeys(keys, first))
         if dropped:
             file.dropped[dropped] += 1
@@ -328,7 +328,7 @@ class Collector:
             self._result.posts.append(post)
             self._result.generated |= record.generated
             file.posts += 1
-            file.commented_reposts += record.repost
+            file.commented_reposts += record.comments_on_repost
         if record.private:
             self._mark_private(first)
         return not dropped
@@ -341,7 +341,7 @@ class Collector:
         if not self._settings.keeps_private:
             self._left_out.append(first.post)
             first.file.posts -= 1
-            first.file.commented_reposts -= first.repost
+            first.file.commented_reposts -= first.comments_on_repost
             first.file.dropped[PRIVATE] += 1
 
     def _report(

@@ -66,7 +66,7 @@ def _broadcast(row: Row) -> Record:
     if all(_PICTURES.fullmatch(link) for link in last.split(",")):
         text = text.removesuffix(last).rstrip()
     record = _record(text, row.get("创建时间"), card[1] if card else "")
-    record.repost = bool(reposted)
+    record.comments_on_repost = bool(reposted)
     record.dropped = BARE_REPOST if reposted and not text else None
     return record
 

@@ -53,7 +53,7 @@ def _record(followers: str, row: Row) -> Record:
         post.get("published") or row.get("published"),
         identities=(identifier,) if identifier else (),
         private=not is_public,
-        repost=bool(nested(post, "quote")),
+        comments_on_repost=bool(nested(post, "quote")),
     )
 
 

@@ -61,7 +61,11 @@ _CLOCK = re.compile(r"\d{1,2}:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?")
 
 @dataclass
 class Table:
-    """Numbered rows from a file, a sheet or a DataFrame. `rows` may be an iterator."""
+    """Numbered rows from a file, a sheet or a DataFrame. `rows` may be an iterator.
+
+    `keys` has the columns' names, as `column_key` spells them. If a JSON file is one object,
+    `wrapper` is that object, and `tables.unwrap` takes the rows from a list inside it.
+    """
 
     document: Document
     kind: str  # "CSV", "JSON", "plain lines"...
@@ -69,7 +73,7 @@ class Table:
     rows: Rows
     unit: str = "line"  # what the numbers count
     sheet: str = ""
-    wrapper: Row = field(default_factory=dict)  # what a file says around its list of rows
+    wrapper: Row = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     # Set once the table is recognised as an export.
     export: "Export | None" = None
@@ -96,16 +100,22 @@ class Table:
 
 @dataclass(slots=True)
 class Record:
-    """What one row says. Its time is still as the file spells it."""
+    """What one row says. `time` may be in any usual spelling, or Unix seconds.
+
+    Set `dropped` for a row that is not the user's own post: `BARE_REPOST` for someone else's words,
+    `MESSAGE` for a direct message. A `private` post is dropped unless the user asks to keep it.
+    `comments_on_repost` only counts the post as such: `text` must be the user's comment alone.
+    Two records of one account that share one of their `identities` are one post.
+    """
 
     text: str = ""
     time: Any = None
     user: str | None = None
     platform: str | None = None
-    identities: tuple[str, ...] = ()  # two records of one account that share one are one post
+    identities: tuple[str, ...] = ()
     private: bool = False
-    repost: bool = False  # a comment on a repost
-    dropped: str | None = None  # why it is not a post
+    comments_on_repost: bool = False
+    dropped: str | None = None
     split: Split | None = None
     references: References | None = None
     crosspost: str | None = None  # shared by the versions of one message
@@ -114,32 +124,44 @@ class Record:
 
 @dataclass(frozen=True)
 class Layout:
-    """How to read the rows of one table."""
+    """How to read the rows of one table.
 
-    name: str  # of the format, for the report of `xstyle data`
+    `xstyle data` reports the format by its `name`. `owner` is the author of rows that name none.
+    With `marks_private`, `--columns` cannot have the table read as a plain one, which would keep
+    its private posts.
+    """
+
+    name: str
     record: Callable[[Row], Record]
-    owner: str | None = None  # the author of rows that name none
-    marks_private: bool = False  # if so, `--columns` cannot have it read as a plain table
+    owner: str | None = None
+    marks_private: bool = False
 
 
 @dataclass(frozen=True)
 class Export:
     """One export format. Only `platform` and `layout` are required.
 
-    `layout` is given every table, and returns None for one that is not of this format.
-    `own_files` and `other_files` are regular expressions for a path, from the export's top
-    folder down. In a folder that they mark as an export, unknown files are not read as posts.
+    `platform` is the style of its posts. `layout` is given every table, and returns None for one
+    that is not of this format.
+
+    `own_files` and `other_files` are regular expressions for a path, from the export's top folder
+    down. The first matches the files of the owner's posts, which are opened whatever their suffix.
+    The second matches other files and folders that only this export has, which are never opened.
+    In a folder that they mark as an export, unknown files are not read as posts. Set
+    `has_lookalikes` if other files have the same layout, but hold deleted or other people's posts.
+
+    `from_bytes` and `from_text` open a file that is no CSV, XLSX, JSON or Parquet, and return None
+    for another format. `neighbours` maps a pattern for a file of posts to one for the files beside
+    it that `neighbour_rows` may read.
     """
 
-    platform: str  # the style of its posts
+    platform: str
     layout: Callable[[Table], Layout | None]
-    own_files: str = ""  # the files of the owner's posts, which are opened whatever their suffix
-    other_files: str = ""  # files and folders that only this export has; opened only if own
-    has_lookalikes: bool = False  # other files have the same layout, but deleted or others' posts
-    # For a file that is no CSV, XLSX, JSON or Parquet. Each returns None for another format.
+    own_files: str = ""
+    other_files: str = ""
+    has_lookalikes: bool = False
     from_bytes: Callable[[Document, bytes], Table | None] = lambda document, data: None
     from_text: Callable[[Document, TextFile], Table | None] = lambda document, text: None
-    # Patterns for names: a file of posts, and the files beside it that `neighbour_rows` may read.
     neighbours: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -183,6 +205,8 @@ def table_layout(table: Table, chosen: Mapping[str, str]) -> Layout:
     if not keys["text"]:
         found = ", ".join(quoted(name) for name in table.columns[:12] if name) or "nothing"
         cure = f"it is headed {found}; name one with {flag('columns', 'text=NAME')}"
+        if lists := [name for name, value in table.wrapper.items() if isinstance(value, list)]:
+            cure = f"it is in no known format; if {quoted(lists[0])} has the posts, save that alone"
         raise NotPosts(table.label, "has no text column", cure)
     spelling = {column_key(name): name for name in reversed(table.columns)}
     renamed = [f"{role}={spelling[key]}" for role, key in keys.items() if key and key != role]

@@ -194,7 +194,7 @@ def _record(raw: Any, time: Any, identifier: Any, *, repost: bool, place: Any, u
         time,
         as_account(user),
         identities=(name,) if name.isalnum() and not name.isdigit() else (),
-        repost=repost,
+        comments_on_repost=repost,
         dropped=BARE_REPOST if is_bare else None,
     )
 
