@@ -4,7 +4,7 @@ import pytest
 from tqdm import tqdm
 
 from xstyle import terminal
-from xstyle.terminal import Progress, aligned, counted, waiting
+from xstyle.terminal import Progress, aligned, counted, progress_bar, waiting
 
 
 @pytest.fixture
@@ -12,12 +12,12 @@ def bars(monkeypatch):
     """The bars that a person at a notebook is shown."""
     made = []
 
-    def bar(**options):
-        made.append(tqdm(file=io.StringIO(), **options))
+    def bar(*given, **options):
+        made.append(tqdm(*given, file=io.StringIO(), **options))
         return made[-1]
 
     monkeypatch.setattr(terminal, "is_live", lambda: True)
-    monkeypatch.setattr(terminal, "_bar", bar)
+    monkeypatch.setattr(terminal, "progress_bar", bar)
     return made
 
 
@@ -52,6 +52,26 @@ def test_a_notebook_sees_each_jobs_bar(tmp_path, bars):
 def test_a_notebook_sees_a_loop_counted(bars):
     assert list(counted("abc", "Scoring")) == ["a", "b", "c"]
     assert [(bar.desc, bar.n, bar.total) for bar in bars] == [("Scoring", 3, 3)]
+
+
+def test_a_bar_leaves_no_widget_and_no_text_in_a_notebook(monkeypatch):
+    outputs = []
+    monkeypatch.setattr(terminal, "is_live", lambda: True)
+    monkeypatch.setattr(
+        "IPython.core.display_functions.publish_display_data",
+        lambda data, **_: outputs.append(data),
+    )
+    monkeypatch.setattr("IPython.InteractiveShell.initialized", lambda: True)
+    monkeypatch.setattr("IPython.InteractiveShell.instance", lambda: None)
+    assert list(counted("abc", "Scoring")) == ["a", "b", "c"]
+    assert list(outputs[0]) == ["text/plain"] and outputs[0]["text/plain"].startswith("Scoring:")
+    assert outputs[-1] == {}
+
+
+def test_a_notebook_that_runs_unwatched_gets_no_bar(monkeypatch, capsys):
+    monkeypatch.setattr(terminal, "_request", lambda: {"content": {"allow_stdin": False}})
+    assert list(progress_bar("ab", "Scoring")) == ["a", "b"]
+    assert capsys.readouterr() == ("", "")
 
 
 def test_nothing_is_shown_where_nobody_watches(capsys):

@@ -58,6 +58,7 @@ def try_locate(source: Source) -> Located | None:
     """`locate`, but None for a model that cannot be had. A download that fails is tried once."""
     from huggingface_hub import constants, snapshot_download
     from huggingface_hub.errors import HFValidationError
+    from tqdm import tqdm
 
     if (local := Path(source.name).expanduser()).is_dir():
         digest = hashlib.sha256()
@@ -73,6 +74,7 @@ def try_locate(source: Source) -> Located | None:
                     revision=source.revision,
                     allow_patterns=_FILES,
                     local_files_only=local_files_only,
+                    tqdm_class=tqdm,  # as text: a widget leaves an error in a saved notebook
                 )
             )
         except HFValidationError:

@@ -14,6 +14,7 @@ _Item = TypeVar("_Item")
 _SECONDS_BETWEEN_LINES = 30  # where the console cannot redraw, as in a log file
 _LOGGED_BAR = re.compile(r"(.*?):\s*(\d+)%\|[^|]*\|(.*)")  # tqdm's label, percentage and counts
 _UNLIMITED_WIDTH = 10**6
+_NOTEBOOK_COLUMNS = 90
 _LOCK = threading.RLock()  # tqdm's default, a system semaphore, would outlive a kill
 
 
@@ -44,22 +45,31 @@ def aligned(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> list[str]:
 
 def is_live() -> bool:
     """Whether a person ran this notebook cell. Papermill and nbconvert allow no input."""
-    ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if ipython else None
-    request = getattr(shell, "parent_header", None) or {}
-    return bool(request.get("content", {}).get("allow_stdin"))
+    return bool(_request().get("content", {}).get("allow_stdin"))
+
+
+def progress_bar(iterable: Any = None, desc: str | None = None, **options: Any) -> Any:
+    """A tqdm bar that leaves nothing behind. A notebook shows it only to a person."""
+    from tqdm import tqdm
+
+    tqdm.set_lock(_LOCK)
+    if is_live():
+        options |= {"file": _NotebookLine(), "position": 0, "ncols": _NOTEBOOK_COLUMNS}
+    elif _request():
+        options |= {"disable": True}
+    return tqdm(iterable, desc, leave=False, **options)
 
 
 @contextmanager
 def waiting(label: str) -> Iterator[None]:
     """Show a person at a notebook that work of unknown length is under way."""
-    with _bar(desc=label, bar_format="{desc} {bar}") if is_live() else nullcontext():
+    with progress_bar(desc=label, bar_format="{desc} …") if is_live() else nullcontext():
         yield
 
 
 def counted(items: Collection[_Item], label: str) -> Iterator[_Item]:
     """Yield the items, with a progress bar for a person at a notebook."""
-    yield from _bar(iterable=items, desc=label) if is_live() else items
+    yield from progress_bar(items, label) if is_live() else items
 
 
 class Progress:
@@ -80,7 +90,8 @@ class Progress:
 
     def __enter__(self) -> "Progress":
         if self._can_redraw:
-            self._bars[None] = _bar(total=len(self.logs), bar_format="{n} of {total} jobs {bar}")
+            layout = "{n} of {total} jobs {bar}"
+            self._bars[None] = progress_bar(total=len(self.logs), bar_format=layout)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -111,7 +122,7 @@ class Progress:
 
     def _draw(self, label: str, status: str) -> None:
         if label not in self._bars:
-            self._bars[label] = _bar(total=100, bar_format="{desc} {bar}")
+            self._bars[label] = progress_bar(total=100, bar_format="{desc} {bar}")
         logged = _LOGGED_BAR.match(status)
         self._bars[label].n = int(logged[2]) if logged else 0
         text = logged[1] + logged[3].rstrip() if logged else f"{label}: {status.strip()}"
@@ -137,9 +148,31 @@ class Progress:
         self._status[label] = frames[-1] if frames else self._status.get(label, "running")
 
 
-def _bar(**options: Any) -> Any:
-    """A widget in a notebook, and text in a terminal. It leaves nothing behind."""
-    from tqdm.auto import tqdm
+class _NotebookLine(io.TextIOBase):
+    """A file for tqdm, whose latest line is one output of a notebook's cell.
 
-    tqdm.set_lock(_LOCK)
-    return tqdm(leave=False, **options)
+    tqdm's own notebook bar is a widget, which leaves "model not found" in a saved notebook.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self._handle: Any = None
+
+    def write(self, text: str) -> int:
+        from IPython.display import display
+
+        line = text.strip()
+        shown = {"text/plain": line} if line else {}
+        if self._handle:
+            self._handle.update(shown, raw=True)
+        elif line:
+            self._handle = display(shown, raw=True, display_id=True)
+        return len(text)
+
+
+def _request() -> dict[str, Any]:
+    """The message that the notebook's kernel is answering. It is empty outside a notebook."""
+    ipython = sys.modules.get("IPython")
+    shell = ipython.get_ipython() if ipython else None
+    return getattr(shell, "parent_header", None) or {}

@@ -14,8 +14,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tqdm.auto import tqdm
-
 from xstyle.corpus.examples import Answer, Request, Split
 from xstyle.corpus.sources import Sources, corpus_kind
 from xstyle.errors import InputError
@@ -48,7 +46,7 @@ from xstyle.metrics.submissions import (
 )
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import label, load_dataset
-from xstyle.terminal import aligned
+from xstyle.terminal import aligned, progress_bar
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -305,7 +303,7 @@ class _FunctionModel:
 
     def rewrite(self, requests: Sequence[Request]) -> list[Answer]:
         new = [request for request in dict.fromkeys(requests) if request not in self._answers]
-        for request in tqdm(new, "rewriting", leave=False, delay=2):
+        for request in progress_bar(new, "rewriting", delay=2):
             text = self._rewrite(request.text, request.target, list(request.history))
             if not isinstance(text, str):
                 raise InputError(
@@ -318,7 +316,7 @@ class _FunctionModel:
     def log_likelihood(self, requests: Sequence[Request], targets: Sequence[str]) -> list[float]:
         if not (score := self._log_likelihood):
             return [math.nan] * len(requests)
-        pairs = tqdm(list(zip(requests, targets, strict=True)), "scoring", leave=False, delay=2)
+        pairs = progress_bar(list(zip(requests, targets, strict=True)), "scoring", delay=2)
         return [
             log_probability(score(text, to, list(history), output), "log_likelihood")
             for (text, to, history), output in pairs

@@ -25,13 +25,13 @@ from urllib.parse import urlsplit
 
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from xstyle.cache import note_use, stage_folder
 from xstyle.errors import InputError, RunError
 from xstyle.files import write_atomically
 from xstyle.hub import Source, load, try_locate
 from xstyle.settings import PromptedSettings, base_url, is_withheld
+from xstyle.terminal import progress_bar
 from xstyle.training.backbone import key_value_cache
 
 if TYPE_CHECKING:
@@ -396,8 +396,8 @@ class _DecoderState:
             self._encoded = self._encoded[kept]
 
 
-def _bar(label: str, total: int) -> tqdm:
-    return tqdm(desc=label, total=total, leave=False, disable=total < _MIN_FOR_PROGRESS_BAR)
+def _bar(label: str, total: int) -> Any:
+    return progress_bar(desc=label, total=total, disable=total < _MIN_FOR_PROGRESS_BAR)
 
 
 def _digest(parts: Sequence[Any]) -> str:

@@ -20,7 +20,6 @@ import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from xstyle.cache import building, stage_folder, stage_key
 from xstyle.corpus.dataset import Dataset
@@ -28,6 +27,7 @@ from xstyle.corpus.examples import Request
 from xstyle.errors import InputError, TrainingError
 from xstyle.files import write_atomically
 from xstyle.settings import Settings
+from xstyle.terminal import progress_bar
 from xstyle.training.generator import Generator
 from xstyle.training.method import (
     DEV_SCORE,
@@ -159,7 +159,9 @@ class _Trainer:
         snapshot_after = {math.ceil(phase.steps / 2**n) for n in halvings}
         label = f"{self._model.system}, {phase.name}"
         steps = range(done, phase.steps)
-        bar = tqdm(steps, label, phase.steps, False, initial=done, disable=not self._progress)
+        bar = progress_bar(
+            steps, label, total=phase.steps, initial=done, disable=not self._progress
+        )
         for number in bar:
             rng = Random(f"{self._seed}/{state.step}")
             losses = take_step(phase, self._model.generator, rng, number / phase.steps)
