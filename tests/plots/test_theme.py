@@ -4,14 +4,18 @@ from itertools import combinations
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from PIL import Image
 
+from tests.contrast import contrast
 from tests.report.test_tables import HOSTILE
 from xstyle.metrics.studies import stored_reference
-from xstyle.plots.papers import dial_over_published
+from xstyle.plots.papers import coefficient_grids, dial_over_published
 from xstyle.plots.scores import (
+    correlation_maps,
     published_trade_off,
     ranking,
     trade_off,
@@ -62,6 +66,38 @@ def test_the_names_of_points_cover_nothing_and_stay_in_the_axes(draw):
     markers = [line.get_xydata()[0] for line in axes.lines if line.get_marker() == "o"]
     assert not any(box.count_contains(axes.transData.transform(markers)) for box in boxes)
     assert all(axes.bbox.count_contains(box.corners()) == 4 for box in boxes)
+
+
+def test_a_points_name_can_be_read_in_every_systems_colour():
+    axes = Figure().subplots()
+    axes.plot([0, 1], [0, 1], "o")
+    with pytest.MonkeyPatch.context() as patch:
+        shades = []
+        patch.setattr("textalloc.allocate", lambda *_, textcolor, **__: shades.extend(textcolor))
+        names = [*SYSTEMS, *CONTROLS, *"abcdefghijklmnopqrstuvwxyz"]
+        label_points(axes, [(name, 0.5, 0.5, system_colour(name)) for name in names])
+    assert len(shades) == len(names)
+    assert min(contrast(to_rgb(shade), (1, 1, 1)) for shade in shades) >= 4.5
+
+
+@pytest.mark.slow
+def test_a_number_can_be_read_on_every_shade_of_a_heat_map():
+    values, names = np.linspace(-1, 1, 49), list("abcdefg")
+    down, across = np.repeat(names, 7), np.tile(names, 7)
+    cells = {"response": down, "predictor": across, "coefficient": values, "significant": False}
+    rows = {"metric": down, "aspect": across, "spearman": values, "study": "one"}
+    for figure in (
+        coefficient_grids(pd.DataFrame(cells).assign(style="blog", history="own"), ""),
+        correlation_maps(pd.DataFrame(rows)),
+    ):
+        texts, axes = list(figure.axes[0].texts), figure.axes[0]
+        for text in texts:
+            text.set_visible(False)
+        pixels = np.array(Image.open(io.BytesIO(figure_bytes(figure, small=False))))[::-1] / 255
+        assert len(texts) == 49 and pixels[..., 3].min() == 1  # no page shows through
+        for text in texts:
+            x, y = axes.transData.transform(text.get_position()) * 160 / figure.dpi
+            assert contrast(to_rgb(text.get_color()), pixels[int(y), int(x), :3]) >= 4.5
 
 
 @pytest.mark.slow

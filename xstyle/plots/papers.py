@@ -28,6 +28,7 @@ from xstyle.plots.theme import (
     safe_label,
     score_crosses,
     system_colour,
+    text_colour,
     token_ticks,
 )
 from xstyle.text.tokens import HAN, has_link
@@ -393,6 +394,9 @@ def _heatmap(axes: Axes, cells: pd.DataFrame, limit: float) -> None:
         yticklabels=labels,
         ax=axes,
     )
+    mesh = axes.collections[0]
+    for text, value in zip(axes.texts, np.ma.compressed(mesh.get_array()), strict=True):
+        text.set_color(text_colour(mesh.to_rgba(value)))  # seaborn puts white on middle shades
     axes.set_xticks(axes.get_xticks(), labels, rotation=35, ha="right", rotation_mode="anchor")
     axes.tick_params(axis="y", rotation=0)
     axes.set(xlabel="mean in the history", ylabel="count in the new post")

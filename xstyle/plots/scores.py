@@ -23,6 +23,7 @@ from xstyle.plots.theme import (
     score_bars,
     score_crosses,
     system_colour,
+    text_colour,
 )
 from xstyle.systems.table import SYSTEMS
 
@@ -144,7 +145,8 @@ def correlation_maps(correlations: pd.DataFrame) -> Figure:
         for line, values in enumerate(table.to_numpy()):
             for column, value in enumerate(values):
                 label = "\u2013" if pd.isna(value) else f"{round(value, 2) + 0:.2f}"
-                look = {"color": "white" if abs(value) > 0.6 else INK, "fontsize": "small"}
+                cell = "white" if pd.isna(value) else image.to_rgba(value)
+                look = {"color": text_colour(cell), "fontsize": "small"}
                 axes.text(column, line, label, ha="center", va="center", **look)
         axes.set_xticks(range(len(aspects)), aspects)
         axes.set_yticks(range(len(metrics)), metrics)

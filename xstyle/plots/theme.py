@@ -26,6 +26,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
+from matplotlib.typing import ColorType
 from PIL import Image
 
 from xstyle.corpus.planted import gloss
@@ -76,6 +77,7 @@ _TOYS = ("deaf", "stamper", "recogniser", "parrot", "one-liner", "scramble")  # 
 _LONGEST_TOKEN = 24  # characters: a slanted label that is longer leaves its axes no room
 _LABEL_BOX = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
 _DPI = 160
+_MIN_CONTRAST = 4.5  # of text with its background: WCAG 2's level AA
 
 Label = tuple[str, float, float, str]  # text, x, y, colour
 
@@ -146,6 +148,11 @@ def system_colour(name: str) -> str:
     hue, lightness, saturation = colorsys.rgb_to_hls(*colors.to_rgb(_COLOURS[method]))
     lightness += (0.8 - lightness) * (0.25 + 0.75 * (variants.index(name) + 0.5) / len(variants))
     return colors.to_hex(colorsys.hls_to_rgb(hue, lightness, 0.5 * saturation))
+
+
+def text_colour(background: ColorType) -> str:
+    """Black or white, whichever is easier to read on a background."""
+    return "white" if _contrast_with_white(background) >= _MIN_CONTRAST else "black"
 
 
 def safe_label(text: object, longest: int | None = None) -> str:
@@ -233,7 +240,7 @@ def label_points(axes: Axes, labels: Iterable[Label]) -> None:
     points = axes.transLimits.transform(rows[["x", "y"]])
     neighbours = (np.linalg.norm(points[:, None] - points, axis=2) < 0.08).sum(axis=1)
     rows = rows.iloc[np.argsort(-neighbours, kind="stable")]
-    shades = [colors.to_hex(0.65 * np.array(colors.to_rgb(each))) for each in rows["colour"]]
+    shades = [_text_shade(colour) for colour in rows["colour"]]
     # A dotted line is only a guide, so a label may cover it.
     lines = [np.asarray(line.get_xydata()) for line in axes.lines if line.get_linestyle() != ":"]
     markers = np.concatenate(lines)
@@ -296,6 +303,18 @@ def cjk_font() -> Path | None:
         folders.insert(0, Path(spec.origin).with_name("fonts"))
     found = (path for folder in folders for path in sorted(folder.glob("NotoSansCJK[s-]*")))
     return next(found, None)
+
+
+def _contrast_with_white(colour: ColorType) -> float:
+    rgb = np.array(colors.to_rgb(colour))
+    linear = np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+    return float(1.05 / (linear @ (0.2126, 0.7152, 0.0722) + 0.05))
+
+
+def _text_shade(colour: str) -> str:
+    """A darker shade of a colour, in which text can be read on white."""
+    shades = (colors.to_hex(k * np.array(colors.to_rgb(colour))) for k in (0.65, 0.55, 0.45))
+    return next(shade for shade in shades if _contrast_with_white(shade) >= _MIN_CONTRAST)
 
 
 def _drawable(character: str) -> str:

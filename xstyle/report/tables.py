@@ -47,7 +47,8 @@ _IN_TERMINAL = (
     "steer",
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_GLOSSED = Markup('{}<br><small lang="en" style="color:#777">{}</small>')
+# A gloss takes the page's own colour, as no fixed grey can be read on both light and dark pages.
+_GLOSSED = Markup('{}<br><small lang="en">{}</small>')
 _Item = TypeVar("_Item")
 
 
