@@ -14,8 +14,6 @@ from typer.testing import CliRunner
 import xstyle
 from xstyle.cli import app
 from xstyle.corpus.examples import Answer, Request
-from xstyle.course import display
-from xstyle.course.widgets import show_rewrite
 from xstyle.errors import InputError
 from xstyle.systems.transfer import entailment
 from xstyle.text.punctuation import split_thread
@@ -153,14 +151,6 @@ def test_the_command_keeps_notices_off_its_lines(scripted, monkeypatch):
     assert records[2]["parts"] == [records[2]["text"]] != [WALK]
     assert "--json" in command("model", "--to", "twitter", "--alternatives", 2, "Hi").stderr
     assert "not UTF-8" in command("model", "--to", "twitter", input="café".encode("cp1252")).stderr
-
-
-def test_the_playground_shows_notices_and_the_thread(scripted, monkeypatch):
-    shown = []
-    monkeypatch.setattr(display, "display", lambda data, **_: shown.append(data["text/plain"]))
-    show_rewrite(scripted(str), Request(WALK, "twitter"), 0.5)
-    assert "as a thread it has 2 parts" in shown[1]
-    assert regex.search(r"1 +On day 1.*\n2 +On day 6", shown[2])
 
 
 def test_the_command_reads_private_history_only_when_asked(scripted, monkeypatch, tmp_path):

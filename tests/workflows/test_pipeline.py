@@ -140,13 +140,12 @@ def test_an_archive_names_no_account(one_platform, tmp_path, monkeypatch):
     assert ACCOUNT not in unpacked(True) + unpacked(False)
 
 
-def test_an_adapted_run_is_not_overwritten_or_played_with(one_platform, monkeypatch):
-    run, notes = xstyle.open_run(one_platform[1]), []
+def test_an_adapted_run_is_not_overwritten_and_can_be_played_with(one_platform, displayed):
+    run = xstyle.open_run(one_platform[1])
     with pytest.raises(xstyle.InputError, match="adapted model"):
         run.add("persona")
-    monkeypatch.setattr("xstyle.course.display.note", notes.append)
     playground(run)
-    assert "two styles" in notes[0]
+    assert displayed()[-1] == "Type a post, then click Rewrite."
 
 
 def test_a_run_of_the_first_release_gets_todays_metrics_without_training(tmp_path, command):

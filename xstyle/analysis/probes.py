@@ -29,6 +29,7 @@ from xstyle.layers.tensors import Texts
 from xstyle.layers.transformer import MultiHeadAttention, Sequences
 from xstyle.papers.mssrnet import MSSRNetGenerator
 from xstyle.papers.persona import PersonaGenerator, RoutedLayer
+from xstyle.plus.history import HistoryRoute
 from xstyle.systems.model import Model
 from xstyle.training.generator import Tokens
 
@@ -126,6 +127,34 @@ def trace(model: Model, request: Request, strength: float | None = None) -> Trac
     }
     attention = pd.DataFrame(torch.stack(weights).mean(dim=0).tolist(), tokens, posts)
     return Trace(pd.DataFrame(steps), attention)
+
+
+def history_attention(model: Model, request: Request, output: str) -> pd.Series | None:
+    """The attention that each history post gets (Eq. 12) while the model reads out `output`.
+
+    It is the mean over tokens, heads and layers, indexed by the posts that the model reads, oldest
+    first. It is None if the model does not attend to them post by post.
+    """
+    routes = [
+        module.history_route if isinstance(module, RoutedLayer) else module.attention
+        for module in model.generator.modules()
+        if isinstance(module, RoutedLayer | HistoryRoute)
+    ]
+    if not (routes and model.uses_history and request.history):
+        return None
+    weights: list[Tensor] = []
+
+    def on_route(route: MultiHeadAttention, inputs: Sequence[Any], _: Tensor) -> None:
+        weights.append(route.weights(*inputs)[0].mean(dim=(0, 1)))
+
+    with ExitStack() as hooks:
+        for route in routes:
+            hooks.enter_context(route.register_forward_hook(on_route))
+        model.log_likelihood([request], [output])
+    posts = list(request.history[-model.generator.history_posts :])
+    if not weights or len(weights[0]) != len(posts):
+        return None
+    return pd.Series(torch.stack(weights).mean(dim=0).tolist(), posts)
 
 
 def style_strengths(model: Model, text: str, style: str, target: str) -> pd.DataFrame:

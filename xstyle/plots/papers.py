@@ -394,7 +394,7 @@ def _heatmap(axes: Axes, cells: pd.DataFrame, limit: float) -> None:
         yticklabels=labels,
         ax=axes,
     )
-    mesh = axes.collections[0]
+    mesh: Any = axes.collections[0]
     for text, value in zip(axes.texts, np.ma.compressed(mesh.get_array()), strict=True):
         text.set_color(text_colour(mesh.to_rgba(value)))  # seaborn puts white on middle shades
     axes.set_xticks(axes.get_xticks(), labels, rotation=35, ha="right", rotation_mode="anchor")
