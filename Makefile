@@ -11,7 +11,7 @@ LOCK := requirements.lock
 # uv is several times faster. pip is the fallback, as only it reads a mirror from pip's settings.
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $(LOCK)
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(LOCK)
-PACKAGE := --editable ".[dev,cluster]"
+PACKAGE := --editable ".[dev,cluster,teach]"
 # KenLM's build compiles everything twice: first with CMake, into a library that Python never
 # loads. With `true` in the compiler's place CMake does nothing. Debug symbols are slow too.
 QUICK_KENLM := CMAKE_CXX_COMPILER_LAUNCHER=true CMAKE_CXX_LINKER_LAUNCHER=true CXXFLAGS="$$CXXFLAGS -g0"
@@ -25,7 +25,7 @@ IS_SUPPORTED = $(shell $(PYTHON) -c "import sys; print((3, 11) <= sys.version_in
 # Modules are compiled when first imported. Every worker and kernel would repeat that.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: reproduce test setup lint bytecode unit quick smoke notebooks tables lock
+.PHONY: reproduce test setup lint bytecode unit quick smoke notebooks site tables lock
 
 reproduce: $(READY)
 	$(BIN)/xstyle run $(ARGS)
@@ -58,6 +58,9 @@ smoke: $(READY)
 
 notebooks: $(READY)
 	$(BIN)/python -m xstyle.course.refresh
+
+site: $(WHEELS)
+	$(BIN)/xstyle site --out build/site
 
 tables: $(READY)
 	$(BIN)/python benchmarks/tables.py

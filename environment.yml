@@ -15,6 +15,7 @@ dependencies:
   - filelock>=3.13
   - font-ttf-noto-cjk
   - fonttools>=4.50
+  - furo>=2024.8
   - huggingface_hub>=0.34
   - ipykernel>=7.4
   - ipython>=9.17
@@ -22,9 +23,14 @@ dependencies:
   - jieba>=0.42.1
   - jinja2>=3.1
   - jupyterlab>=4.2
+  - latex2mathml>=3.77
   - loky>=3.5
+  - markdown-it-py>=3
   - matplotlib-base>=3.9
+  - mdit-py-plugins>=0.4
+  - myst-nb>=1.3
   - nbformat>=5.10
+  - nbgrader>=0.9.5
   - numpy>=2
   - openai>=1.58
   - openpyxl>=3.1
@@ -37,6 +43,7 @@ dependencies:
   - psutil>=6
   - pyarrow>=16
   - pydantic>=2.7
+  - pygments>=2.18
   - python-dateutil>=2.9
   - pytorch-cpu>=2.6
   - regex>=2024.4
@@ -47,6 +54,7 @@ dependencies:
   - scikit-learn>=1.5
   - scipy>=1.13
   - seaborn>=0.13
+  - sphinx>=8
   - tabulate>=0.9
   - threadpoolctl>=3.5
   - tqdm>=4.66

@@ -38,7 +38,7 @@ def installed_as_locked():
 
 
 def test_the_lock_pins_every_dependency_within_its_range():
-    for name, requirement in declared("kenlm", "cluster", "dev").items():
+    for name, requirement in declared("kenlm", "cluster", "teach", "dev").items():
         assert LOCK[name] in requirement.specifier, name
 
 
@@ -61,7 +61,7 @@ def test_the_conda_environment_gives_every_dependency_in_the_same_range():
     *conda, pip = yaml.safe_load((ROOT / "environment.yml").read_bytes())["dependencies"]
     given = by_name(line for line in conda + pip["pip"] if not line.startswith("python="))
     wanted = {"pip": "", "cxx-compiler": ""}
-    for name, requirement in declared("kenlm", "cluster").items():
+    for name, requirement in declared("kenlm", "cluster", "teach").items():
         if name in STAND_INS:
             wanted[STAND_INS[name]] = ""
         else:

@@ -1,15 +1,38 @@
-"""Colab's first cell, against a stand-in for Colab."""
+"""The notebooks' first cell, against a local git repository and a stand-in for pip."""
 
 import json
+import os
+import shutil
+import subprocess
 import sys
-import zipfile
 from pathlib import Path
-from types import SimpleNamespace
 
-from IPython.core.inputtransformer2 import TransformerManager
+import packaging
+import pytest
 
 from xstyle.course import colab
-from xstyle.workflows.notebooks import code_cells, notebook_folder, read_notebook
+from xstyle.workflows.notebooks import code_cells, copy_notebooks, read_notebook
+
+ROOT = Path(__file__).parents[2]
+PIP = "import sys; print(*sys.argv[3:], file=open({log!r}, 'a'))"
+
+
+def first_cell(folder):
+    copy_notebooks(folder)
+    (cell,) = code_cells(read_notebook(folder / "00_start_here.ipynb"), "colab")
+    return cell.source
+
+
+@pytest.fixture
+def run_bare(tmp_path):
+    """Run code in a Python that has neither xstyle nor its dependencies."""
+    (tmp_path / "content").mkdir()
+    shutil.copytree(Path(packaging.__file__).parent, tmp_path / "site" / "packaging")
+    (tmp_path / "site" / "pip.py").write_text(PIP.format(log=str(tmp_path / "pip.log")))
+    # First on the path, so `python -m pip` is the stand-in.
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    options = {"cwd": tmp_path / "content", "env": environment, "capture_output": True}
+    return lambda code: subprocess.run([sys.executable, "-S", "-c", code], text=True, **options)
 
 
 def test_only_what_is_missing_or_old_is_installed_and_never_the_kernel():
@@ -24,23 +47,33 @@ def test_only_what_is_missing_or_old_is_installed_and_never_the_kernel():
     assert colab.unmet(requirements) == ["pandas>=999", "no-such-library>=2"]
 
 
-def test_the_first_cell_installs_the_wheel_and_enters_the_packed_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with zipfile.ZipFile("class.zip", "w") as archive:
-        archive.writestr("week-1/manifest.json", json.dumps({"identity": {}}))
-        archive.writestr("week-1/kit/kit.json", "")
-        archive.writestr("week-1/notebooks/00.ipynb", "")
-    files = SimpleNamespace(upload=lambda: {"xstyle-1.whl": b"", "class.zip": b""})
-    monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace(files=files))
-    calls = []
-    monkeypatch.setattr(colab.metadata, "requires", lambda name: ["no-such-library"])
-    monkeypatch.setattr(colab.subprocess, "run", lambda command, check: calls.append(command[-1]))
-    shell = SimpleNamespace(run_line_magic=lambda *magic: calls.append(" ".join(magic)))
-    (cell,) = code_cells(read_notebook(notebook_folder() / "playground.ipynb"), "colab")
-    code = TransformerManager().transform_cell(cell.source)
-    with monkeypatch.context() as fresh:
-        fresh.delitem(sys.modules, "xstyle")
-        exec(code, {"get_ipython": lambda: shell})
-    exec(code, {"get_ipython": lambda: shell})  # running all cells again repeats nothing
-    assert calls == ["pip install --quiet --no-deps xstyle-*.whl", "no-such-library"]
-    assert Path.cwd() == tmp_path / "week-1" / "notebooks"
+@pytest.mark.slow
+def test_without_an_address_the_first_cell_says_what_to_do(run_bare, tmp_path, monkeypatch):
+    monkeypatch.delenv("XSTYLE_REPOSITORY", raising=False)
+    assert "set `repository` above" in run_bare(first_cell(tmp_path / "mine")).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_the_first_cell_installs_from_the_repository_and_enters_its_handout(
+    run_bare, tmp_path, monkeypatch
+):
+    repository = tmp_path / "Dr O'Neil's course"
+    code = ("__init__.py", "errors.py", "course/__init__.py", "course/colab.py")
+    files = {f"xstyle/{name}": (ROOT / "xstyle" / name).read_bytes() for name in code}
+    files["pyproject.toml"] = b'[project]\nname = "xstyle"\ndependencies = ["torch>=2", "ipython"]'
+    for name, data in (files | {"week/kit/kit.json": b"", "week/notebooks/a": b""}).items():
+        (repository / name).parent.mkdir(parents=True, exist_ok=True)
+        (repository / name).write_bytes(data)
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=no"]
+    for step in ("init", "add .", "commit -m start"):
+        subprocess.run([*git, *step.split()], cwd=repository, check=True, capture_output=True)
+    monkeypatch.setenv("XSTYLE_REPOSITORY", str(repository))
+    cell, clone = first_cell(tmp_path / "mine"), tmp_path / "content" / "xstyle-course"
+    where = "import json, os; print(json.dumps(os.getcwd()))"
+    for _ in ("a new machine", "a restarted kernel"):
+        result = run_bare(f"{cell}\n{cell}\n{where}")  # running all cells again repeats nothing
+        assert result.returncode == 0, result.stderr
+        assert json.loads(result.stdout.splitlines()[-1]) == str(clone / "week" / "notebooks")
+    installed = ["torch>=2", f"--no-deps --editable {clone}"]
+    assert (tmp_path / "pip.log").read_text().splitlines() == installed * 2

@@ -116,7 +116,7 @@ def test_an_edited_notebook_is_kept(finished, posts, chain, tmp_path, monkeypatc
 
 def test_one_flag_sets_the_whole_course_to_english(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    notebooks = [*map(read_notebook, course_folder(corpus="planted-en").iterdir())]
+    notebooks = [*map(read_notebook, course_folder(corpus="planted-en").glob("*.ipynb"))]
     assert len(notebooks) == 12
     for notebook in notebooks:
         assert "corpus = 'planted-en'" in code_cells(notebook, "parameters")[0].source

@@ -14,9 +14,9 @@ from tests.stored_runs import FIXTURES, contents
 from xstyle.errors import InputError
 from xstyle.report.tables import leaderboard
 from xstyle.runs.folder import Outcome, RunFolder
-from xstyle.runs.plan import Plan
+from xstyle.runs.plan import Plan, default_folder
 from xstyle.runs.provenance import origin
-from xstyle.workflows.notebooks import code_cells, course_folder, read_notebook
+from xstyle.workflows.notebooks import code_cells, course_folder, lab_root, read_notebook
 
 pytestmark = pytest.mark.usefixtures("without_workers", "no_figures")
 HARMS = {
@@ -138,6 +138,59 @@ def test_a_handout_needs_no_corpus_cache_or_training(finished, handout, tmp_path
     stored = {(r.system, r.direction, r.metric): r.value for r in finished.results().itertuples()}
     assert {r.value == stored[r.system, r.direction, r.metric] for r in rows} == {True}
     assert not (tmp_path / "cache").exists()
+
+
+def broken_links(folder):
+    """The links of these notebooks, and of all pages they lead to, that JupyterLab cannot open."""
+    root, waiting, seen, broken = lab_root(folder), list(folder.glob("*.ipynb")), set(), []
+    for path in waiting:
+        text = path.read_text(encoding="utf-8")
+        if path.suffix == ".ipynb":
+            cells = read_notebook(path).cells
+            text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+        text = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+        for link in re.findall(r"""(?:\]\(|href="|src=")(?!https?:|data:)([^)"#]+)""", text):
+            target = (path.parent / link).resolve()
+            if not (target.is_file() and target.is_relative_to(root)):
+                broken.append(f"{path.name}: {link}")
+            elif target.suffix == ".md" and target not in seen:
+                waiting.append(target)
+            seen.add(target)
+    assert len(seen) > 10
+    return broken
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
+def test_every_link_of_a_handout_opens(copied, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XSTYLE_REPOSITORY", "https://example.com/o'neil.git")
+    (copied / "ratings" / "filled").mkdir(parents=True)
+    for name in ("sheet.csv", "filled/ann.csv"):
+        (copied / "ratings" / name).write_text("rows")
+    with zipfile.ZipFile(xstyle.pack(copied, posts=True)) as archive:
+        archive.extractall("class")
+    (run,) = Path("class").iterdir()
+    notebooks = run / "notebooks"
+    (notebooks / "01_posts.ipynb").unlink()  # the stand-in chain's
+    assert broken_links(notebooks) == []
+    assert lab_root(notebooks) == run.resolve() and (run / "report.html").is_file()
+    assert [path.name for path in run.glob("ratings/**/*")] == ["sheet.csv"]
+    assert course_folder(run) == notebooks
+    (cell,) = code_cells(read_notebook(notebooks / "01_data.ipynb"), "colab")
+    assert 'repository = "https://example.com/o\'neil.git"' in cell.source
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", [None, "notebooks", "mine"])
+def test_every_link_opens_without_a_handout(place, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = course_folder(place and Path(place))
+    assert broken_links(folder) == []
+    assert [path.name for path in tmp_path.iterdir()] == [place] * bool(place)
+    root = lab_root(folder)
+    monkeypatch.chdir(folder)
+    assert default_folder("planted", "laptop").resolve().is_relative_to(root)
 
 
 @pytest.mark.slow

@@ -127,9 +127,9 @@ def render_report(run: Run, examples: bool = True) -> str:
     )
 
 
-def render_page(template: str, **values: Any) -> str:
-    """Fill one of this package's templates, and embed the Chinese characters that it needs."""
-    source = files("xstyle.report").joinpath(template).read_text(encoding="utf-8")
+def render_page(template: str, package: str = "xstyle.report", **values: Any) -> str:
+    """Fill one of a package's templates, and embed the Chinese characters that it needs."""
+    source = files(package).joinpath(template).read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     page = environment.from_string(source).render(**values)

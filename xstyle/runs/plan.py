@@ -296,8 +296,13 @@ def label(system: str, seed: int | None) -> str:
 
 def default_folder(corpus: Sources, preset: str) -> Path:
     """`runs/<corpus>-<preset>`, the same place whether asked from a notebook or beside it."""
-    above = Path("..") if Path.cwd().name.partition("-")[0] == "notebooks" else Path()
+    above = Path("..") if is_notebook_folder(Path.cwd()) else Path()
     return above / "runs" / f"{corpus_name(corpus)}-{preset}"
+
+
+def is_notebook_folder(folder: Path) -> bool:
+    """Whether it is `notebooks` or `notebooks-NAME`, whose runs are kept beside it."""
+    return folder.name.partition("-")[0] == "notebooks"
 
 
 def parse_names(names: Names) -> list[str]:

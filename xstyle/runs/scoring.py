@@ -157,7 +157,7 @@ def score(
     asked = [] if metrics is None else names
     if metrics is not None and not names:
         raise InputError("no metric is named: name one, or leave --metrics out for all")
-    evaluator = _evaluator(corpus, preset, settings)
+    evaluator = corpus_evaluator(corpus, preset, settings)
     submissions = _named_submissions(outputs, evaluator, split)
     lacking = [name for name in asked if name in NEED_A_MODEL]
     if lacking and not all(one.trials for one in submissions):
@@ -212,13 +212,22 @@ def cases_to_rewrite(
     `trials` adds records with other authors' histories, for `steer`. `likelihoods` adds those with
     places for log-probabilities too, for UMA and MRR.
     """
-    evaluator = _evaluator(corpus, preset, settings)
+    evaluator = corpus_evaluator(corpus, preset, settings)
     records = template(evaluator.cases(split))
     if trials or likelihoods:
         if not (drawn := evaluator.trials(split)):
             raise InputError(f"there are no trials, as {evaluator.notices[-1]}: leave out --trials")
         records += trial_template(drawn, likelihoods)
     return records
+
+
+def corpus_evaluator(
+    corpus: Sources, preset: str = "laptop", overrides: Mapping[str, Any] | None = None
+) -> Evaluator:
+    """The evaluator of `score`, whose judges read every case and not just a sample."""
+    overrides = {"eval.read_cases": 0, **(overrides or {})}
+    settings = resolve_settings(preset, overrides=overrides, kind=corpus_kind(corpus))
+    return Evaluator(load_dataset(corpus, settings.data), settings.eval)
 
 
 def scores_by_strength(
@@ -341,12 +350,6 @@ def _named_submissions(
         for name, each in outputs.items()
         for found in submissions_of(each, evaluator, split)
     ]
-
-
-def _evaluator(corpus: Sources, preset: str, overrides: Mapping[str, Any] | None) -> Evaluator:
-    overrides = {"eval.read_cases": 0, **(overrides or {})}
-    settings = resolve_settings(preset, overrides=overrides, kind=corpus_kind(corpus))
-    return Evaluator(load_dataset(corpus, settings.data), settings.eval)
 
 
 def _trial_differences(

@@ -2,6 +2,7 @@
 
 papermill executes each one. This module adds the checks that papermill lacks: the kernel is this
 Python, a failing `!command` fails its cell, and the last cell must call `run.complete`.
+Wherever notebooks are copied, the manual goes with them, so that their links open.
 """
 
 import copy
@@ -9,6 +10,7 @@ import hashlib
 import json
 import logging
 import os
+import posixpath
 import re
 import subprocess
 import sys
@@ -19,24 +21,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import nbformat
 from nbformat import NotebookNode
 
 from xstyle.cache import cache_root
 from xstyle.errors import InputError, RunError
-from xstyle.files import encode, is_as_written, set_aside, write_atomically, write_files
+from xstyle.files import encode, is_as_written, set_aside, write_atomically, write_files, write_json
 from xstyle.runs.folder import KIT, MANIFEST, RESULTS, RunFolder
-from xstyle.runs.plan import Plan
+from xstyle.runs.plan import Plan, is_notebook_folder
 from xstyle.runs.provenance import Manifest, source_digest
 from xstyle.runs.run import ADDRESS_VARIABLE, CHAIN_VARIABLE, CHECKED, MARKER
 from xstyle.runs.workers import Workers
 from xstyle.systems.table import SYSTEMS
 from xstyle.terminal import duration, say
 
+REPOSITORY_VARIABLE = "XSTYLE_REPOSITORY"  # the git address from which Colab installs the course
 PARAMETERS = ("corpus", "preset", "run_dir", "seeds", "only", "settings")
 RAN = "xstyle_ran"  # in a cell's metadata: a checksum of the code that gave its outputs
 PROOF = "solution-proof"  # the tag of a solution's last cell, whose check must pass
+REAL_POSTS = "real-posts"  # the tag of a cell whose outputs no stored or shared notebook holds
 _KERNEL_OPTIONS = [
     "--InteractiveShell.system_raise_on_error=True",  # a failing `!command` fails its cell
     "--IPKernelApp.log_level=CRITICAL",  # or the interrupt that ends it is at times logged
@@ -44,6 +49,11 @@ _KERNEL_OPTIONS = [
 _FIRST = "00_start_here.ipynb"
 _PACKAGE = Path(__file__).resolve().parents[1]
 _INSTALLED = _PACKAGE / "notebooks"
+_ABOVE = re.compile(r"(?<=\]\()\.\./([^)#\s]+)")  # a Markdown link into the folder above
+# Or a link to the manual would open its source in the editor.
+_LAB_SETTINGS = {
+    "@jupyterlab/docmanager-extension:plugin": {"defaultViewers": {"markdown": "Markdown Preview"}}
+}
 _SOLUTION = re.compile(r"<summary>Solution</summary>(.*?)</details>", re.DOTALL)
 _CODE = re.compile(r"^```python\n(.*?)\n```$", re.DOTALL | re.MULTILINE)
 
@@ -156,10 +166,12 @@ def execute_notebook(job: NotebookJob) -> float:
 
 def course_folder(place: Path | None = None, corpus: str | None = None) -> Path:
     """Prepare the folder for `xstyle lab`: a packed run's notebooks, or copies of xstyle's."""
-    if place and place.suffix == ".zip":
+    if place and (place.suffix == ".zip" or (place / KIT).is_dir()):
         if corpus:
             raise InputError("a packed run brings its own corpus: leave out --corpus")
-        return unpack(place) / "notebooks"
+        run = place if place.is_dir() else unpack(place)
+        _add_missing(run, manual_files())  # an earlier release packed none
+        return run / "notebooks"
     if corpus:
         from xstyle.corpus.sources import corpus_name, source_fingerprint
 
@@ -167,24 +179,68 @@ def course_folder(place: Path | None = None, corpus: str | None = None) -> Path:
         place = place or Path(f"notebooks-{corpus_name(corpus)}")
         corpus = str(Path(corpus).absolute()) if Path(corpus).exists() else corpus
     folder = place or (Path("notebooks") if _INSTALLED.is_dir() else notebook_folder())
-    copy_notebooks(folder, corpus)
+    if corpus or folder.resolve() != notebook_folder():
+        copy_notebooks(folder, corpus)
     return folder
 
 
 def copy_notebooks(folder: Path, corpus: str | None = None) -> None:
-    """Add the notebooks that a folder lacks. Those it has may hold a student's work, and stay."""
+    """Add the notebooks that a folder lacks. Those it has may hold a student's work, and stay.
+
+    The manual goes inside the folder, as the one above it is the user's, unless that is a run.
+    """
     if folder.is_file():
         raise InputError(f"{folder} is a file: give a folder to keep the notebooks in")
     if corpus and (first := folder / _FIRST).is_file():
         cells = code_cells(read_notebook(first), "parameters")
         if not any(f"corpus = {corpus!r}" in cell.source.replace('"', "'") for cell in cells):
             raise InputError(f"the notebooks in {folder} are set to another corpus: name a new DIR")
+    above = folder.resolve().parent
+    is_in_run = (above / MANIFEST).is_file() and folder.resolve().name == "notebooks"
     for path in notebook_folder().glob("*.ipynb"):
         if not (folder / path.name).exists():
-            notebook = read_notebook(path)
+            notebook = with_repository(read_notebook(path))
+            for cell in notebook.cells:
+                if cell.cell_type == "markdown" and not is_in_run:
+                    cell.source = cell.source.replace("](../docs/", "](docs/")
             if corpus:  # the stored outputs are of another
                 notebook = with_parameters(without_outputs(notebook), {"corpus": corpus})
             write_atomically(folder / path.name, notebook_bytes(notebook))
+    if is_in_run:
+        _add_missing(above, manual_files())
+    else:
+        _add_missing(folder, manual_files(notebooks="."))
+
+
+def manual_files(notebooks: str = "notebooks") -> dict[str, bytes]:
+    """The manual by path, as `docs/NAME`. Its links to notebooks lead to the folder `notebooks`.
+
+    Any other file that it links to, such as a model's source, is copied into `docs/files`.
+    """
+    home, files = notebook_folder().parent, {}
+
+    def relink(link: re.Match[str]) -> str:
+        folder, _, name = link[1].partition("/")
+        if folder == "notebooks":
+            return posixpath.normpath(f"../{notebooks}/{name}")
+        source = _PACKAGE / name if folder == "xstyle" else home / link[1]
+        if not source.is_file():
+            return link[0]
+        data = source.read_bytes()
+        files[f"docs/files/{link[1]}"] = data.replace(b"](docs/", b"](../")  # as in the changelog
+        return f"files/{link[1]}"
+
+    for path in sorted((home / "docs").glob("*.md")):
+        files[f"docs/{path.name}"] = encode(_ABOVE.sub(relink, path.read_text(encoding="utf-8")))
+    for path in sorted((home / "docs").glob("figures/*.*")):
+        files[f"docs/figures/{path.name}"] = path.read_bytes()
+    return files
+
+
+def lab_root(folder: Path) -> Path:
+    """The folder that JupyterLab must serve for these notebooks to reach their run's files."""
+    folder = folder.resolve()
+    return folder.parent if is_notebook_folder(folder) else folder
 
 
 def unpack(archive: Path) -> Path:
@@ -216,10 +272,14 @@ def unpack(archive: Path) -> Path:
 
 def open_lab(folder: Path, options: Sequence[str] = ()) -> int:
     """Run JupyterLab in this environment until it is shut down, and return its exit status."""
-    start = f"--LabApp.default_url=/lab/tree/{_FIRST}"
-    command = [sys.executable, "-m", "jupyterlab", start, *options]
+    root = lab_root(folder)
+    first = quote((folder.resolve() / _FIRST).relative_to(root).as_posix())
+    settings = cache_root().absolute() / "lab"
+    write_json(settings / "overrides.json", _LAB_SETTINGS)
+    flags = [f"--LabApp.default_url=/lab/tree/{first}", f"--LabApp.app_settings_dir={settings}"]
+    command = [sys.executable, "-m", "jupyterlab", *flags, *options]
     environment = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1"}  # our kernel before the user's
-    with subprocess.Popen(command, cwd=folder, env=environment) as lab:
+    with subprocess.Popen(command, cwd=root, env=environment) as lab:
         while True:
             try:
                 return lab.wait()
@@ -286,16 +346,44 @@ def with_solutions(notebook: NotebookNode) -> NotebookNode:
     return solved
 
 
-def with_parameters(notebook: NotebookNode, values: Mapping[str, Any]) -> NotebookNode:
-    """A copy whose cell tagged `parameters` assigns these values."""
+def with_parameters(
+    notebook: NotebookNode, values: Mapping[str, Any], tag: str = "parameters"
+) -> NotebookNode:
+    """A copy whose cell with this tag assigns these values."""
     changed = copy.deepcopy(notebook)
-    for cell in code_cells(changed, "parameters"):
+    for cell in code_cells(changed, tag):
         lines = cell.source.splitlines()
         for place, line in enumerate(lines):
             if (name := line.partition(" = ")[0]) in values:
                 lines[place] = f"{name} = {values[name]!r}"
         cell.source = "\n".join(lines)
     return changed
+
+
+def with_repository(notebook: NotebookNode) -> NotebookNode:
+    """A notebook whose first cell installs from the lecturer's repository, if one is set."""
+    address = os.environ.get(REPOSITORY_VARIABLE, "").strip()
+    return with_parameters(notebook, {"repository": address}, "colab") if address else notebook
+
+
+def own_kernel(**environment: str) -> type:
+    """A kernel manager that starts this very Python, whichever kernels the user has registered."""
+    from ipykernel.kernelspec import get_kernel_dict
+    from jupyter_client.kernelspec import KernelSpec
+    from jupyter_client.manager import AsyncKernelManager
+
+    class OwnKernel(AsyncKernelManager):
+        @property
+        def kernel_spec(self) -> KernelSpec:
+            return KernelSpec(**get_kernel_dict(_KERNEL_OPTIONS), env=environment)
+
+    return OwnKernel
+
+
+def _add_missing(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, data in files.items():
+        if not (folder / name).exists():
+            write_atomically(folder / name, data)
 
 
 def _to_execute(source: Path, solutions: bool) -> bytes:
@@ -306,17 +394,7 @@ def _to_execute(source: Path, solutions: bool) -> bytes:
 def _run_papermill(path: Path, job: NotebookJob) -> str | None:
     """Execute a notebook in place. Returns why it stopped early, if it did."""
     import papermill  # only a worker needs these, and they are slow to import
-    from ipykernel.kernelspec import get_kernel_dict
-    from jupyter_client.kernelspec import KernelSpec
-    from jupyter_client.manager import AsyncKernelManager
     from nbclient.exceptions import CellTimeoutError, DeadKernelError
-
-    class OwnKernel(AsyncKernelManager):
-        """Starts this very Python, whichever kernels the user has registered."""
-
-        @property
-        def kernel_spec(self) -> KernelSpec:
-            return KernelSpec(**get_kernel_dict(_KERNEL_OPTIONS), env={CHAIN_VARIABLE: "1"})
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     try:
@@ -326,7 +404,7 @@ def _run_papermill(path: Path, job: NotebookJob) -> str | None:
             job.parameters,
             kernel_name="python3",
             language="python",
-            kernel_manager_class=OwnKernel,
+            kernel_manager_class=own_kernel(**{CHAIN_VARIABLE: "1"}),
             cwd=job.target.parent,
             progress_bar=False,
             request_save_on_cell_execute=True,

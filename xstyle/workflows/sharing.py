@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import os
 import re
 import tempfile
 import zipfile
@@ -57,16 +58,20 @@ from xstyle.runs.verdict import FILES as VERDICT_FILES
 from xstyle.runs.verdict import Verdict
 from xstyle.terminal import say
 from xstyle.workflows.notebooks import (
+    REPOSITORY_VARIABLE,
+    manual_files,
     notebook_bytes,
     notebook_folder,
     read_notebook,
     with_outputs,
     with_parameters,
+    with_repository,
     without_outputs,
 )
 
 # A list of what is safe, not of what is not, so that a new kind of file stays out by default.
 _WITHOUT_TEXT = (HISTORY, "curves/*.jsonl", f"{CASES}/*.jsonl")
+_SHEET = "ratings/sheet.csv"  # the blank one that a lesson writes. Filled ones stay out
 _STUDENT_WORK = re.compile(r"notebooks/[^/]+\.(?:ipynb|py)")
 _WHY_WITHHELD = {
     "private": "The corpus is not known to be public",
@@ -203,17 +208,23 @@ def _handout_if_possible(run: Run, asked: bool) -> dict[str, bytes]:
 
 
 def _handout_files(run: Run) -> dict[str, bytes]:
-    """What a class needs to open a run without training: its kit, and notebooks set to it."""
-    files = _kit_files(run.dataset, run.evaluator)
+    """What a class needs to open a run without training: its kit, notebooks and the manual."""
+    files = _kit_files(run.dataset, run.evaluator) | manual_files()
+    files |= _read_files(run.path, [_SHEET])
     for path in sorted(notebook_folder().glob("*.ipynb")):
         notebook, executed = read_notebook(path), run.path / "notebooks" / path.name
         if executed.is_file() and (run.path / KIT).is_dir():
-            continue  # of a handout already, so it may hold a lecturer's edits or answers
+            # Of a handout already, so it may hold a lecturer's edits or answers.
+            if os.environ.get(REPOSITORY_VARIABLE):
+                kept = with_repository(read_notebook(executed))
+                files[f"notebooks/{path.name}"] = notebook_bytes(kept)
+            continue
         notebook = without_outputs(notebook)
         if executed.is_file():
             notebook = with_outputs(notebook, read_notebook(executed))
         values = {"corpus": None, "preset": run.preset, "run_dir": "..", "seeds": run.seeds}
-        files[f"notebooks/{path.name}"] = notebook_bytes(with_parameters(notebook, values))
+        notebook = with_repository(with_parameters(notebook, values))
+        files[f"notebooks/{path.name}"] = notebook_bytes(notebook)
     return files
 
 
