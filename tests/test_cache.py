@@ -94,7 +94,9 @@ def test_a_key_follows_what_a_stage_imports(tmp_path, monkeypatch, name, text, c
 def test_every_data_file_lies_beside_a_module_that_keys_know_to_load_data():
     sources = {path: path.read_text(encoding="utf-8") for path in cache._PACKAGE.rglob("*.py")}
     loaders = {
-        path.parent for path, text in sources.items() if "importlib.resources import" in text
+        path.parent
+        for path, text in sources.items()
+        if "resources" in text and "importlib.resources" in cache._imports(ast.parse(text), "")
     }
     covered = {path for folder in loaders for path in cache._data_files(folder)}
     data = {path for path in cache._PACKAGE.rglob("*") if path.suffix in cache._DATA_SUFFIXES}

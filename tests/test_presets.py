@@ -43,3 +43,10 @@ def test_a_bad_setting_names_its_cure(setting, message):
 def test_settings_apply_in_the_order_preset_variant_user():
     assert resolve_settings("paper", "persona-history-5").history.posts == 5
     assert resolve_settings("paper", "persona-history-5", {"history.posts": 7}).history.posts == 7
+
+
+def test_preset_paper_gives_the_recurrent_baselines_no_aid():
+    for system in ("cross-alignment", "dgst"):
+        paper, laptop = (resolve_settings(name, system).baseline for name in ("paper", "laptop"))
+        assert (paper.stack_start, paper.sampled_softmax) == (False, False)
+        assert (laptop.stack_start, laptop.sampled_softmax) == (True, True)

@@ -1,7 +1,5 @@
 import json
-from dataclasses import replace
 from pathlib import Path
-from random import Random
 from typing import NamedTuple
 
 import pytest
@@ -10,7 +8,6 @@ from xstyle import InputError
 from xstyle.presets import resolve_settings
 from xstyle.runs.plan import Plan
 from xstyle.settings import REMOVED, RivalSettings, Settings
-from xstyle.systems.table import SYSTEMS
 
 NUMBERS = {name: type(x) for name, x in Settings().flat().items() if type(x) in (int, float)}
 
@@ -104,24 +101,6 @@ def test_a_model_stores_only_its_own_settings_and_loads_when_others_come_and_go(
     model.generator.eval()
     assert loaded.settings.history.posts == 3
     assert loaded.rewrite(requests) == model.rewrite(requests)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "system", {row.method: name for name, row in reversed(SYSTEMS.items())}.values()
-)
-def test_a_system_works_without_the_sections_that_it_is_said_not_to_read(system, planted):
-    from xstyle.systems.model import build
-    from xstyle.training.loop import take_step
-
-    row, settings = SYSTEMS[system], resolve_settings("smoke", system, {"train.batch": 2})
-    unread = {name.partition(".")[0] for name in settings.flat() if not row.reads(name)}
-    model, method = build(system, planted, replace(settings, **dict.fromkeys(unread)))
-    for phase in method.phases():
-        assert take_step(phase, model.generator, Random(0), 0.0)
-    if not row.is_external:
-        model.generator.eval()
-        assert model.rewrite([planted.cases("dev")[0].request])
 
 
 @pytest.mark.slow

@@ -79,6 +79,8 @@ PRESETS: dict[str, Changes] = {
         "eval.personal_cases": 2000,
         "eval.read_cases": 0,
         **UNAIDED,
+        "baseline.stack_start": False,  # our aids for the recurrent baselines and DGST
+        "baseline.sampled_softmax": False,
     },
 }
 # The planted corpora are far easier than real posts, so a class can train every system.

@@ -178,7 +178,7 @@ class ModelSettings(_Section):
 
 @dataclass(frozen=True, kw_only=True)
 class HistorySettings(_Section):
-    """How the persona model reads an author's history, which is their earlier posts."""
+    """How the persona model reads an author's earlier posts: that paper's Tables 5 to 7."""
 
     posts: Annotated[int, Interval(ge=0, le=LONGEST_HISTORY)] = 20
     """The posts that it reads (persona paper, Table 7). 0 gives the Style Transformer."""
@@ -328,9 +328,9 @@ class BaselineSettings(_Section):
     words: Count = 4000
     """The words that they know. Rarer ones are put back from the input."""
     stack_start: bool = True
-    """Whether the GRUs are initialised so that they already copy their input, roughly."""
+    """Our aid: whether the GRUs are initialised so that they already copy their input, roughly."""
     sampled_softmax: bool = True
-    """Whether the softmax in training covers only the words of the batch."""
+    """Our aid: whether the softmax in training covers only the words of the batch."""
     code: Annotated[float, Interval(ge=0, le=64)] = 2.8
     """cross-alignment, multi-decoder: the content vector's units for each token of a usual post."""
     salience: Number = 15.0

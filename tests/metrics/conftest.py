@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from tests.toys import moods  # noqa: F401
 from xstyle.corpus.examples import Corpus, Post
 from xstyle.corpus.preparation import prepare
 from xstyle.metrics.evaluator import Evaluator

@@ -1,7 +1,14 @@
 import pytest
 
+from tests.toys import MOODS
 from xstyle.errors import InputError
-from xstyle.metrics.studies import compute_reference, stored_reference, try_cheats
+from xstyle.metrics.evaluator import Evaluator
+from xstyle.metrics.studies import (
+    compute_reference,
+    stored_reference,
+    transferred_shares,
+    try_cheats,
+)
 from xstyle.systems.table import CHEATS
 
 pytestmark = pytest.mark.slow
@@ -33,3 +40,13 @@ def test_metrics_are_correlated_with_each_study_apart(reviews, good, tmp_path):
     assert accuracy.to_dict() == pytest.approx({"fair": 1, "contrary": -1})
     assert set(found.scores["system"]) == {"copy", *CHEATS, "human", "good", "real-text"}
     assert list(stored_reference().scores) == list(found.scores)
+
+
+@pytest.mark.slow
+def test_stylistic_tokens_are_the_planted_ones(moods):
+    evaluator, cases = Evaluator(moods), moods.cases("test")
+    copied = transferred_shares(evaluator, [case.example.text for case in cases])
+    assert list(copied["stylistic tokens"]) == [(case.example.tokens[8],) for case in cases]
+    assert set(copied["share"]) == {0}
+    right = [c.example.text.replace(c.example.tokens[8], MOODS[c.target][0]) for c in cases]
+    assert set(transferred_shares(evaluator, right)["share"]) == {1}

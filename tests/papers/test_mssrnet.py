@@ -11,13 +11,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from tests.toys import MOODS, share_right, trained_on_moods
-from xstyle.analysis.probes import probe, probes, style_strengths
+from tests.toys import share_right, trained_on_moods
 from xstyle.corpus.examples import END, PAD, UNKNOWN
 from xstyle.layers.tensors import Texts
 from xstyle.layers.transformer import Sequences
-from xstyle.metrics.evaluator import Evaluator
-from xstyle.metrics.studies import transferred_shares
 from xstyle.papers.mssrnet import AttentionPooling, Batch, Fusion, StyleCritic, wasserstein_terms
 from xstyle.presets import UNAIDED
 from xstyle.systems.model import Model
@@ -235,30 +232,3 @@ def model(moods):
 @pytest.mark.slow
 def test_it_learns_three_styles_and_keeps_the_rest(model, moods):
     assert share_right(Model.from_files(model.to_files()), moods) > 0.9
-
-
-@pytest.mark.slow
-def test_the_teacher_weighs_the_telling_word_most(model, moods):
-    post = moods.test[0]
-    table = style_strengths(model, post.text, post.style, "sad")
-    assert table.sum().tolist() == pytest.approx([1, 1], abs=1e-5)
-    assert table["teacher's weight"].idxmax() in MOODS[post.style]
-
-
-@pytest.mark.slow
-def test_a_probe_finds_what_is_there_and_no_more(model, moods):
-    noise, labels = torch.randn(300, 4, generator=torch.manual_seed(0)), torch.arange(300) % 2
-    assert probe(noise.numpy(), labels.numpy()) < 0.6
-    assert probe((noise + 3 * labels[:, None]).numpy(), labels.numpy()) > 0.95
-    read = probes(model, [p.text for p in moods.test], [p.style for p in moods.test])
-    assert read.loc["always the commonest", "style read"] == pytest.approx(1 / 3)
-
-
-@pytest.mark.slow
-def test_stylistic_tokens_are_the_planted_ones(moods):
-    evaluator, cases = Evaluator(moods), moods.cases("test")
-    copied = transferred_shares(evaluator, [case.example.text for case in cases])
-    assert list(copied["stylistic tokens"]) == [(case.example.tokens[8],) for case in cases]
-    assert set(copied["share"]) == {0}
-    right = [c.example.text.replace(c.example.tokens[8], MOODS[c.target][0]) for c in cases]
-    assert set(transferred_shares(evaluator, right)["share"]) == {1}

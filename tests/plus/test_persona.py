@@ -8,7 +8,7 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from xstyle.bench import benchmarks as rivals
+from xstyle.bench.benchmarks import plain_backbone, transformers_rival
 from xstyle.corpus.examples import Request
 from xstyle.plus.decoding import Hypothesis
 from xstyle.systems.model import Model
@@ -117,11 +117,11 @@ def test_the_benchmarks_rival_has_our_backbones_trained_weights(model, requests)
     with torch.no_grad():
         ours, theirs = (
             each.model.encoder(ids).last_hidden_state
-            for each in (generator.backbone, rivals.plain_backbone(generator))
+            for each in (generator.backbone, plain_backbone(generator))
         )
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
     posts = [generator.ids(request.text) for request in requests[:2]]
-    assert [len(row) for row in rivals.transformers_rival(generator)(posts, 7)] == [7, 7]
+    assert [len(row) for row in transformers_rival(generator)(posts, 7)] == [7, 7]
 
 
 def test_a_link_does_not_run_into_the_marks_beside_it(model):

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from tests.report.conftest import WOBBLE, pair
-from xstyle.report.claims import judge_claims, overall_verdict, verdicts_for
+from xstyle.report.claims import judge_claims, overall_verdict, untested_claims, verdicts_for
 from xstyle.report.page import render_report
 from xstyle.report.significance import effect, in_words
 
@@ -106,6 +106,14 @@ def test_one_model_under_two_names_counts_once(make, by_checksum):
     assert second["verdict"] == itself["verdict"] == "not tested"
     assert "identical to style-transformer" in second["reason"]
     assert "identical" in in_words(effect(run, *twins))
+
+
+def test_every_claim_is_listed_tested_or_not(make):
+    run = make(pair(0.2 + WOBBLE))
+    tested = judged(run, "persona-s", "accuracy")
+    assert {"holds", "0.800 vs 0.600", "0.715 vs 0.617"} <= set(map(str, tested))
+    untested = [claim for own in untested_claims(judge_claims(run)).values() for claim in own]
+    assert any(claim.startswith("mssrnet beats dirr on accuracy, self_bleu") for claim in untested)
 
 
 def test_old_and_stale_rows_get_no_verdict(make):

@@ -1,6 +1,9 @@
-"""A user's own method, in one file: in the table of systems, in a run, and under its exercise."""
+"""The settings that each row reads, and a user's own method: in the table and in a run."""
 
+import json
 import shutil
+import sys
+from random import Random
 
 import pytest
 
@@ -8,10 +11,16 @@ import xstyle
 from xstyle.corpus.examples import Request
 from xstyle.course.exercises import check_method
 from xstyle.errors import InputError
+from xstyle.presets import resolve_settings
+from xstyle.runs.plan import Plan, load_dataset
+from xstyle.settings import Settings
 from xstyle.systems import table
-from xstyle.systems.table import method_class, name_of
+from xstyle.systems.model import Model, build
+from xstyle.systems.table import SYSTEMS, System, method_class, name_of
+from xstyle.training.loop import take_step
 
 pytestmark = pytest.mark.usefixtures("no_figures")
+DOTTED = {name for name in Settings().flat() if "." in name}
 BACKWARDS = '''"""Writes each post backwards."""
 from xstyle.papers.persona import Persona, PersonaGenerator
 from xstyle.training.generator import Draft, Script
@@ -29,6 +38,79 @@ class Backwards(Persona):
 def no_own_methods():
     yield
     table.OWN.clear()
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The dotted names of the settings that are read, except to copy or check them all."""
+    names, usual = set(), Settings()
+    sections = {type(getattr(usual, name.split(".")[0])): name.split(".")[0] for name in DOTTED}
+
+    def record(section, key):
+        caller = sys._getframe(1)
+        is_plumbing = caller.f_globals["__name__"] == "dataclasses" or (
+            caller.f_code.co_name in ("checked", "check", "__eq__", "__hash__")
+            and caller.f_globals["__name__"] == "xstyle.settings"
+        )
+        if not is_plumbing and (name := f"{sections[type(section)]}.{key}") in DOTTED:
+            names.add(name)
+        return object.__getattribute__(section, key)
+
+    for kind in sections:
+        monkeypatch.setattr(kind, "__getattribute__", record, raising=False)
+    return names
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("system", "corpus"),
+    [
+        *((name, "planted-en") for name in {r.method: n for n, r in SYSTEMS.items()}.values()),
+        ("persona+", "planted"),  # Chinese posts have another network
+    ],
+)
+def test_a_row_names_just_the_sections_that_its_system_reads(system, corpus, read):
+    row, settings = SYSTEMS[system], resolve_settings("smoke", system, {"train.batch": 2})
+    dataset = load_dataset(corpus, settings.data)
+    settings, request = settings.updated({"train.dev_cases": 2}), dataset.cases("dev")[0].request
+    read.clear()
+    model, method = build(system, dataset, settings)
+    for phase in method.phases():
+        assert take_step(phase, model.generator, Random(0), 0.0)
+    if not row.is_external:
+        method.validator(dataset, model)
+    in_training = set(read)
+    read.clear()
+    loaded = Model.from_files(files := model.to_files())
+    if row.is_external:
+        assert request.text in loaded.generator.prompt(request, False)
+    else:
+        assert loaded.transfer(*request)
+        assert loaded.log_likelihood([request], [request.text])
+    assert read <= json.loads(files["model.json"])["settings"].keys()
+    assert [name for name in in_training if not row.reads(name)] == []
+    assert {*row.sections} <= {name.split(".")[0] for name in in_training | read}
+
+
+def test_the_rows_of_one_class_name_the_same_sections():
+    rows = SYSTEMS.values()
+    assert len({(row.method, row.sections) for row in rows}) == len({row.method for row in rows})
+
+
+def test_a_row_that_names_no_sections_reads_them_all_whatever_its_class_is_called():
+    row = System("mine", "", "xstyle.baselines.mine:DGST")
+    assert {name.split(".")[0] for name in DOTTED if not row.reads(name)} == {"eval"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", ["mssrnet.teacher_steps", "rival.words", "prompted.posts"])
+def test_any_setting_retrains_a_users_method_and_is_stored_with_it(setting, untrained, tmp_path):
+    (tmp_path / "mine.py").write_text(BACKWARDS)
+    name = name_of(tmp_path / "mine.py")
+    plans = [Plan("planted-en", "smoke", only=[], overrides={setting: n}) for n in (2, 3)]
+    assert len({plan.experiment(name, 0).keys("cpu").model for plan in plans}) == 2
+    model, _ = untrained(name, **{setting: 3})
+    assert Model.from_files(model.to_files()).settings.flat()[setting] == 3
 
 
 @pytest.mark.slow

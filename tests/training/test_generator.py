@@ -7,7 +7,6 @@ from random import Random
 import pytest
 
 from tests.trained import train_model
-from xstyle.analysis.probes import trace
 from xstyle.corpus.blemishes import blemishes
 from xstyle.corpus.examples import Request
 from xstyle.errors import InputError
@@ -102,15 +101,6 @@ def test_a_history_is_a_list_of_texts(trained, planted):
         transfer(text, case.target, "posts.csv")
     with pytest.raises(InputError, match="must be text"):
         transfer(text, case.target, [float("nan")])
-
-
-def test_a_trace_covers_each_token_and_post(trained, planted):
-    request = next(case for case in planted.cases("dev") if case.history).request
-    seen = trace(trained.model, request)
-    assert seen.attention.shape == (len(seen.steps), len(request.history))
-    assert seen.attention.sum(axis=1).tolist() == pytest.approx([1] * len(seen.steps), abs=1e-5)
-    with pytest.raises(InputError, match="needs a history"):
-        trace(trained.model, Request(request.text, request.target))
 
 
 def test_a_post_may_outrun_the_positions(trained):

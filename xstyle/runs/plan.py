@@ -28,6 +28,7 @@ from xstyle.systems.table import (
     CONTROLS,
     GUARD_MODULE,
     HUMAN,
+    OLD_FORMATS_MODULE,
     OWN,
     SYSTEMS,
     System,
@@ -116,6 +117,7 @@ class Experiment:
         else:
             row = find_system(self.method)
             modules = ["xstyle.systems.model", row.method.partition(":")[0]]
+            modules += [OLD_FORMATS_MODULE] * bool(self.start_from)
             inputs.update({name: settings[name] for name in filter(row.reads, settings)})
             inputs.update(seed=self.seed, device=device)
             inputs["start_from"] = self.start_from and _digest(self.start_from)

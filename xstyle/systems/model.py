@@ -30,6 +30,7 @@ from xstyle.files import read_folder
 from xstyle.settings import ADDRESS, Settings
 from xstyle.systems.table import (
     GUARD_MODULE,
+    OLD_FORMATS_MODULE,
     OWN,
     SYSTEMS,
     code_checksum,
@@ -45,7 +46,7 @@ from xstyle.training.method import Method
 from xstyle.training.profile import Profile
 
 FORMAT = 3
-_OLD_FORMATS = "xstyle.formats.models:earlier_generator"  # by name, so that it is in no cache key
+_OLD_FORMATS = f"{OLD_FORMATS_MODULE}:earlier_generator"
 _FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 _CHUNK = 1024  # requests at once: bounds memory
 _MOST_ALTERNATIVES = 20

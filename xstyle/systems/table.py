@@ -29,6 +29,8 @@ CHEATS = ("stock-phrase", "stock-variants", "telling-word", "shuffled")
 CONTROLS = ("copy", "resize", "retrieve", HUMAN, *CHEATS)
 # The guard's module. Models import it by name, so that a change to it retrains nothing.
 GUARD_MODULE = "xstyle.systems.transfer"
+# Likewise for the networks of earlier releases, which only a model that is adapted can depend on.
+OLD_FORMATS_MODULE = "xstyle.formats.models"
 # Which of a preset's sizes a system takes. "own" reads a section of the settings that is its own.
 Family = Literal["persona", "mssrnet", "persona+", "mssrnet+", "own"]
 # A user's method takes the family of the module that its base class comes from.
@@ -39,21 +41,8 @@ _FAMILIES: dict[str, Family] = {
     "xstyle.plus.mssrnet.": "mssrnet+",
     "xstyle.baselines.": "own",
 }
-# The sections of the settings that a method's class never reads. Any other may read them all.
-_UNREAD_SECTIONS = {
-    "Persona": "mssrnet plus baseline rival",
-    "MSSRNet": "history plus baseline rival",
-    "PersonaPlus": "mssrnet baseline rival",
-    "MSSRNetPlus": "history baseline rival",
-    "CrossAlignment": "history mssrnet plus rival",
-    "MultiDecoder": "history mssrnet plus rival",
-    "DeleteOnly": "history mssrnet plus rival",
-    "DeleteAndRetrieve": "history mssrnet plus rival",
-    "DGST": "history mssrnet plus",
-    "DIRR": "history mssrnet baseline",
-    "BARTM": "history mssrnet baseline",
-    "Prompted": "history mssrnet plus baseline rival",
-}
+# The sections of the settings that any system may read.
+_SHARED_SECTIONS = ("data", "model", "train", "aids", "device", "threads")
 
 
 @dataclass(frozen=True)
@@ -68,22 +57,26 @@ class System:
     is_main: bool = False  # trained on a real corpus when no system is named
     in_chain: bool = True  # trained on a planted corpus, and at `smoke`, when none is named
     family: Family = "persona"
+    # The sections of the settings that it reads besides the shared ones. None allows for them all.
+    sections: tuple[str, ...] | None = None
     is_guarded: bool = False  # scored as users get it from `transfer --shorten`
     guard_setting: str | None = None  # a setting that takes the place of `is_guarded`
     # Whether it calls a model that xstyle neither trains nor stores, and which may be on a server.
-    # Such a system reads the settings under `prompted.`, and may not repeat its outputs exactly.
+    # Such a system may not repeat its outputs exactly.
     is_external: bool = False
     source: str | None = field(default=None, repr=False)  # the code of a user's own file
     # Of a row that a user named: the system that it is a variant of, or its kind in OUTSIDE.
     base: str | None = None
 
     def reads(self, setting: str) -> bool:
-        """Whether a setting can affect this system's model. A model stores no other."""
+        """Whether a setting can affect this system's model.
+
+        No other is stored with the model or enters its cache key. No method may read `eval.`.
+        """
         section = setting.partition(".")[0]
-        if section == "prompted":
-            return self.is_external
-        unread = _UNREAD_SECTIONS.get(self.method.partition(":")[2], "").split()
-        return setting == "plus.guard" or section not in ("eval", *unread)
+        if self.sections is None:
+            return section != "eval"
+        return setting == "plus.guard" or section in (*_SHARED_SECTIONS, *self.sections)
 
 
 def _persona(suffix: str, summary: str, **history: Any) -> System:
@@ -95,11 +88,15 @@ def _persona(suffix: str, summary: str, **history: Any) -> System:
         {f"history.{name}": value for name, value in history.items()},
         needs_authors=True,
         is_main=not history,
+        sections=("history",),
     )
 
 
-def _baseline(name: str, summary: str, method: str, *, in_chain: bool = True) -> System:
-    return System(name, summary, f"xstyle.baselines.{method}", family="own", in_chain=in_chain)
+def _baseline(
+    name: str, summary: str, method: str, sections: tuple[str, ...], *, in_chain: bool = True
+) -> System:
+    method = f"xstyle.baselines.{method}"
+    return System(name, summary, method, family="own", sections=sections, in_chain=in_chain)
 
 
 def _mssrnet(suffix: str, summary: str, **changes: Any) -> System:
@@ -110,6 +107,7 @@ def _mssrnet(suffix: str, summary: str, **changes: Any) -> System:
         {f"mssrnet.{name}": value for name, value in changes.items()},
         is_main=not changes,
         family="mssrnet",
+        sections=("mssrnet",),
     )
 
 
@@ -121,6 +119,7 @@ _ROWS = (
         "xstyle.papers.persona:Persona",
         {"history.posts": 0},
         is_main=True,
+        sections=("history",),
     ),
     _persona("-s", "mean history as an extra encoder token", entry="encoder"),
     _persona("-t", "mean history as the decoder's start token", entry="start"),
@@ -136,6 +135,7 @@ _ROWS = (
             "xstyle.papers.persona:Persona",
             {f"train.{loss}_weight": 0},
             needs_authors=True,
+            sections=("history",),
         )
         for loss, equation in (("style", 17), ("cycle", 18))
     ),
@@ -143,21 +143,25 @@ _ROWS = (
         "cross-alignment",
         "one decoder, whose hidden states must pass for the target style's",
         "adversarial:CrossAlignment",
+        ("baseline",),
     ),
     _baseline(
         "multi-decoder",
         "a code that hides the style, and one decoder for each style",
         "adversarial:MultiDecoder",
+        ("baseline",),
     ),
     _baseline(
         "delete-only",
         "delete the style's markers, and rebuild under the target's label",
         "deletion:DeleteOnly",
+        ("baseline",),
     ),
     _baseline(
         "delete-and-retrieve",
         "delete the style's markers, and rebuild with those of similar target posts",
         "deletion:DeleteAndRetrieve",
+        ("baseline",),
     ),
     _mssrnet("", "MSSRNet's full model"),
     _mssrnet("-no-sequential", "one vector for each style, not for each token", sequential=False),
@@ -169,26 +173,34 @@ _ROWS = (
         "xstyle.papers.mssrnet:MSSRNet",
         {"train.critic_steps": 0, "train.steps": 0},
         family="mssrnet",
+        sections=("mssrnet",),
     ),
     System(
         "style-transformer-conditional",
         "the Style Transformer whose discriminator is told the style",
         "xstyle.papers.persona:Persona",
         {"history.posts": 0, "train.discriminator": "conditional"},
+        sections=("history",),
     ),
     _baseline(
         "dgst",
         "two generators that learn from each other's rewrites, with no critic",
         "dgst:DGST",
+        ("baseline", "rival"),
     ),
-    _baseline("dirr", "GPT-2, tuned by rewards", "finetuning:DIRR", in_chain=False),
-    _baseline("bartm", "BART, back-translating", "finetuning:BARTM", in_chain=False),
+    _baseline(
+        "dirr", "GPT-2, tuned by rewards", "finetuning:DIRR", ("plus", "rival"), in_chain=False
+    ),
+    _baseline(
+        "bartm", "BART, back-translating", "finetuning:BARTM", ("plus", "rival"), in_chain=False
+    ),
     System(
         "mssrnet+",
         "ours: a pretrained masked language model rewrites the words that MSSRNet's teacher marks",
         "xstyle.plus.mssrnet:MSSRNetPlus",
         in_chain=False,
         family="mssrnet+",
+        sections=("mssrnet", "plus"),
         is_guarded=True,
     ),
     System(
@@ -198,6 +210,7 @@ _ROWS = (
         needs_authors=True,
         in_chain=False,
         family="persona+",
+        sections=("history", "plus"),
         is_guarded=True,
     ),
     System(
@@ -206,6 +219,7 @@ _ROWS = (
         "xstyle.systems.prompted:Prompted",
         in_chain=False,
         family="own",
+        sections=("prompted",),
         guard_setting="prompted.guarded",
         is_external=True,
     ),

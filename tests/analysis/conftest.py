@@ -1,0 +1,1 @@
+from tests.toys import moods  # noqa: F401
