@@ -258,7 +258,7 @@ class AidSettings(_Section):
     author_run: Batch = 8
     """An author's consecutive posts that a batch draws together, as their histories overlap."""
     rate_decay: bool = True
-    """Whether the learning rate falls in the course of each phase."""
+    """Whether the learning rate falls in the course of each phase, which allows a higher peak."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,10 @@
 
 The posts and edits beside this file are model-written. The guard was tuned on
 `edits-tuned*.tsv` and `everyday.txt`, and not on `edits-held-out.tsv`, `fresh.txt` or `news.tsv`.
+
+The figures for harmless edits are somewhat too good. The held-out edits have the same author as the
+word lists, and the rules that edit the Senate's posts were tuned on its dev posts. The lists draw
+on one of the 40 harmful edits, on some cross-posts, and on about 90 of Yelp's test sentences.
 """
 
 import argparse

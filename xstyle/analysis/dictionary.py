@@ -141,6 +141,9 @@ def load_dictionary(path: str | os.PathLike[str] | None = None) -> Dictionary:
     """The open Chinese and English list, or a `.dic` or `.dicx` file under Table 1's names.
 
     A file with fewer than half of Table 1's categories keeps its own categories instead.
+
+    The open list is model-labelled, and is not LIWC. Its Chinese is simplified, with only the
+    commonest classical words.
     """
     if path is None:
         return _open_list()

@@ -198,6 +198,9 @@ def sample_rates(
 
     Everyone gives the same amount. A smaller sample has noisier rates and more zeros, which a KS
     test would report as a difference between platforms.
+
+    Where the styles have different authors, each has its own sample, so a difference may lie in who
+    writes there. With under 8 authors in a style, random batches of posts replace authors.
     """
     rng, notices = random.Random(seed), []
     is_emoticon = emoticon_test(dataset.segmentation)
@@ -304,6 +307,8 @@ def platform_differences(sample: Sample, seed: int = 0) -> list[dict[str, Any]]:
 
     `delta` is Cliff's, and is positive where the first style has more. The test is conservative
     where counts tie, or where both styles have the same authors.
+
+    This is the persona paper's Table 1.
     """
     rng = np.random.default_rng(seed)
     rows: list[dict[str, Any]] = []
@@ -399,6 +404,9 @@ def history_regression(
     """Fit each feature of a new post on all the history means, in standard deviations.
 
     The `shuffled` control gives every post the history of another author's post.
+
+    These are the persona paper's Tables 2 and 3. A style with under 8 authors has no regression. A
+    feature in under 20 sampled posts, or from under 3 authors, is left out with a notice.
     """
     pairs = _posts_with_history(dataset, style, random.Random(seed))
     authors = np.array([post.user for post, _ in pairs])

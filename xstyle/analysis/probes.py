@@ -158,7 +158,7 @@ def history_attention(model: Model, request: Request, output: str) -> pd.Series 
 
 
 def style_strengths(model: Model, text: str, style: str, target: str) -> pd.DataFrame:
-    """Each token's weight in the teacher's pooling, and its share of the move to `target`."""
+    """Figure 1: each token's weight in the teacher's pooling, and in the move to `target`."""
     generator, tokens = _generator(model), _tokens(model, text)
     own, other = (_encode(model, [tokens], [name]) for name in (style, target))
     moved = (other.style.vectors - own.style.vectors).norm(dim=-1)[0]

@@ -1,1 +1,1 @@
-"""The published methods that the two papers compare with, one in each file."""
+"""The published methods that the two papers compare with, and the parts that they share."""

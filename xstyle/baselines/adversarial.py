@@ -3,6 +3,10 @@
 CrossAlignment (Shen et al. 2017) makes the decoder's hidden states on a transfer look like those
 on a real post. MultiDecoder (Fu et al. 2018) hides the style from the code, and gives each style
 its own decoder.
+
+In both, the change of style depends on the narrow code, which makes the decoder guess. With a wider
+one, MultiDecoder copies its input in spite of its adversary. CrossAlignment has most of its
+accuracy by the end of its warm start.
 """
 
 import math

@@ -3,6 +3,10 @@
 Both delete the markers of a post's style, which are the n-grams far commoner in it than in other
 styles, and let a GRU rebuild the post. DeleteOnly gives it the target style's label, and
 DeleteAndRetrieve the markers of the target style's posts with the closest content.
+
+The authors use raw counts, a threshold tuned for each corpus and 7,000 markers, and skip contents
+of under five words. They find neighbours by the cosine of encoder vectors. We use TF-IDF, as the
+`delete_retrieve_generate` port does.
 """
 
 from abc import abstractmethod

@@ -1,4 +1,12 @@
-"""DGST (Li et al. 2020): each style's generator learns to undo the other's rewrites."""
+"""DGST (Li et al. 2020): each style's generator learns to undo the other's rewrites.
+
+The authors train four-layer bidirectional LSTMs of 128 units for 149 epochs, from random weights.
+Ours are the recurrent baselines' GRUs. Preset `laptop` trains them for about a third of an epoch of
+Yelp, most of it a warm start, as random noise alone teaches transfer too slowly.
+
+The GRUs learn to copy within minutes. They train under teacher forcing, not on their own argmax,
+which is quicker and lets a rewrite change the length.
+"""
 
 from collections.abc import Sequence
 from functools import partial

@@ -2,6 +2,18 @@
 
 DIRR (Liu et al. 2021) trains GPT-2 with a cycle loss, then with direct rewards. BARTM (Lai, Toral
 and Nissim 2021) trains BART on synthetic pairs, then by back-translation, then on its own outputs.
+
+The authors measure similarity by paraphrase-trained vectors (DIRR) and by BLEURT (BARTM). Our word
+vectors come from the corpus's counts, which need no download and suit any language.
+
+The authors start DIRR's stage 2 from stage 1's best checkpoint. Ours starts from the last, as stage
+1 is too short to overfit. Their BARTM trains a fresh BART in stage 3, whose warm start would double
+our time, and decodes with a beam of 5.
+
+DIRR's critics learn from the generator's own batches, as decoding is the slow part. Its rewrites
+may outgrow the input, so as to add "not". BARTM's synthetic pairs are rough rewrites, as the
+authors' antonym lists cover only English sentiment. With `rival.bartm_shared`, one BART sees every
+post, where each of two would see half.
 """
 
 import math
@@ -424,7 +436,7 @@ class BARTMGenerator(PretrainedGenerator):
 
 
 class BARTM(Finetuning):
-    """Three stages of supervised_loss learning, each on better pairs than the last."""
+    """Three stages of supervised learning, each on better pairs than the last."""
 
     generator_class = BARTMGenerator
     warm_phases = 2
@@ -456,7 +468,7 @@ class BARTM(Finetuning):
         return {"self": loss.item()}
 
     def back_step(self, step: Step) -> Losses:
-        """Stage 2: A samples y from x and is rewarded_loss for its style. B learns y to x."""
+        """Stage 2: A samples y from x and is rewarded for its style. B learns y to x."""
         transfers = self.transferred(self.real_pairs(step.rng), self.generator, sample=True)
         rewards = self.style_rewards(transfers)
         loss, losses = self.rewarded_loss([pair.reversed() for pair in transfers])

@@ -2,6 +2,10 @@
 
 B is the batch, T a text's subwords, D the width, and C the number of candidates: the subwords that
 the softmax runs over.
+
+Training and decoding use the subwords of the `rival.words` commonest words and of the posts at
+hand. `log_likelihood` uses all. Both pretrained models are English, and spell Chinese in bytes,
+which takes several times as many subwords.
 """
 
 from abc import ABC, abstractmethod
@@ -205,7 +209,11 @@ class Predictions(NamedTuple):
 
 
 class PretrainedGenerator(Generator):
-    """The backbone is frozen. Its LoRA weights and a vector for each style are trained."""
+    """The backbone is frozen. Its LoRA weights and a vector for each style are trained.
+
+    LoRA takes less time and memory than tuning every weight, and needs a higher learning rate. A
+    style vector that is added to every input is learnt sooner than a style token.
+    """
 
     backbone_class: ClassVar[type[Backbone]]
     table: Tensor  # (V, D): shared by every input and the softmax

@@ -123,7 +123,7 @@ def plain_backbone(rewriter: BartRewriter) -> Any:
 
 
 def transformers_rival(rewriter: BartRewriter) -> Rival:
-    """Greedy `generate` with its cache. With no end mark to evaluate for, it filters no scores."""
+    """Greedy `generate` with its cache. With no end mark to look for, it filters no scores."""
     from transformers import GenerationConfig
 
     network = plain_backbone(rewriter)

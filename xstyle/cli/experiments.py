@@ -88,6 +88,8 @@ def run(
 
     Only what is missing is computed, so the same command resumes a run that was stopped, and more
     systems or seeds extend one.
+
+    With --against and without --only, it also trains the reference's systems.
     """
     from xstyle.nightly.comparison import red_if_refused
     from xstyle.runs.plan import default_folder
@@ -123,7 +125,12 @@ def data(
         list[str], argument("C...", "Exports, tables, folders, zips or built-in corpora.")
     ],
     out: Annotated[
-        Path | None, option("FILE", "Write the kept posts as one corpus: .jsonl or .jsonl.gz.")
+        Path | None,
+        option(
+            "FILE",
+            "Write the kept posts as one corpus: .jsonl or .jsonl.gz. Private posts that you kept "
+            "are written without a mark.",
+        ),
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the whole report as JSON.")] = False,
     user: Annotated[_Texts, option("NAME", f"The author of posts that name none. {_EACH}")] = None,
@@ -262,6 +269,8 @@ def sweep(
 
     The choice goes by the mean over seeds on the dev split, never by the test split. The exit
     status is 1 if training failed for any combination.
+
+    For values that hold a comma, such as prompts, use xstyle.sweep(grid=...) in Python.
     """
     grid: dict[str, list[str]] = {}
     for text in vary:

@@ -360,6 +360,8 @@ def clean(
 
     Finished runs do not need the cache, and what a run is using now is left. The cache holds the
     prepared posts. It is in XSTYLE_CACHE, or else in your user's cache folder.
+
+    It also deletes the checkpoints of a stopped run.
     """
     sizes = cache_sizes()
     print(f"{cache_root()} holds {sizes.total() / 1e6:,.1f} MB")

@@ -143,7 +143,7 @@ class _Hypotheses:
         scores = writer.word_scores(self.memory, owners, states[rows])
         ids = torch.arange(scores.shape[1], device=scores.device)
         is_barred = ~self.is_writable
-        if self.reading is None:  # nothing else makes a writer without a copy gate stop
+        if self.reading is None:  # nothing else makes a decoder without a copy gate stop
             is_late = self.written.words.shape[1] >= self.source.end[rows] + SLACK
             is_barred = is_barred | (is_late & (ids != END))
         return scores.masked_fill(is_barred, -torch.inf), ids.expand_as(scores)
@@ -270,6 +270,7 @@ class EditingGenerator(Generator):
         count = len(vocabulary)
         if aids.copy_gate and settings.aids.writable_words:
             count = min(count, len(SPECIALS) + settings.aids.writable_words)
+        # The decoder. Stored weights have it under this name.
         self.writer = (EditingDecoder if aids.copy_gate else WordDecoder)(
             Embedding(len(vocabulary), settings.model.width),
             Decoder(self.transformer_config(settings.model.decoder_layers), layer),
@@ -403,7 +404,7 @@ class EditingGenerator(Generator):
         return [*with_replacements(item.source, script, is_stand_in).moves, len(item.source)]
 
     def script(self, source: Tokens, words: list[int], moves: list[int]) -> Script:
-        """A writer's output as words, where copies keep the source's unknown ones."""
+        """The decoder's output as words, where copies keep the source's unknown ones."""
         length = next((step for step, word in enumerate(words) if word < UNKNOWN), len(words))
         forms = self.profile.vocabulary.forms
         steps = zip(words[:length], moves, strict=False)

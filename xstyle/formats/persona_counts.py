@@ -2,6 +2,8 @@
 
 They are bigram models of how a platform writes and of how the author of a history does, and a
 model of the copy gate's moves.
+
+Such a model holds each author's word pairs, so keep it as private as its corpus.
 """
 
 import json

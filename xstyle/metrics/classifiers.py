@@ -339,6 +339,8 @@ class LengthBlindJudge:
     the same lengths in every style, so length tells it nothing. But a cut post offers less
     evidence, and a guess is right half the time. So an output must exceed a threshold, set for
     each length such that cut posts exceed it no more often than whole posts are misclassified.
+
+    A short output therefore needs clear evidence, and real short posts often fail too.
     """
 
     def __init__(self, folder: Path) -> None:

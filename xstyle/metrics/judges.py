@@ -56,7 +56,7 @@ _GOOD = 0.8  # a factor of `joint` that needs no remark
 
 
 class Judges:
-    """No judge sees a system, its outputs or its seed, so all systems face the same ones."""
+    """No judge sees a system, its outputs or its seed, so all systems get the same ones."""
 
     def __init__(self, dataset: Dataset, settings: EvalSettings) -> None:
         self.packed: Path | None = None  # the trained judges of a packed run

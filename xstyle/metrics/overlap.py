@@ -70,7 +70,11 @@ def stock_phrases(rewrites: Rewrites) -> list[Stock]:
 
 
 def self_bleu_measures(outputs: Sequence[Tokens], sources: Sequence[Tokens]) -> Measures:
-    """BLEU against the sources, by sacreBLEU, on text that is tokenised already."""
+    """BLEU against the sources, by sacreBLEU, on text that is tokenised already.
+
+    Sentence scores are not smoothed, so an output with no matching n-gram of the highest order
+    scores 0. An output shorter than that order is scored on the orders that it has.
+    """
     counts = _match_counts(outputs, [[source] for source in sources])
     return {
         "self_bleu": _corpus(counts, "source"),

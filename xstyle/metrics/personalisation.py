@@ -168,7 +168,10 @@ def rank_rewrites(given: TrialAnswers) -> Measures:
 
 
 def rank_histories(given: TrialAnswers) -> Measures:
-    """The other variants of UMA and MRR: rank the ten histories by the probability of one text."""
+    """The other variants of UMA and MRR: rank the ten histories by the probability of one text.
+
+    For `uma_real`, that text is the reference, or else the author's held-out post nearest in time.
+    """
     texts: dict[str, Sequence[str | None]] = {}
     for suffix in _RESCORED:
         if {f"uma{suffix}", f"mrr{suffix}"}.isdisjoint(given.wanted):
@@ -186,7 +189,10 @@ def rank_histories(given: TrialAnswers) -> Measures:
 
 
 def rank_credit(scores: ArrayLike) -> tuple[float, float]:
-    """UMA and MRR for the first of some log-probabilities, as if ties were broken at random."""
+    """UMA and MRR for the first of some log-probabilities, as if ties were broken at random.
+
+    These are the metrics of the persona paper's Tables 5 to 7.
+    """
     values = np.nan_to_num(np.asarray(scores, dtype=np.float64), nan=-np.inf, neginf=-np.inf)
     tied = _ties(values, values[0])
     above, ties = int(((values > values[0]) & ~tied).sum()), int(tied.sum())

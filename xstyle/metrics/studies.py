@@ -119,7 +119,11 @@ def _shown(value: float) -> str:
 
 
 def stylistic_tokens(judge: StyleJudge, post: TokenTuple, style: int) -> dict[str, float]:
-    """The tokens whose masking lowers the log-odds by at least half the most, with each drop."""
+    """The tokens whose masking lowers the log-odds by at least half the most, with each drop.
+
+    These are the stylistic tokens of MSSRNet's Table 2. The paper leaves its method to an appendix
+    that it lacks, so this one is ours. It finds single words, where the paper has phrases too.
+    """
     found = _masking_drops(judge, post, style)
     threshold = _SHARE * max(found, default=0)
     return {token: drop for token, drop in zip(post, found, strict=True) if drop >= threshold > 0}
@@ -129,6 +133,8 @@ def transferred_shares(evaluator: Evaluator, outputs: Sequence[str]) -> pd.DataF
     """For each test case with stylistic tokens: source, style, tokens, and the share transferred.
 
     A token is transferred if it is gone, or has lost half of its effect, as by a "not" before it.
+
+    MSSRNet's Figure 5 plots these shares.
     """
     dataset, judge, cases = evaluator.dataset, evaluator.judges.fasttext, evaluator.cases()
     sources = [case.example.text for case in cases]

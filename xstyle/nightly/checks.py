@@ -156,6 +156,9 @@ class Findings:
         """The same experiment on the same machine must give the same outputs.
 
         An experiment's key covers its data, settings, seed, packages and code.
+
+        Outputs from the cache are not checked, so use `--fresh`. Nor are those of a GPU, of
+        `prompted` or of a user's own system.
         """
         scored = {(row.system, row.seed) for row in self.new.rows}
         same, different = 0, []

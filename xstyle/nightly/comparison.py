@@ -132,7 +132,10 @@ def check_only(reference: Snapshot, only: Collection[str] | None) -> None:
 
 @contextmanager
 def red_if_refused(path: Path) -> Iterator[None]:
-    """Wrap the steps before `judging`, so that a refused run leaves no green verdict behind."""
+    """Wrap the steps before `judging`, so that a refused run leaves no green verdict behind.
+
+    A command line that cannot be parsed never gets here, and leaves the last verdict as it was.
+    """
     folder = RunFolder(path)
     _turn_red(folder, _broken("started", "the run has not started"))
     try:

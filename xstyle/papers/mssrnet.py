@@ -1,6 +1,14 @@
 """MSSRNet (Yang, Zhao and Liu, KDD 2023), in its own order: Secs. 3.1 to 3.4, and Eqs. 1 to 16.
 
 B is the batch, T a text's tokens, D the width and K the number of styles.
+
+Where the authors' released code contradicts the paper, we follow the paper. That code has 12 layers
+of width 512, rounds of 25, 5 and 1 steps, Eq. 14 summed over features, sigmoids on the critics, and
+a free-running reconstruction loss. The text critic's gradient penalty is over embeddings, so it
+does not bound that critic's word vectors.
+
+Preset `paper` has Yelp's schedule on every corpus. The paper uses batches of 64 on IMDb, and
+320,000 batches of 50 on four styles.
 """
 
 from collections import defaultdict

@@ -1,6 +1,8 @@
 """The persona paper (WSDM 2022), in its own order: Secs. 4.3 to 4.6, and Eqs. 1 to 18.
 
 B is the batch, T a post's tokens, M a history's posts, S an output's steps and D the width.
+
+Figure 1 draws the losses of `Persona.generator_step`, and Figure 2 `PersonaGenerator`.
 """
 
 from collections.abc import Sequence

@@ -448,7 +448,7 @@ class SpanFiller(LoRARewriter, Generator):
     ) -> None:
         """How much less likely the words beside a rewrite's edits have become.
 
-        A fill can suit its blank and still spoil what follows, as in "great cleaned".
+        A fill can suit its blank and still break what follows, as in "great cleaned".
         """
         jobs = [
             (ranking, number, sides)

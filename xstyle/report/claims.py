@@ -226,7 +226,11 @@ def untested_claims(claims: pd.DataFrame) -> dict[str, list[str]]:
 
 
 def mssrnet_table(results: pd.DataFrame, corpus: str = "") -> tuple[str, pd.DataFrame]:
-    """The MSSRNet paper's table that is most like a run: its name, and the paper's figures."""
+    """The MSSRNet paper's table that is most like a run: its name, and the paper's figures.
+
+    That is Table 1, on Yelp or IMDb, or with three styles or more Table 3. The four-style corpus of
+    Table 3 is not built in, so the three styles of `captions` take its place.
+    """
     has_many_styles = results["direction"].nunique() > 3  # two styles give three: both, and `all`
     source = _MANY_STYLES if has_many_styles else _IMDB if corpus == "imdb" else _YELP
     table = pd.DataFrame.from_dict(_MSSRNET_TABLES[source], "index", columns=_MSSRNET_METRICS)
@@ -234,7 +238,10 @@ def mssrnet_table(results: pd.DataFrame, corpus: str = "") -> tuple[str, pd.Data
 
 
 def claims_for(results: pd.DataFrame, corpus: str) -> list[Claim]:
-    """Both papers' claims, with the table of MSSRNet that suits this corpus."""
+    """Both papers' claims, with the table of MSSRNet that suits this corpus.
+
+    They come from the persona paper's Tables 4 to 7, and from MSSRNet's Table 1 or 3.
+    """
     claims = [
         Claim(source, "persona", rival, metric, (score, rivals_score))
         for (source, metric, score), rivals in _PERSONA_TABLES.items()

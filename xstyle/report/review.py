@@ -74,6 +74,9 @@ def browse(
 
     A run does not hold the authors' histories, so those of a private corpus need `posts`.
     Without `only`, the page has every system and the human references, and no other control.
+
+    Its filters for unfaithful, content lost, less well formed and no style gained find only outputs
+    that the pretrained judges scored, which `eval.read_cases` limits.
     """
     if Path(run, SWEEP).is_file():
         raise InputError(f"{run} is a sweep: give one of the runs in its points/ folder")

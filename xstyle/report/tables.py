@@ -58,7 +58,10 @@ def leaderboard(
     direction: str = ALL,
     intervals: bool = False,
 ) -> pd.DataFrame:
-    """A row for each system, and a column for each of these metrics that the run has."""
+    """A row for each system, and a column for each of these metrics that the run has.
+
+    It is our version of the persona paper's Table 4, and of MSSRNet's Tables 1 and 3.
+    """
     scores = by_column(results, metrics, direction)
     if intervals:
         triples = zip(scores["value"], scores["low"], scores["high"], strict=True)

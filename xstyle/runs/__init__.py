@@ -1,1 +1,1 @@
-"""Experiments, the run folder, the notebook chain and the report."""
+"""Planning and computing experiments, and the run folder that holds their results."""

@@ -1,6 +1,6 @@
 """Computing experiments: train a system, rewrite the test posts with it, and score the rewrites.
 
-`compute_missing` hands each experiment that a run folder lacks to a worker process, which calls
+`compute_missing` sends each experiment that a run folder lacks to a worker process, which calls
 `run_experiment`. That takes data and returns data, so a cluster's worker needs no shared disk. Its
 three stages are cached separately, so a new metric retrains nothing.
 """

@@ -3,6 +3,12 @@
 The manifest holds a checksum of every file, so damage is noticed. An experiment's results stay
 until new ones replace them, even once the code that computed them has changed. A packed run also
 has a `kit/`, with its prepared posts and its trained judges.
+
+`outputs/SYSTEM.jsonl` has the fields id, seed, user, source_style, target_style, source and output.
+Where they were computed, it also has that output's joint, meaning, faithful, grammar and stock, and
+the `reason` for them. `curves/` has seed, step, phase, name and value. `snapshots/` has seed, step,
+source, target_style and output. `metrics.catalogue.Row` describes `scores/`, and
+`metrics.intervals.read_cases` describes `cases/`.
 """
 
 import hashlib

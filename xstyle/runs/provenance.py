@@ -90,6 +90,10 @@ def machine_digest() -> str:
 
     Libraries choose their routines by the processor and by environment variables, so the results
     of a few sums are part of it.
+
+    To get the numbers of xstyle's own references on a newer x86 processor, take an empty cache and
+    set `ATEN_CPU_CAPABILITY=avx2`, `ONEDNN_MAX_CPU_ISA=AVX2`, `OPENBLAS_CORETYPE=Haswell` and
+    `NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"`.
     """
     import numpy as np
     import torch

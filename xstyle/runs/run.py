@@ -229,7 +229,10 @@ class Run:
         return pd.DataFrame(self._folder.rows(), columns=COLUMNS).astype({"seed": "Int64"})
 
     def outputs(self, system: str, seed: int | None = None) -> pd.DataFrame:
-        """A system's rewrites, in the order of `dataset.cases("test")`, for its first seed."""
+        """A system's rewrites, in the order of `dataset.cases("test")`, for its first seed.
+
+        MSSRNet's Tables 4 to 6 show such rewrites side by side.
+        """
         return self._table("outputs", system, seed)
 
     def curves(self, system: str, seed: int | None = None) -> pd.DataFrame:

@@ -92,6 +92,10 @@ class Model:
         Edits that would change what the post says are undone. `shorten` asks for a single post
         in place of a thread, and `alternatives` for at most so many other rewrites (up to 20).
         The result is a string that also has `parts`, `notices` and `alternatives`.
+
+        The `+` systems weigh style against content by `strength`. The papers' systems add
+        8 * (0.5 - strength) to their pointer's log odds of copying, which loses content near 1.
+        The baselines take no strength, and at preset `paper` only the `+` systems do.
         """
         request = Request(_text(text), to, self._recent(history))
         (rewrite,) = self.transfer_requests(

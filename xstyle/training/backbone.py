@@ -211,7 +211,11 @@ def _source(setting: str, named: str, default: Source) -> Source:
 
 
 def _precision(settings: Settings) -> torch.dtype:
-    """`auto` is bfloat16 on a processor or GPU that has instructions for it, and else float32."""
+    """`auto` is bfloat16 on a processor or GPU that has instructions for it, and else float32.
+
+    int8 is not offered: it is faster, but changes most of `persona+`'s rewrites. The papers'
+    systems stay in float32, as torch's LSTM may refuse bfloat16 on a CPU.
+    """
     if settings.plus.precision != "auto":
         return getattr(torch, settings.plus.precision)
     if device_for(settings) == "cuda":

@@ -187,7 +187,7 @@ def _compute_and_report(folder: RunFolder, plan: Plan, workers: Workers, fresh: 
 
 
 def _announce(folder: RunFolder, plan: Plan) -> None:
-    """Say what is about to run, and warn of anything that would spoil its results."""
+    """Say what is about to run, and warn of anything that would make its results unreliable."""
     data = folder.manifest["data"]
     sizes = ", ".join(f"{count:,} {split}" for split, count in data["posts"].items() if count)
     kind = "generated posts" if data["generated"] else "posts"

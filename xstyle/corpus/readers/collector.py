@@ -122,7 +122,11 @@ class _FirstSeen:
 
 
 class Collector:
-    """Adds sources to a `ReadResult`. It remembers posts across files, as exports overlap."""
+    """Adds sources to a `ReadResult`. It remembers posts across files, as exports overlap.
+
+    A record is a repeat if its account has an earlier one with the same post id, or with the same
+    time and text.
+    """
 
     def __init__(self, settings: DataSettings, result: ReadResult) -> None:
         self.columns = parse_columns(settings.columns)

@@ -2,6 +2,8 @@
 
 Archives are read in memory and never extracted. This module also defines the readers' two
 errors, and their size limits, each of which lies well above any real export.
+
+A tar archive is read only if the user names it, or if it has the name that Mastodon gives one.
 """
 
 import gzip

@@ -24,7 +24,7 @@ questions, and emoji of irony (🙄) or verdict (❌). Bad news gains no laughte
 exclamation mark. Where the styles differ in sentiment, words of praise and blame may change too,
 with a negation that leads up to them.
 
-The guard knows words, not the world. A synonym can be wrong for a word's rarer sense, and a
+The guard compares words, and knows no facts. A synonym can be wrong for a word's rarer sense, and a
 dropped "lol" can hide a joke. One unlisted synonym fails a rewrite, so of a free paraphrase only
 the listed edits survive. `benchmarks/guard/measure.py` measures both kinds of error.
 """
