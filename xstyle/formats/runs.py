@@ -12,14 +12,12 @@ _RENAMED = {"aids.copy_gate": "aids.pointer"}
 
 def stored_settings(manifest: Mapping[str, Any]) -> Settings:
     """The run's settings that still exist."""
-    return Settings.from_stored(implied_overrides(manifest) | manifest["settings"])
+    return Settings.from_stored(implied_overrides(manifest) | _renamed(manifest["settings"]))
 
 
 def stored_overrides(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """The run's overrides, as a system that is added today can take them."""
-    stored = manifest["identity"]["overrides"]
-    renamed = {_RENAMED.get(name, name): value for name, value in stored.items()}
-    known = Settings().flat()
+    renamed, known = _renamed(manifest["identity"]["overrides"]), Settings().flat()
     return implied_overrides(manifest) | {name: renamed[name] for name in renamed if name in known}
 
 
@@ -32,3 +30,7 @@ def implied_overrides(manifest: Mapping[str, Any]) -> dict[str, Any]:
     """The settings under which today's code generates the run's planted corpus."""
     is_earlier = manifest["data"]["generated"] and "data.context" not in manifest["settings"]
     return _WITHOUT_KNOBS if is_earlier else {}
+
+
+def _renamed(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {_RENAMED.get(name, name): value for name, value in stored.items()}
