@@ -25,6 +25,19 @@ PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("doc
 every_page = pytest.mark.parametrize("name", PAGES)
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
+BRIEF = {
+    "data.planted_posts": 400,
+    "data.held_out": 4,
+    "train.warm_steps": 2,
+    "train.critic_steps": 1,
+    "train.steps": 1,
+    "train.adapt_steps": 1,
+    "train.dev_cases": 2,
+    "eval.personal_cases": 1,
+    "eval.judge_steps": 1,
+    "eval.resamples": 10,
+}
+
 
 def read(path):
     return path.read_text(encoding="utf-8")
@@ -46,7 +59,7 @@ def made_up():
 
 @pytest.fixture
 def readers_folder(made_up, tmp_path, monkeypatch, without_workers, no_figures):
-    """An empty folder but for the reader's own files. Every preset is shrunk to smoke."""
+    """An empty folder but for the reader's own files. Every preset is smoke, made briefer."""
     monkeypatch.chdir(tmp_path)
     made_up.drop(columns="seconds").to_csv("posts.csv", index=False)
     tweets, statuses = (made_up[made_up["platform"] == p] for p in ("twitter", "facebook"))
@@ -67,7 +80,7 @@ def readers_folder(made_up, tmp_path, monkeypatch, without_workers, no_figures):
     (tmp_path / "runs" / "reference").symlink_to(ROOT / "runs" / "reference")
     monkeypatch.setattr("xstyle.corpus.sources.fetch_public", lambda _: tmp_path / "posts.csv")
     budget = presets._budget
-    monkeypatch.setattr(presets, "_budget", lambda _, *rest: budget("smoke", *rest))
+    monkeypatch.setattr(presets, "_budget", lambda _, *rest: budget("smoke", *rest) | BRIEF)
     # `make smoke` executes every notebook, so here `xstyle run` executes none.
     monkeypatch.setattr("xstyle.workflows.notebooks.run_chain", lambda *_, **__: None)
 
