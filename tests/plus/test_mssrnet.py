@@ -27,7 +27,7 @@ def plus(moods):
 @pytest.mark.slow
 def test_the_teacher_marks_the_planted_word_and_mostly_first(plus, moods):
     items = [plus.item(case.request) for case in moods.cases("test")]
-    marked = plus.generator.marked(items)
+    marked = plus.generator.select_words(items)
     assert all(8 in places for places in marked)
     # Attention can move a word's evidence to another token.
     assert sum(places[0] == 8 for places in marked) > 0.7 * len(items)
@@ -38,7 +38,7 @@ def test_the_teacher_marks_the_planted_word_and_mostly_first(plus, moods):
 def test_a_fills_search_scores_it_as_teacher_forcing_does(plus, moods):
     item = plus.item(moods.cases("test")[0].request)
     with torch.no_grad():
-        (posts,) = plus.generator.filled([item], [[8]])
+        (posts,) = plus.generator._beam_search([item], [[8]])
         drafts = [post.draft for post in posts if post.spans == ((8, 9),)]
         drafts = [each for each in drafts if not {*each.script.words[8:-2]} & {*item.source}]
         forced = plus.generator.log_likelihood([item] * len(drafts), [d[0].words for d in drafts])

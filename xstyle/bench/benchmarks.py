@@ -118,7 +118,7 @@ def plain_backbone(rewriter: BartRewriter) -> Any:
             weights[f"{name}.weight"] = weights[f"{name}.weight"] + module.up @ module.down
     config = rewriter.backbone.config
     network: nn.Module = type(rewriter.backbone)(type(config).from_dict(config.to_dict()))
-    network.load_state_dict(weights)
+    network.load_state_dict(weights | {"final_logits_bias": rewriter.backbone.final_logits_bias})
     return network.eval()
 
 
