@@ -21,6 +21,7 @@ MEMBERS = {
     "xstyle.runs.run.Run": "add complete curves dataset evaluator manifest model notices outputs "
     "require results seeds settings snapshots systems trained verdict",
     "xstyle.systems.model.Model": "rewrite styles transfer transfer_lines uses_history",
+    "xstyle.runs": "open_run",
     "xstyle.corpus.sources": "load_corpus",
     "xstyle.corpus.examples": "Request",
     "xstyle.corpus.rewrite": "Rewrite",
