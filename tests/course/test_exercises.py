@@ -10,8 +10,7 @@ import torch
 
 from xstyle import InputError
 from xstyle.course import exercises
-from xstyle.course.exercises import TASKS, questions
-from xstyle.course.tasks import agree
+from xstyle.course.exercises import TASKS, agree, questions
 from xstyle.runs.run import CHECKED
 from xstyle.workflows.notebooks import (
     PROOF,
@@ -50,12 +49,12 @@ def test_the_solutions_pass_ruff(tmp_path):
 
 
 @pytest.mark.parametrize("name", TASKS)
-def test_each_usual_slip_is_told_from_the_answer_and_gets_its_own_hint(name):
+def test_each_usual_mistake_is_told_from_the_answer_and_gets_its_own_hint(name):
     task = TASKS[name]
     assert task.mark(task.right).outcome == "right"
-    assert task.slips
-    for hint, slip in task.slips.items():
-        assert task.mark(slip) == ("wrong", hint)
+    assert task.mistakes
+    for hint, mistake in task.mistakes.items():
+        assert task.mark(mistake) == ("wrong", hint)
     assert task.mark(lambda *_: ...).outcome == "blank"
     for junk in (None, 0, "yes", [], [[1], [1, 2]], {}, object(), torch.zeros(7)):
         assert task.mark(lambda *_, junk=junk: junk).outcome == "wrong"
@@ -73,6 +72,11 @@ def test_a_wrong_answer_is_shown_a_case_and_a_crash_its_error():
 def test_an_answer_that_changes_its_arguments_spoils_no_later_try():
     TASKS["holm_adjusted"].mark(lambda p_values: p_values.sort())
     assert TASKS["holm_adjusted"].cases[0] == ([0.01, 0.04, 0.03],)
+
+
+def test_an_answer_with_the_right_values_and_no_gradient_is_wrong():
+    mark = TASKS["straight_through"].mark(lambda p: torch.eye(3)[p.argmax(dim=1)])
+    assert mark.outcome == "wrong" and "no gradient" in mark.remark
 
 
 def test_shapes_must_agree_as_well_as_values():

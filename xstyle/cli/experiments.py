@@ -83,6 +83,9 @@ def run(
     solutions: Annotated[
         bool, Option("--solutions", help="Also run the exercises' solutions, and the playground.")
     ] = False,
+    download: Annotated[
+        bool, Option("--download", help="Let the notebooks fetch real posts and pretrained models.")
+    ] = False,
 ) -> None:
     """Train, score, execute the notebooks and write the report.
 
@@ -113,6 +116,7 @@ def run(
             cell_seconds=max(1, round(parse_time(cell_timeout) or 0)),
             against=against,
             solutions=solutions,
+            download=download,
         )
     _print_summary(finished)
     if verdict := finished.verdict:

@@ -73,7 +73,7 @@ _COLOURS = {
 # Their curves are drawn beside persona's, where two of its tints could not be told apart.
 _LOSS_ABLATIONS = {"persona-no-style-loss": PALETTE[5], "persona-no-cycle-loss": "#6655DD"}
 _SPARE_COLOURS = ("#CC6677", "#8877DD", "#BBCC33", "#EE3377", "#C4A484", "#AA1111", "#C9B3E6")
-_TOYS = ("deaf", "stamper", "recogniser", "parrot", "one-liner", "scramble")  # of the notebooks
+_TOYS = ("checksum", "word overlap", "latest post")  # of notebook 07
 _LONGEST_TOKEN = 24  # characters: a slanted label that is longer leaves its axes no room
 _LABEL_BOX = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
 _DPI = 160

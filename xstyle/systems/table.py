@@ -136,6 +136,7 @@ _ROWS = (
             {f"train.{loss}_weight": 0},
             needs_authors=True,
             sections=("history",),
+            in_chain=False,
         )
         for loss, equation in (("style", 17), ("cycle", 18))
     ),

@@ -47,6 +47,7 @@ _KERNEL_OPTIONS = [
     "--IPKernelApp.log_level=CRITICAL",  # or the interrupt that ends it is at times logged
 ]
 _FIRST = "00_start_here.ipynb"
+_LAST = "10_results.ipynb"  # it shows the method that an earlier notebook's exercise adds
 _PACKAGE = Path(__file__).resolve().parents[1]
 _INSTALLED = _PACKAGE / "notebooks"
 _ABOVE = re.compile(r"(?<=\]\()\.\./([^)#\s]+)")  # a Markdown link into the folder above
@@ -77,9 +78,10 @@ def notebook_folder() -> Path:
 
 
 def chain_notebooks(folder: Path | None = None, whole_course: bool = False) -> list[Path]:
-    """The numbered notebooks in order, each checked to take the chain's parameters."""
+    """The numbered notebooks in the order of execution, each checked to take the parameters."""
     folder = folder or notebook_folder()
     notebooks = sorted(folder.glob("[0-9][0-9]_*.ipynb"))
+    notebooks.sort(key=lambda notebook: notebook.name == _LAST)
     if whole_course:
         notebooks[-1:-1] = folder.glob("playground.ipynb")
     for notebook in notebooks:
@@ -101,10 +103,11 @@ def run_chain(
     cell_seconds: int,
     again: bool = False,
     solutions: bool = False,
+    download: bool = False,
 ) -> None:
     """Execute the notebooks whose code or results changed: side by side, but the last one last."""
     # No path is passed, so that none is stored. A notebook finds the posts through the run.
-    parameters = {
+    parameters: dict[str, Any] = {
         "corpus": plan.dataset.name if plan.dataset.generated else None,
         "preset": plan.preset,
         "run_dir": "..",
@@ -112,6 +115,8 @@ def run_chain(
         "only": [name for name in plan.systems if name in SYSTEMS],
         "settings": plan.overrides,
     }
+    if download:  # a user's own notebooks need not take it
+        parameters["download"] = True
     results = (folder.path / RESULTS).read_bytes()
     inputs = json.dumps([parameters, source_digest()]).encode() + results
     stored = {} if again else folder.manifest["notebooks"]
@@ -321,7 +326,8 @@ def with_outputs(notebook: NotebookNode, executed: NotebookNode) -> NotebookNode
     for count, cell in enumerate(code_cells(filled), 1):
         twin = ran.get((cell.get("id"), cell.source))
         if twin and twin.execution_count:
-            cell.update(outputs=copy.deepcopy(twin.outputs), execution_count=count)
+            outputs = [] if REAL_POSTS in cell.metadata.get("tags", ()) else twin.outputs
+            cell.update(outputs=copy.deepcopy(outputs), execution_count=count)
             cell.metadata[RAN] = checksum(cell)
             for output in cell.outputs:
                 if "execution_count" in output:

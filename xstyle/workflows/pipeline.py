@@ -99,6 +99,7 @@ def run(
     against: Path | str | None = None,
     whole_course: bool = False,
     solutions: bool = False,
+    download: bool = False,
 ) -> Run:
     """Compute the missing experiments, write the report, and execute the notebooks.
 
@@ -106,6 +107,7 @@ def run(
     `against` is a reference to judge the run by; the returned run's `verdict` has the outcome.
     `whole_course` executes the playground too. So does `solutions`, which also runs each
     exercise's solution, and fails unless it passes its check.
+    `download` switches on the notebooks' cells that download real posts or a pretrained model.
     """
     folder = RunFolder(out or default_folder(corpus, preset))
     if against is not None and Path(against).resolve() == folder.path.resolve():
@@ -137,7 +139,7 @@ def run(
             folder.timed(),
         ):
             _compute_and_report(folder, plan, workers, fresh)
-            run_chain(chain, folder, plan, workers, cell_seconds, again=fresh, solutions=solutions)
+            run_chain(chain, folder, plan, workers, cell_seconds, fresh, solutions, download)
     return Run(folder)
 
 
