@@ -378,7 +378,10 @@ _ON_MODELS = {
         },
     ),
     "straight_through": Task(
-        [(torch.tensor([[0.2, 0.7, 0.1], [0.5, 0.1, 0.4]], requires_grad=True),)],
+        [
+            (torch.tensor(p, requires_grad=True),)
+            for p in ([[0.2, 0.7, 0.1], [0.5, 0.1, 0.4]], [[0.1, 0.9]])
+        ],
         lambda p: torch.eye(p.shape[1])[p.argmax(dim=1)] - (p.detach() - p),
         {
             "That is soft decoding. The value should be one-hot.": lambda p: p,
