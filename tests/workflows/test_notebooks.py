@@ -114,10 +114,23 @@ def test_an_edited_notebook_is_kept(finished, posts, chain, tmp_path, monkeypatc
     assert kept == ["my answers"] * edited
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("download", [False, True])
+def test_download_reaches_the_notebooks_only_if_asked_for(
+    finished, posts, chain, tmp_path, monkeypatch, download
+):
+    jobs = {}
+    monkeypatch.setattr(Workers, "run", lambda self, work, batch, *_: jobs.update(batch))
+    folder = RunFolder(shutil.copytree(finished.path, tmp_path / "run"))
+    notebooks, plan = [chain / "01_posts.ipynb"], Plan(posts, "smoke")
+    run_chain(notebooks, folder, plan, Workers(), 1, again=True, download=download)
+    assert jobs["01_posts"].parameters.get("download", False) == download
+
+
 def test_one_flag_sets_the_whole_course_to_english(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     notebooks = [*map(read_notebook, course_folder(corpus="planted-en").glob("*.ipynb"))]
-    assert len(notebooks) == 12
+    assert len(notebooks) == len(chain_notebooks(whole_course=True))
     for notebook in notebooks:
         assert "corpus = 'planted-en'" in code_cells(notebook, "parameters")[0].source
         assert not any(cell.outputs for cell in code_cells(notebook))
