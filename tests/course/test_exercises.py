@@ -75,7 +75,7 @@ def test_an_answer_that_changes_its_arguments_spoils_no_later_try():
 
 
 def test_an_answer_with_the_right_values_and_no_gradient_is_wrong():
-    mark = TASKS["straight_through"].mark(lambda p: torch.eye(3)[p.argmax(dim=1)])
+    mark = TASKS["straight_through"].mark(lambda p: (p > 0.45).float())
     assert mark.outcome == "wrong" and "no gradient" in mark.remark
 
 
