@@ -10,6 +10,7 @@ import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import zip_longest
 from random import Random
 from typing import Any, TypeVar
 
@@ -78,13 +79,17 @@ def corpus() -> Dataset:
     )
 
 
-def untrained(system: str = "persona", settings: Mapping[str, Any] | None = None) -> Method:
+def untrained(
+    system: str = "persona",
+    settings: Mapping[str, Any] | None = None,
+    dataset: Dataset | None = None,
+) -> Method:
     """A system's networks, optimisers and training posts, at the toy's size and with no pointer."""
     torch.set_num_threads(1)  # more are slower on tensors this small
     resolved = resolve_settings(
         "laptop", system, {**_SETTINGS, **(settings or {})}, kind="generated"
     )
-    return build(system, corpus(), resolved, seed=0)[1]
+    return build(system, dataset or corpus(), resolved, seed=0)[1]
 
 
 def copy_of(method: AnyMethod) -> AnyMethod:
@@ -180,7 +185,7 @@ class Monitor:
         self.generator, self._shown, self._every = generator, list(shown), every
         self._control = control
         self._losses: list[Losses] = []
-        self._scores = {0: scores(generator)}
+        self._scores = {0: self.dev_scores()}
         self._drawn_at = -_SECONDS_BETWEEN_PICTURES
 
     def __enter__(self) -> "Monitor":
@@ -204,18 +209,27 @@ class Monitor:
             if is_live() and time.monotonic() - self._drawn_at > _SECONDS_BETWEEN_PICTURES:
                 self._draw()
 
+    def dev_scores(self) -> dict[str, float]:
+        """The generator's scores as it is now."""
+        return scores(self.generator)
+
+    def samples(self) -> pd.DataFrame:
+        """The rewrites to show below the curves."""
+        table = dev_rewrites(self.generator).head(_SAMPLES)
+        texts = table[["source", "output", "reference"]].map(" ".join)
+        return pd.concat([table["target"], texts], axis=1)
+
     def _measure(self) -> None:
-        self._scores[len(self._losses)] = scores(self.generator)
+        self._scores[len(self._losses)] = self.dev_scores()
 
     def _draw(self) -> None:
         losses = pd.DataFrame(self._losses, index=range(1, len(self._losses) + 1))
         control = self._control.scores[self._shown] if self._control else None
         figure = live_curves(losses, self.scores[self._shown], control)
-        samples = dev_rewrites(self.generator).head(_SAMPLES)
-        texts = samples[["source", "output", "reference"]].map(" ".join)
+        samples = self.samples()
         clear_output(wait=True)
         display.figure(figure)
-        display.rewrites(pd.concat([samples["target"], texts], axis=1))
+        display.rewrites(samples)
         self._drawn_at = time.monotonic()
 
 
@@ -241,3 +255,104 @@ def _timeline(author: str, styles: Sequence[str], rng: Random) -> list[Example]:
 
 def _is_well_formed(post: Tokens) -> bool:
     return len(post) == len(SLOTS) and all(map(tuple.__contains__, SLOTS, post))
+
+
+# Toy reviews, for MSSRNet: it reads no history, and its paper's styles are sentiments
+
+SENTIMENTS = ("negative", "positive")
+# For each kind of thing: its nouns, its negative adjectives, and their opposites.
+_THINGS = (
+    ("soup bread salad fish pie rice", "bland stale", "tasty fresh"),
+    ("waiter owner cook barman host chef", "rude slow", "friendly quick"),
+    ("room bar garden terrace hall cellar", "dirty noisy", "clean quiet"),
+)
+_VERBS = ("hated disliked", "loved liked")
+_TEMPLATES = (
+    "on {day} the {noun} was {degree} {adjective} .",
+    "we {verb} the {noun} on {day} .",
+    "{adjective} {noun} , and {degree} {adjective2} {noun2} !",
+    "i {verb} the {degree} {adjective} {noun} .",
+)
+_REVIEWS = 4000  # drawn, before repeats are removed
+# An opinion word -> its sentiment, and the words of the other sentiment that fit in its place.
+_OPINIONS = {
+    word: (sentiment, sides[1 - side].split())
+    for sides in (_VERBS, *(thing[1:] for thing in _THINGS))
+    for side, sentiment in enumerate(SENTIMENTS)
+    for word in sides[side].split()
+}
+
+
+@cache
+def reviews() -> Dataset:
+    """Short restaurant reviews. No held-out review is in the training split."""
+    rng = Random(0)
+    drawn = [_review(number, rng) for number in range(_REVIEWS)]
+    held_out = list({post.text: post for post in drawn}.values())[: 2 * _DEV_POSTS]
+    texts = {post.text for post in held_out}
+    train = [post for post in drawn if post.text not in texts]
+    fingerprint = hashlib.sha256(repr(train + held_out).encode()).hexdigest()
+    dev, test = held_out[:_DEV_POSTS], held_out[_DEV_POSTS:]
+    return Dataset(
+        "reviews", fingerprint, "spaces", SENTIMENTS, False, dev, test, train.copy, generated=True
+    )
+
+
+def review_rewrites(generator: Generator) -> pd.DataFrame:
+    """Each dev review in the other sentiment. `source` and `output` are tuples of tokens."""
+    items = [Item(post.tokens, 1 - SENTIMENTS.index(post.style)) for post in reviews().dev]
+    return pd.DataFrame(
+        {
+            "target": [SENTIMENTS[item.style] for item in items],
+            "source": [item.source for item in items],
+            "output": [draft.script.words for draft in generator.generate(items)],
+        }
+    )
+
+
+def score_review(source: Tokens, output: Tokens, target: str) -> dict[str, float]:
+    """One rewrite's scores, from 0 to 1.
+
+    style reached: whether it has opinion words, and all are of the target sentiment.
+    content kept: of the source's other words, the share that stay in their place.
+    all right: whether only the opinion words changed, each to one that fits its noun or place.
+    """
+    sentiments = {_OPINIONS[word][0] for word in output if word in _OPINIONS}
+    pairs = list(zip_longest(source, output))
+    kept = [old == new for old, new in pairs if old and old not in _OPINIONS]
+    fit = [new in _OPINIONS[old][1] for old, new in pairs if old in _OPINIONS]
+    return {
+        "style reached": float(sentiments == {target}),
+        "content kept": sum(kept) / len(kept),
+        "all right": float(all(kept) and all(fit) and len(output) == len(source)),
+    }
+
+
+class ReviewMonitor(Monitor):
+    """A `Monitor` for the toy reviews. Its scores are the means of `score_review`'s."""
+
+    def dev_scores(self) -> dict[str, float]:
+        table = review_rewrites(self.generator)
+        each = map(score_review, table["source"], table["output"], table["target"])
+        return {str(name): float(column.mean()) for name, column in pd.DataFrame(each).items()}
+
+    def samples(self) -> pd.DataFrame:
+        table = review_rewrites(self.generator).head(_SAMPLES)
+        return table.assign(**table[["source", "output"]].map(" ".join))
+
+
+def _review(number: int, rng: Random) -> Example:
+    side = number % 2
+    first, second = rng.sample(_THINGS, 2)
+    options = {
+        "day": "monday tuesday wednesday thursday friday saturday sunday",
+        "degree": "very really so",
+        "verb": _VERBS[side],
+        "noun": first[0],
+        "adjective": first[1 + side],
+        "noun2": second[0],
+        "adjective2": second[1 + side],
+    }
+    words = {slot: rng.choice(choices.split()) for slot, choices in options.items()}
+    text = rng.choice(_TEMPLATES).format(**words)
+    return Example(str(number), text, tuple(text.split()), SENTIMENTS[side])
