@@ -570,4 +570,91 @@ _ON_SCORES = {
         },
     ),
 }
-TASKS = _ON_DATA | _ON_MODELS | _ON_SCORES
+
+
+# The exercises on MSSRNet's gradient penalty and its results
+
+_CRITIC_WEIGHT = _random(3).requires_grad_()
+_WORD_WEIGHTS = {"tasty": 4.0, "fresh": 2.0, "very": 1.0, "rude": -3.0}
+
+
+def _critic(points: Tensor) -> Tensor:
+    return (points @ _CRITIC_WEIGHT).tanh()
+
+
+def _gradients(points: Tensor) -> Tensor:
+    """The gradient of `_critic` at each point, by the chain rule."""
+    return (1 - _critic(points).square())[:, None] * _CRITIC_WEIGHT
+
+
+def _word_score(tokens: list[str]) -> float:
+    return 1 + sum(_WORD_WEIGHTS.get(token, 0) for token in tokens)
+
+
+def _heaviest(tokens: list[str], share: float, size: Callable[[float], float] = float) -> set[str]:
+    """Hiding a token lowers `_word_score` by that token's weight."""
+    drops = {token: size(_WORD_WEIGHTS.get(token, 0)) for token in tokens}
+    threshold = share * max(drops.values())
+    return {token for token, drop in drops.items() if drop > 0 and drop >= threshold}
+
+
+def _unbeaten(systems: dict[str, _Point], margins: int) -> set[str]:
+    """Those that no other matches on both scores, and beats on at least `margins` of them."""
+    scores = np.array(list(systems.values()))
+    leads = scores[:, None] - scores  # (leader, follower, score)
+    is_beaten = ((leads >= 0).all(axis=2) & ((leads > 0).sum(axis=2) >= margins)).any(axis=0)
+    return {name for name, beaten in zip(systems, is_beaten, strict=True) if not beaten}
+
+
+_ON_MSSRNET = {
+    "critic_slopes": Task(
+        [(_critic, _random(n, 3).requires_grad_()) for n in (2, 4)],
+        lambda _, points: _gradients(points).norm(dim=1),
+        {
+            "Those are the gradients. Return the length of each.": (
+                lambda _, points: _gradients(points)
+            ),
+            "Take one length for each point, not one for the whole batch.": (
+                lambda _, points: _gradients(points).norm()
+            ),
+            "Differentiate the sum of the scores. Their mean divides each gradient by B.": (
+                lambda _, points: _gradients(points).norm(dim=1) / len(points)
+            ),
+        },
+        needs_gradient=True,
+    ),
+    "stylistic": Task(
+        [
+            (text.split(), _word_score)
+            for text in ("very tasty , fresh soup", "fresh soup , rude cook", "the rude cook")
+        ],
+        lambda tokens, _: _heaviest(tokens, 0.5),
+        {
+            "Keep every token whose drop is at least half of the largest, not only the largest.": (
+                lambda tokens, _: _heaviest(tokens, 1)
+            ),
+            "A small drop does not count. It must be at least half of the largest.": (
+                lambda tokens, _: _heaviest(tokens, 0)
+            ),
+            "If hiding a token raises the score, it belongs to the other style. Keep the sign.": (
+                lambda tokens, _: _heaviest(tokens, 0.5, abs)
+            ),
+        },
+    ),
+    "undominated": Task(
+        [
+            ({"copy": (0.1, 100), "a": (0.8, 50), "b": (0.7, 40), "retrieve": (0.9, 5)},),
+            ({"a": (0.8, 50), "b": (0.8, 45), "c": (0.6, 60), "d": (0.6, 60)},),
+        ],
+        lambda systems: _unbeaten(systems, margins=1),
+        {
+            "A tie on one score and a lead on the other is enough to dominate.": (
+                lambda systems: _unbeaten(systems, margins=2)
+            ),
+            "No system dominates itself: it must be better on at least one score.": (
+                lambda systems: _unbeaten(systems, margins=0)
+            ),
+        },
+    ),
+}
+TASKS = _ON_DATA | _ON_MODELS | _ON_SCORES | _ON_MSSRNET

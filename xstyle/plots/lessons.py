@@ -278,6 +278,41 @@ DIAGRAMS = {
             ("rewrite", "text critic", "Eq. 13"),
         ],
     ),
+    "mssrnet training": Diagram(
+        {
+            "teacher": (1.1, 2.6, "train the teacher\nto classify posts", _JUDGE),
+            "warm": (1.1, 1.3, "warm start\nEqs. 12 and 14", _BOTH),
+            "rebuild": (4.9, 1.3, "5 reconstruction steps\nEqs. 12 and 14-16", _BOTH),
+            "critics": (9.1, 2.4, "1 step for the two critics\nEq. 13: widen the gaps", _JUDGE),
+            "against": (9.1, 0.2, "5 adversarial steps\nEq. 13: narrow the gaps", _BOTH),
+        },
+        [
+            ("teacher", "warm", "freeze it"),
+            ("warm", "rebuild", ""),
+            ("rebuild", "critics", ""),
+            ("critics", "against", ""),
+            ("against", "rebuild", ""),
+        ],
+    ),
+    "mssrnet results": Diagram(
+        {
+            "posts": (0.6, 1, "the same\ntest posts", _CONTENT),
+            "rivals": (3, 2, "its rivals", _BOTH),
+            "mssrnet": (3, 1, "MSSRNet", _BOTH),
+            "ablations": (3, 0, "its ablations", _BOTH),
+            "rewrites": (5.2, 1, "rewrites", _BOTH),
+            "metrics": (7.5, 2, "metrics\nTables 1 and 3", _JUDGE),
+            "tokens": (7.5, 1, "stylistic tokens\nFigure 5", _JUDGE),
+            "people": (7.5, 0, "people's ratings\nFigure 6", _JUDGE),
+            "verdicts": (10, 2, "a verdict on\neach claim", _STYLE),
+        },
+        [
+            *(("posts", name, "") for name in ("rivals", "mssrnet", "ablations")),
+            *((name, "rewrites", "") for name in ("rivals", "mssrnet", "ablations")),
+            *(("rewrites", name, "") for name in ("metrics", "tokens", "people")),
+            ("metrics", "verdicts", ""),
+        ],
+    ),
 }
 
 
