@@ -172,7 +172,7 @@ def reader_curves(sweep: pd.DataFrame) -> Figure:
 
 def token_strengths(tables: Sequence[pd.DataFrame], titles: Sequence[str] = ()) -> Figure:
     """Figure 1. Each table has a post's tokens down, and shares that sum to 1 in each column."""
-    width = max(5, 1 + 0.42 * max(map(len, tables)))
+    width = max(6.4, 1 + 0.42 * max(map(len, tables)))
     figure = Figure(figsize=(min(width, 12), 0.5 + 2.6 * len(tables)), layout="constrained")
     for axes, table in zip(figure.subplots(len(tables), squeeze=False)[:, 0], tables, strict=True):
         places, step = np.arange(len(table)), 0.8 / table.shape[1]
