@@ -24,7 +24,10 @@ from xstyle.workflows.notebooks import (
 PATHS = sorted(notebook_folder().glob("*.ipynb"))
 NOTEBOOKS = {path.stem: read_notebook(path) for path in PATHS}
 # The notebooks that state a paper's equations, and how many it has.
-TRACKS = {"persona": (["00_start_here", "03_persona_model", "04_persona_training"], 18)}
+TRACKS = {
+    "persona": (["00_start_here", "03_persona_model", "04_persona_training"], 18),
+    "mssrnet": (["11_mssrnet_model", "12_mssrnet_training"], 16),
+}
 every_notebook = pytest.mark.parametrize("name", NOTEBOOKS)
 
 
