@@ -313,6 +313,33 @@ DIAGRAMS = {
             ("metrics", "verdicts", ""),
         ],
     ),
+    "pretrained": Diagram(
+        {
+            "post": (0.5, 2, "post", _CONTENT),
+            "encoder": (2.7, 2, "BART's encoder\nfrozen, with LoRA", _CONTENT),
+            "decoder": (5.6, 2, "BART's decoder\nfrozen, with LoRA", _CONTENT),
+            "history": (0.5, 0, "earlier\nposts", _STYLE),
+            "lstm": (2.7, 0.8, "history encoder\nand bi-attention", _STYLE),
+            "route": (5.6, 0.8, "history route and gate\nadded, starting at zero", _STYLE),
+            "pointer": (8.2, 0, "pointer", _STYLE),
+            "subword": (8.2, 2, "next\nsubword", _BOTH),
+            "guard": (10.2, 2, "guard", _JUDGE),
+            "rewrite": (10.2, 0.8, "rewrite", _BOTH),
+        },
+        [
+            ("post", "encoder", ""),
+            ("encoder", "decoder", ""),
+            ("history", "lstm", ""),
+            ("lstm", "encoder", ""),
+            ("lstm", "route", "$v^h$"),
+            ("route", "decoder", ""),
+            ("history", "pointer", ""),
+            ("decoder", "subword", ""),
+            ("pointer", "subword", ""),
+            ("subword", "guard", ""),
+            ("guard", "rewrite", ""),
+        ],
+    ),
 }
 
 
