@@ -31,6 +31,7 @@ from xstyle.papers.mssrnet import AttentionPooling
 from xstyle.papers.persona import PersonaGenerator, RoutingGate
 from xstyle.runs.run import CHECKED, Run
 from xstyle.systems.table import method_class, name_of
+from xstyle.training.backbone import LoRALinear
 from xstyle.training.generator import Item
 from xstyle.training.profile import Profile
 
@@ -657,4 +658,46 @@ _ON_MSSRNET = {
         },
     ),
 }
-TASKS = _ON_DATA | _ON_MODELS | _ON_SCORES | _ON_MSSRNET
+# The exercises on pretrained models
+
+
+def _merged(weight: Tensor, down: Tensor, up: Tensor) -> Tensor:
+    layer = LoRALinear(torch.nn.Linear(down.shape[1], len(up), bias=False), len(down))
+    layer.load_state_dict({"fixed.weight": weight, "down": down, "up": up})
+    return layer(torch.eye(down.shape[1])).T
+
+
+def _copied(backbone: Tensor, shares: Tensor, tokens: Tensor) -> Tensor:
+    return shares[1:] @ torch.eye(len(backbone))[tokens]
+
+
+_ON_BACKBONES = {
+    "merged": Task(
+        [
+            (_random(3, 3), _random(1, 3), _random(3, 1)),
+            (_random(2, 4), _random(2, 4), _random(2, 2)),
+        ],
+        _merged,
+        {"That is the change alone. Add the frozen matrix.": lambda w, a, b: _merged(0 * w, a, b)},
+    ),
+    "with_pointer": Task(
+        [
+            (torch.tensor([0.5, 0.3, 0.2]), torch.tensor([0.6, 0.4]), torch.tensor([2])),
+            (torch.full((4,), 0.25), torch.tensor([0.2, 0.4, 0.1, 0.3]), torch.tensor([1, 3, 1])),
+        ],
+        lambda backbone, shares, tokens: shares[0] * backbone + _copied(backbone, shares, tokens),
+        {
+            "That adds up to more than 1. The backbone gets only the sentinel's share.": (
+                lambda backbone, shares, tokens: backbone + _copied(backbone, shares, tokens)
+            ),
+            "Indexing with += counts a repeated subword only once. Try index_add.": (
+                lambda backbone, shares, tokens: (shares[0] * backbone).index_put(
+                    (tokens,), shares[0] * backbone[tokens] + shares[1:]
+                )
+            ),
+        },
+    ),
+}
+
+
+TASKS = _ON_DATA | _ON_MODELS | _ON_SCORES | _ON_MSSRNET | _ON_BACKBONES
