@@ -11,9 +11,11 @@ from xstyle.cache import stage_folder
 from xstyle.errors import InputError, RunError
 from xstyle.metrics.catalogue import Row
 from xstyle.nightly.snapshot import Snapshot
+from xstyle.report.tables import reference_results
 from xstyle.runs.experiments import run_experiment
 from xstyle.runs.folder import RunFolder
 from xstyle.runs.plan import Plan
+from xstyle.systems.table import SYSTEMS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_workers")]
 SCORES = {"accuracy": 0.8, "self_bleu": 60.0, "perplexity": 100.0, "degenerate": 0.0, "uma": 0.5}
@@ -248,3 +250,9 @@ def test_a_run_is_red_until_it_ends_well(copied, finished, posts, chain, command
     flags = ["--only", "persona"]
     assert run().exit_code == 0
     assert not list(copied.glob("verdict.*"))
+
+
+def test_the_planted_reference_holds_the_systems_of_a_default_run():
+    """Otherwise `xstyle compare` would find some missing from the run of `make reproduce`."""
+    stored = set(reference_results("planted")["system"]) & set(SYSTEMS)
+    assert stored == {name for name, row in SYSTEMS.items() if row.in_chain}
