@@ -26,6 +26,8 @@ from xstyle.errors import InputError, RunError, Stopped, TrainingError, needs_ex
 from xstyle.runs.provenance import source_digest
 from xstyle.terminal import Progress, say
 
+# Importing torch makes many objects and no garbage. Looking less often saves a process a second.
+GC_THRESHOLD = 50_000
 _MEMORY_PER_JOB = 1500 << 20
 _SECONDS_TO_CONNECT = 10
 
@@ -141,7 +143,7 @@ def _run_with_log(function: Callable[[_Job], _Result], job: _Job, log: Path) -> 
 
 
 def _start_worker(parent: int) -> None:
-    gc.set_threshold(50_000)  # importing torch makes many objects, and no garbage to look for
+    gc.set_threshold(GC_THRESHOLD)
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the parent's to act on
     tqdm.set_lock(threading.RLock())  # its default, a system semaphore, would outlive a kill
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()

@@ -33,7 +33,7 @@ from xstyle.runs.folder import KIT, MANIFEST, RESULTS, RunFolder
 from xstyle.runs.plan import Plan, is_notebook_folder
 from xstyle.runs.provenance import Manifest, source_digest
 from xstyle.runs.run import ADDRESS_VARIABLE, CHAIN_VARIABLE, CHECKED, MARKER
-from xstyle.runs.workers import Workers
+from xstyle.runs.workers import GC_THRESHOLD, Workers
 from xstyle.systems.table import SYSTEMS
 from xstyle.terminal import duration, say
 
@@ -45,6 +45,7 @@ REAL_POSTS = "real-posts"  # the tag of a cell whose outputs no stored or shared
 _KERNEL_OPTIONS = [
     "--InteractiveShell.system_raise_on_error=True",  # a failing `!command` fails its cell
     "--IPKernelApp.log_level=CRITICAL",  # or the interrupt that ends it is at times logged
+    f"--IPKernelApp.exec_lines=__import__('gc').set_threshold({GC_THRESHOLD})",
 ]
 _FIRST = "00_start_here.ipynb"
 _LAST = "10_results.ipynb"  # it shows the method that an earlier notebook's exercise adds
