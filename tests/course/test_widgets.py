@@ -228,7 +228,7 @@ def test_the_scrubber_is_busy_while_it_draws_and_starts_each_system_at_its_first
     monkeypatch.setattr(panel, "figure", lambda *at: drawn.append((*at, panel.status.value)))
     monkeypatch.setattr(widgets, "_image", lambda _: "")
     panel.stop.label = "3 of 3"
-    assert "postzchanged" in text_of(panel)
+    assert "postzyes" in text_of(panel)
     panel.system.value = "two"
     assert "the same at every checkpoint" in text_of(panel)
     assert [at for *at, status in drawn if "Working" in status] == [["one", 4], ["two", 1]]

@@ -59,9 +59,14 @@ class _Encodings(NamedTuple):
 
 
 def first_case(dataset: Dataset) -> Case:
-    """A dev case to teach with: the first that is short and has a long history."""
-    cases = dataset.cases("dev")[:30]
-    return max(cases, key=lambda case: (len(case.history), len(case.example.tokens) < 30))
+    """A dev case to teach with: short, with a long history, and with several words to change."""
+
+    def suitability(case: Case) -> tuple[int, bool, int]:
+        tokens = case.example.tokens
+        wanted = dataset.tokeniser(case.references[0]) if case.references else tokens
+        return len(case.history), len(tokens) < 30, len(set(tokens) - set(wanted))
+
+    return max(dataset.cases("dev")[:30], key=suitability)
 
 
 def voices(model: Model, dataset: Dataset, case: Case, authors: int) -> pd.DataFrame:

@@ -410,7 +410,7 @@ class Scrubber(Panel):
             {
                 "target": target,
                 "source → output": glossed_edits_html(source, outputs.iloc[stop]),
-                "at this stop": "changed" * (outputs.iloc[stop] != outputs.iloc[max(0, stop - 1)]),
+                "changed here": "yes" if outputs.iloc[: stop + 1].tail(2).nunique() > 1 else "no",
             }
             for (target, source), outputs in table.items()
         ]

@@ -231,17 +231,18 @@ def table_html(frame: pd.DataFrame) -> Markup:
         names = [name or "" for name in frame.index.names]
         frame = frame.reset_index(names=names, allow_duplicates=True)
     numeric = [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
-    sides = ["right" if is_number else "left" for is_number in numeric]
 
-    def row(tag: str, values: Any) -> str:
+    def row(tag: str, values: Any, of_numbers: str) -> str:
+        sides = (of_numbers if is_number else "left" for is_number in numeric)
         cells = (
             f'<{tag} style="text-align:{side}">{_cell(value)}</{tag}>'
             for side, value in zip(sides, values, strict=True)
         )
         return f"<tr>{''.join(cells)}</tr>"
 
-    body = "".join(row("td", values) for values in frame.itertuples(index=False, name=None))
-    head = row("th", frame.columns).replace("_", "_<wbr>")  # a metric's long name may wrap
+    rows = frame.itertuples(index=False, name=None)
+    body = "".join(row("td", values, "right;white-space:nowrap") for values in rows)
+    head = row("th", frame.columns, "right").replace("_", "_<wbr>")  # a metric's name may wrap
     return Markup(f"<table><thead>{head}</thead><tbody>{body}</tbody></table>")
 
 
