@@ -69,10 +69,21 @@ def test_a_deck_is_one_file_with_its_equations_and_figures(handout, tmp_path):
     assert_shows_the_lesson(page)
     assert f"data:image/png;base64,{PIXEL}" in page and "teaching.md" not in page
     code = re.findall(r'<pre class="([^"]*)">(.*?)</pre>', page)
-    assert ["taught" in source for kind, source in code if "routine" not in kind] == [True, False]
+    assert ["taught" in source for kind, source in code if "routine" not in kind] == [True]
     first.write_text("my own")
     with pytest.raises(InputError, match="--force"):
         pages.write_slides(handout, tmp_path)
+
+
+def test_a_deck_shows_a_training_loop_though_it_draws():
+    drawn = [v4.new_output("display_data", {"image/png": PIXEL})]
+    sources = (
+        "with Monitor():\n    for _ in steps:\n        train()",
+        "for _ in rows:\n    draw()",
+    )
+    notebook = v4.new_notebook(cells=[v4.new_code_cell(each, outputs=drawn) for each in sources])
+    kinds = re.findall(r'<pre class="([^"]*)">', pages.deck("a", {"a": notebook}))
+    assert ["routine" in kind for kind in kinds] == [False, True]
 
 
 @pytest.mark.slow

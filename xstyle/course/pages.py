@@ -48,7 +48,7 @@ _INTERACTIVE = "<p><em>This is interactive: run the notebook to try it.</em></p>
 _TAG = re.compile(r"\\tag\{([^{}]*)\}")
 _LINK = re.compile(r'<a href="(?!https?:)([^"#]*)[^>]*>(.*?)</a>', re.DOTALL)
 _ANSI = re.compile(r"\x1b\[[\d;]*m")
-_FUNCTION = re.compile(r"<mi>(?:log|ln|exp)</mi>(?=<m[is])")  # TeX puts a space after these
+_FUNCTION = re.compile(r"<mi>(?:log|ln|exp)</mi>(?=<m[ins])")  # TeX puts a space after these
 _MANUAL = ("install", "running", "own-data", "methods", "metrics", "results", "nightly", "teaching")
 _INDEX = """\
 # xstyle
@@ -213,14 +213,17 @@ def _cell_html(cell: NotebookNode) -> Iterator[str]:
 
 
 def _is_routine(cell: NotebookNode) -> bool:
-    """Whether a cell defines nothing, and only imports or draws. Slides hide its code at first."""
+    """Whether a cell only imports or draws. Slides hide its code at first."""
     try:
-        kinds = {type(statement) for statement in ast.parse(cell.source).body}
+        statements = ast.parse(cell.source).body
     except SyntaxError:  # IPython's own syntax
         return False
-    is_drawn = any(output.output_type == "display_data" for output in cell.outputs)
-    is_exercise = "exercise" in cell.metadata.get("tags", ())
-    is_taught = is_exercise or kinds & {ast.FunctionDef, ast.ClassDef}
+    kinds, tags = {type(each) for each in statements}, cell.metadata.get("tags", ())
+    is_drawn = REAL_POSTS in tags or any(o.output_type == "display_data" for o in cell.outputs)
+    # A training loop draws too, as it runs inside `with Monitor(...)`.
+    inner = (line for each in statements if isinstance(each, ast.With) for line in each.body)
+    is_training = any(isinstance(line, ast.For) for line in inner)
+    is_taught = is_training or "exercise" in tags or kinds & {ast.FunctionDef, ast.ClassDef}
     return not is_taught and bool(is_drawn or kinds & {ast.Import, ast.ImportFrom})
 
 
