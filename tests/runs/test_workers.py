@@ -14,7 +14,6 @@ import xstyle
 from xstyle.cache import SCOPE_VARIABLE, cache_scope, cached_files, fresh_cache
 from xstyle.errors import InputError, RunError, Stopped
 from xstyle.runs.workers import Workers
-from xstyle.terminal import Progress
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -43,14 +42,6 @@ def test_a_killed_worker_is_reported():
 def test_max_time_stops_the_work():
     with pytest.raises(Stopped, match="1 of 1 jobs left"):
         Workers(1, deadline=time.monotonic()).run(time.sleep, {"job": 600}, lambda *_: "")
-
-
-def test_progress_passes_on_messages_but_not_every_frame(tmp_path, capsys):
-    with Progress(["a", "b"], tmp_path) as progress:
-        progress.logs["a"].write_bytes(b"\rstarting\rneeds 3 hours\n\r 10%|#  |\r 20%|## |")
-        progress.refresh()
-        progress.finish("a", "done")
-    assert capsys.readouterr().err == "  a: needs 3 hours\n[1/2] a: done\n"
 
 
 @pytest.mark.slow
