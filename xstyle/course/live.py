@@ -72,11 +72,7 @@ def corpus() -> Dataset:
         *earlier, last = _timeline(f"author{number:03d}", STYLES[:: (-1) ** number], rng)
         train += earlier
         held_out.append(last)
-    fingerprint = hashlib.sha256(repr(train + held_out).encode()).hexdigest()
-    dev, test = held_out[:_DEV_POSTS], held_out[_DEV_POSTS:]
-    return Dataset(
-        "toy", fingerprint, "spaces", STYLES, True, dev, test, train.copy, generated=True
-    )
+    return _dataset("toy", STYLES, train, held_out, has_authors=True)
 
 
 def untrained(
@@ -233,6 +229,21 @@ class Monitor:
         self._drawn_at = time.monotonic()
 
 
+def _dataset(
+    name: str,
+    styles: tuple[str, ...],
+    train: list[Example],
+    held_out: list[Example],
+    *,
+    has_authors: bool,
+) -> Dataset:
+    fingerprint = hashlib.sha256(repr(train + held_out).encode()).hexdigest()
+    dev, test = held_out[:_DEV_POSTS], held_out[_DEV_POSTS:]
+    return Dataset(
+        name, fingerprint, "spaces", styles, has_authors, dev, test, train.copy, generated=True
+    )
+
+
 def _timeline(author: str, styles: Sequence[str], rng: Random) -> list[Example]:
     """An author's posts, on the two platforms in turn. One more than `_POSTS`, to be held out."""
 
@@ -291,11 +302,7 @@ def reviews() -> Dataset:
     held_out = list({post.text: post for post in drawn}.values())[: 2 * _DEV_POSTS]
     texts = {post.text for post in held_out}
     train = [post for post in drawn if post.text not in texts]
-    fingerprint = hashlib.sha256(repr(train + held_out).encode()).hexdigest()
-    dev, test = held_out[:_DEV_POSTS], held_out[_DEV_POSTS:]
-    return Dataset(
-        "reviews", fingerprint, "spaces", SENTIMENTS, False, dev, test, train.copy, generated=True
-    )
+    return _dataset("reviews", SENTIMENTS, train, held_out, has_authors=False)
 
 
 def review_rewrites(generator: Generator) -> pd.DataFrame:
