@@ -11,6 +11,7 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Collection, Iterator
+from functools import cache
 from html import escape, unescape
 from importlib.resources import files
 from pathlib import Path
@@ -242,11 +243,16 @@ def _output_html(output: NotebookNode) -> str:
 
 
 def _markdown(text: str) -> str:
+    return str(_markdown_parser().render(text))
+
+
+@cache
+def _markdown_parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"highlight": lambda code, *_: _code(code)}).enable("table")
     parser.use(dollarmath_plugin, allow_labels=False, double_inline=True)
     for kind in ("math_inline", "math_inline_double", "math_block"):
         parser.add_render_rule(kind, _render_math)
-    return str(parser.render(text))
+    return parser
 
 
 def _render_math(_renderer: Any, tokens: Any, place: int, *_: Any) -> str:
